@@ -1,0 +1,1 @@
+"""What the measurements mean: statistics, findings, comparison, accuracy and tuning."""

@@ -1,0 +1,303 @@
+"""A frame: all that is known about a run at one moment, frozen.
+
+The screen draws frames and a snapshot stores one, so these structures are a file format: a new
+field needs a default, and any other change needs a migration in `formats/snapshot.py`.
+`None` always means "not measured". A frame made from someone else's report has many of them.
+"""
+
+from typing import Literal
+
+import msgspec
+
+from onnxtop.profiler.settings import RunSettings
+
+Vendor = Literal["amd", "nvidia", "cpu"]
+ActivityKind = Literal["kernel", "copy", "fill"]
+State = Literal["starting", "running", "stalled", "finished", "failed"]
+
+
+class Tensor(msgspec.Struct, frozen=True):
+    dtype: str
+    """As numpy and ml_dtypes name it (`float32`, `bfloat16`, `bool`), or `string`."""
+    shape: tuple[int, ...]
+    name: str = ""
+
+
+class Input(msgspec.Struct, frozen=True):
+    """One input of the model, as it was fed."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    fill: str
+    """Where the values came from, in words: `random in [0, 30522)`, `ones`, `from x.npz`."""
+
+
+class Node(msgspec.Struct, frozen=True):
+    """A node of the graph that ONNX Runtime executed, which is the graph after its fusions."""
+
+    name: str
+    op_type: str
+    provider: str = ""
+    """ONNX Runtime's name for the provider that ran it."""
+    inputs: tuple[Tensor, ...] = ()
+    outputs: tuple[Tensor, ...] = ()
+    attributes: dict[str, str] = {}
+    module: str = ""
+    """Its place in the source model, such as `/encoder/layer.0/attention`."""
+    flops: float | None = None
+    """Arithmetic operations in one call, counted from the shapes."""
+    bytes_moved: int | None = None
+    """Bytes that one call must read and write, counted from the shapes."""
+    compute_type: str | None = None
+    """The type of its arithmetic, in rocMLIR's spelling: `f32`, `f16`, `bf16`, `i8`, `fp8`."""
+    config: str | None = None
+    """Its rocMLIR problem config line."""
+
+
+class Kernel(msgspec.Struct, frozen=True):
+    """One kernel, copy or fill of an instruction. Figures are for one run of the model."""
+
+    name: str
+    """Demangled, in full."""
+    symbol: str
+    """The name without its return type, namespaces, template and arguments."""
+    kind: ActivityKind
+    calls: float
+    time_ms: float
+    samples_ms: tuple[float, ...] = ()
+    library: str | None = None
+    grid: tuple[int, int, int] | None = None
+    """In blocks (workgroups)."""
+    block: tuple[int, int, int] | None = None
+
+
+class Instruction(msgspec.Struct, frozen=True):
+    """A node as executed, or one kernel launch where no node can be named for it."""
+
+    name: str
+    """Unique in its profile, and the same from frame to frame."""
+    group: str
+    """Its line of the report's Summary: the operator, or the kernel's symbol."""
+    time_ms: float
+    """In one run of the model, over all its calls."""
+    calls: float = 1.0
+    samples_ms: tuple[float, ...] = ()
+    """Its time in each recent traced run, oldest first. All in a profile are of one length."""
+    node: Node | None = None
+    kernels: tuple[Kernel, ...] = ()
+    on_cpu: bool = False
+    """A node that stayed on the CPU in a GPU run. It has no device time."""
+    host_ms: float | None = None
+    """Host time of an `on_cpu` node, measured once at start-up. No total includes it."""
+
+
+class Span(msgspec.Struct, frozen=True, array_like=True):
+    """One bar of the timeline."""
+
+    start_ms: float
+    duration_ms: float
+    kind: ActivityKind
+    instruction: int
+    """Index into `Profile.instructions`."""
+    kernel: int | None = None
+    """Index into that instruction's `kernels`."""
+
+
+class Profile(msgspec.Struct, frozen=True):
+    """Where the time of a run goes, from the recent traced bursts."""
+
+    clock: Literal["device", "host"]
+    instructions: tuple[Instruction, ...]
+    """In order of execution."""
+    kernel_ms: float
+    copy_ms: float = 0.0
+    """Copies and fills. With `kernel_ms`, it adds up to the time of all instructions."""
+    launches: float | None = None
+    """Kernels, copies and fills in one run."""
+    unattributed_ms: float = 0.0
+    """Time that should belong to a node, and could not safely be given to one."""
+    varies: bool = False
+    """Runs differed in what they executed, so times are plain means over the traced runs."""
+    timeline: tuple[Span, ...] = ()
+    """The last traced run, from the moment it was started."""
+    traced_run_ms: float | None = None
+    """The length of that run. Tracing slows the host, so it can exceed a clean run."""
+    traced_runs: int = 0
+    bursts: int = 0
+    """Bursts so far. A profile with the same count holds the same figures."""
+
+    @property
+    def total_ms(self) -> float:
+        return self.kernel_ms + self.copy_ms
+
+
+class Tracing(msgspec.Struct, frozen=True):
+    """The state of the tracer."""
+
+    tracer: str | None = None
+    unavailable: str | None = None
+    """Why there are no kernel times, and will be none."""
+    age_s: float | None = None
+    cost: float | None = None
+    """The share of wall time that bursts take from the model."""
+    residual: float | None = None
+    """How much slower clean runs are for a tracer that cannot detach (graph capture)."""
+
+
+class Timing(msgspec.Struct, frozen=True):
+    """Host time of whole, untraced runs, by the statistics of `migraphx-driver perf`."""
+
+    total_ms: float
+    """The trimmed mean."""
+    rate: float
+    """Inferences a second: the batch over `total_ms`."""
+    runs: int | None = None
+    min_ms: float | None = None
+    max_ms: float | None = None
+    mean_ms: float | None = None
+    median_ms: float | None = None
+    p90_ms: float | None = None
+    p95_ms: float | None = None
+    p99_ms: float | None = None
+    samples_ms: tuple[float, ...] = ()
+    """Up to 256 of the runs, evenly spaced and in order."""
+    drift: float | None = None
+    """How much slower the later half of the runs was than the earlier. None with too few."""
+    settled: bool | None = None
+    empty_run_ms: float | None = None
+    """Overhead `a`: a run that computes nothing, through the same provider."""
+
+
+class Device(msgspec.Struct, frozen=True):
+    vendor: Vendor
+    name: str
+    ordinal: int = 0
+    """The number that `--device` takes."""
+    pci_address: str | None = None
+    """Lower case, as `0000:c1:00.0`."""
+
+
+class Reading(msgspec.Struct, frozen=True):
+    """One poll of a sensor. On the CPU, load and memory are the host's."""
+
+    power_w: float | None = None
+    power_cap_w: float | None = None
+    energy_j: float | None = None
+    """A counter: only differences mean something."""
+    busy_percent: float | None = None
+    memory_used_bytes: int | None = None
+    memory_total_bytes: int | None = None
+    clock_mhz: float | None = None
+    memory_clock_mhz: float | None = None
+    temperature_c: float | None = None
+    throttling: tuple[str, ...] | None = None
+    """Active causes, such as `power` and `temperature`. Empty when there is none."""
+    processes: int | None = None
+    """Processes with memory on the GPU, ours included. Their ids mean nothing in a container."""
+    missing: dict[str, str] = {}
+    """For a field that is None, the reason."""
+
+
+class Sensors(msgspec.Struct, frozen=True):
+    """The device while the model runs."""
+
+    source: str
+    latest: Reading
+    mean_power_w: float | None = None
+    """Over the time of the runs in `Timing`."""
+    energy_per_inference_j: float | None = None
+    energy_source: Literal["counter", "power samples"] | None = None
+    throttled_share: float | None = None
+    """The share of polls in that time which saw throttling."""
+    throttle_causes: tuple[str, ...] = ()
+    run_memory_bytes: int | None = None
+    """What the runner holds, workspace included: on the GPU, or its resident set on the CPU."""
+    power_history_w: tuple[float, ...] = ()
+    """One value a second, oldest first, like the other histories."""
+    busy_history_percent: tuple[float, ...] = ()
+    memory_history_bytes: tuple[int, ...] = ()
+    clock_history_mhz: tuple[float, ...] = ()
+    temperature_history_c: tuple[float, ...] = ()
+
+
+class Setup(msgspec.Struct, frozen=True):
+    """What was really loaded, as against what `RunSettings` asked for."""
+
+    model_name: str
+    model_path: str
+    provider: str
+    """`migraphx`, `rocm`, `cuda` or `cpu`."""
+    provider_label: str
+    runtime_version: str
+    device: Device
+    precision: str
+    """The flags in effect (`fp16`, `fp16+int8`), or else the type of the weights (`fp32`)."""
+    inputs: tuple[Input, ...] = ()
+    dims: dict[str, int] = {}
+    """The size given to each named free dim."""
+    tf32: bool = False
+    """fp32 convolutions and matrix products run as TF32."""
+    fused: bool = False
+    """The provider compiles the graph, so instructions are kernel launches."""
+    graph_capture: bool = False
+    flops_by_type: dict[str, float] = {}
+    """FLOPs of one run's convolutions and matrix products, from the graph. Only when `fused`."""
+    visible_devices: tuple[Device, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the user should know, such as why a provider was passed over."""
+
+
+class Ceilings(msgspec.Struct, frozen=True):
+    """The best that this device was measured to do, through the same provider."""
+
+    tflops: dict[str, float]
+    """By compute type."""
+    gigabytes_per_s: float
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """Something that costs time or trust, with the measurement that shows it."""
+
+    kind: str
+    headline: str
+    evidence: str
+    advice: str
+
+
+class Failure(msgspec.Struct, frozen=True):
+    message: str
+    exit_status: int
+
+
+class Status(msgspec.Struct, frozen=True):
+    state: State = "starting"
+    phase: str = ""
+    """What the runner is doing apart from measuring, such as `compiling`. Else empty."""
+    phase_s: float = 0.0
+    """Time in that phase. With none, the time since a run last finished."""
+    elapsed_s: float = 0.0
+    """Since measuring began or was reset."""
+    failure: Failure | None = None
+    """Why the state is `failed` or `stalled`."""
+    log: tuple[str, ...] = ()
+    """The last lines that the runner wrote."""
+
+
+class Frame(msgspec.Struct, frozen=True):
+    taken_at: float | None = None
+    """Seconds since the epoch."""
+    status: Status = Status()
+    settings: RunSettings | None = None
+    setup: Setup | None = None
+    batch: int | None = None
+    """The batch that ran."""
+    timing: Timing | None = None
+    rate_history: tuple[float, ...] = ()
+    """One value a second, or a run where runs are slower. Oldest first."""
+    latency_history_ms: tuple[float, ...] = ()
+    profile: Profile | None = None
+    tracing: Tracing = Tracing()
+    sensors: Sensors | None = None
+    ceilings: Ceilings | None = None
+    findings: tuple[Finding, ...] = ()

@@ -1,0 +1,1 @@
+"""Reading a model: its source, shapes, inputs, precision and operator cost."""

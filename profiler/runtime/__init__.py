@@ -1,0 +1,1 @@
+"""The runner process, which alone loads ONNX Runtime, and the means to talk to it."""

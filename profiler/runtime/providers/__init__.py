@@ -1,0 +1,1 @@
+"""The execution providers, one a file."""

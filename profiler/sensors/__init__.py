@@ -1,0 +1,1 @@
+"""Sensors: power, load, memory, clocks and temperature, one source a file."""

@@ -1,0 +1,30 @@
+"""Making other people's text safe to show."""
+
+import difflib
+from collections.abc import Iterable
+
+_LISTED_NAMES = 12
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot drive the terminal or break a line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def printable_lines(text: str) -> str:
+    """Like `printable`, for a message whose line breaks are meant."""
+    return "\n".join(printable(line) for line in text.split("\n"))
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that there is no such `kind`, and list those that there are, the nearest first."""
+    names = list(known)
+    if not names:
+        return f"no {kind} is named {name!r}; there are none"
+    nearest = difflib.get_close_matches(name, names, n=1)
+    names = nearest + [other for other in names if other not in nearest]
+    listed = ", ".join(map(repr, names[:_LISTED_NAMES]))
+    more = f" and {len(names) - _LISTED_NAMES} more" if len(names) > _LISTED_NAMES else ""
+    return f"no {kind} is named {name!r}; choose from {listed}{more}"

@@ -1,0 +1,1 @@
+"""Builders of sample models, with seeded weights."""

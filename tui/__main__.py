@@ -1,0 +1,5 @@
+import sys
+
+from onnxtop.tui.cli import main
+
+sys.exit(main())

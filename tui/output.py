@@ -1,0 +1,75 @@
+"""How commands speak: results on stdout, progress and notes on stderr."""
+
+import contextlib
+import io
+import os
+import shutil
+import sys
+from types import TracebackType
+from typing import Self
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.text import printable, printable_lines
+
+
+def tolerate_any_encoding() -> None:
+    """A name that the locale cannot spell is escaped, and does not end the command."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def result(text: str) -> None:
+    """Print a command's result. Names in it must already be `printable`."""
+    try:
+        print(text.removesuffix("\n"), flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        raise InputError(f"cannot write the result: {error.strerror}") from None
+
+
+def note(text: str) -> None:
+    with contextlib.suppress(OSError):  # the terminal may be gone
+        print(printable_lines(text), file=sys.stderr, flush=True)
+
+
+class Progress:
+    """One line that is rewritten on a terminal. In a log, each new stage is printed once."""
+
+    def __init__(self) -> None:
+        self._on_terminal = sys.stderr.isatty()
+        self._stage = ""
+
+    def show(self, stage: str, detail: str = "") -> None:
+        if self._on_terminal:
+            line = printable(f"{stage} {detail}")[: shutil.get_terminal_size().columns - 1]
+            self._rewrite(line)
+        elif stage != self._stage:
+            note(f"{stage} ...")
+        self._stage = stage
+
+    def note(self, text: str) -> None:
+        """Print a line that stays."""
+        self.clear()
+        note(text)
+
+    def clear(self) -> None:
+        if self._on_terminal:
+            self._rewrite("")
+
+    def _rewrite(self, line: str) -> None:
+        with contextlib.suppress(OSError):
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.clear()
