@@ -93,6 +93,10 @@ class Provider(ABC):
     def bind_output(self, binding: OrtObject, name: str) -> None:
         """Have ONNX Runtime allocate this output on the device, at whatever shape it takes."""
 
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know about how it was set up. Complete after `options`."""
+        return ()
+
     def uses_tf32(self) -> bool:
         return False
 
