@@ -1,0 +1,110 @@
+"""The rows of a kernel table: a profile's time by operator, by node or by kernel."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, get_args
+
+import msgspec
+
+from onnxtop.profiler.frame import Instruction, Kernel, Profile
+
+GroupBy = Literal["operator", "node", "kernel"]
+GROUPINGS: tuple[GroupBy, ...] = get_args(GroupBy)
+
+
+class Group(msgspec.Struct, frozen=True):
+    """Figures are for one run of the model, over all the calls."""
+
+    key: str
+    """Unique in its grouping, and the same from frame to frame."""
+    name: str
+    calls: float
+    """0 where a report gave no counts."""
+    time_ms: float
+    samples_ms: tuple[float, ...]
+    flops: float | None
+    bytes_moved: float | None
+    compute_types: tuple[str, ...]
+    libraries: tuple[str, ...]
+    on_cpu: bool
+    """All of its nodes stayed on the CPU."""
+    instructions: tuple[Instruction, ...]
+    kernels: tuple[Kernel, ...]
+
+
+def group(profile: Profile, by: GroupBy) -> list[Group]:
+    """The groups, slowest first. In every grouping their times add up to the same."""
+    if by == "node":
+        groups = [merge(each.name, [each]) for each in profile.instructions]
+    elif by == "operator":
+        groups = _by_operator(profile.instructions)
+    else:
+        groups = _by_kernel(profile.instructions)
+    return sorted(groups, key=lambda row: (-row.time_ms, row.key))
+
+
+def merge(key: str, instructions: Sequence[Instruction]) -> Group:
+    """One row for any set of instructions, such as those of a module."""
+    kernels = [kernel for each in instructions for kernel in each.kernels]
+    return _row(key, key, instructions, instructions, kernels, whole_nodes=True)
+
+
+def _by_operator(instructions: Iterable[Instruction]) -> list[Group]:
+    members = defaultdict(list)
+    for each in instructions:
+        members[each.group].append(each)
+    return [merge(key, found) for key, found in members.items()]
+
+
+def _by_kernel(instructions: Sequence[Instruction]) -> list[Group]:
+    launches: defaultdict[str, list[Kernel]] = defaultdict(list)
+    owners: defaultdict[str, dict[str, Instruction]] = defaultdict(dict)
+    for each in instructions:
+        for kernel in each.kernels:
+            launches[kernel.name].append(kernel)
+            owners[kernel.name][each.name] = each
+    variants = Counter(kernels[0].symbol for kernels in launches.values())
+
+    # Where no kernel is known, as on the CPU, the operator stands in for it.
+    groups = _by_operator(each for each in instructions if each.time_ms and not each.kernels)
+    for name, kernels in launches.items():
+        symbol = kernels[0].symbol
+        # Instances of one template differ only in what follows the symbol.
+        label = symbol if variants[symbol] == 1 else name[max(0, name.find(symbol)) :]
+        nodes = list(owners[name].values())
+        whole_nodes = all(len(each.kernels) == 1 for each in nodes)
+        groups.append(_row(f"kernel {name}", label, kernels, nodes, kernels, whole_nodes))
+    return groups
+
+
+def _row(
+    key: str,
+    name: str,
+    timed: Sequence[Instruction | Kernel],
+    instructions: Sequence[Instruction],
+    kernels: Sequence[Kernel],
+    whole_nodes: bool,
+) -> Group:
+    """A node's work cannot be shared out among its kernels, so only `whole_nodes` have a cost."""
+    nodes = [(each.node, each.calls) for each in instructions if each.node and not each.on_cpu]
+    costed = whole_nodes and bool(nodes)
+    flops = [node.flops * calls for node, calls in nodes if node.flops is not None]
+    moved = [node.bytes_moved * calls for node, calls in nodes if node.bytes_moved is not None]
+    return Group(
+        key=key,
+        name=name,
+        calls=sum(each.calls for each in timed),
+        time_ms=sum(each.time_ms for each in timed),
+        samples_ms=_added([each.samples_ms for each in timed if each.samples_ms]),
+        flops=sum(flops) if costed and flops else None,
+        bytes_moved=sum(moved) if costed and moved else None,
+        compute_types=tuple(sorted({node.compute_type for node, _ in nodes if node.compute_type})),
+        libraries=tuple(sorted({kernel.library for kernel in kernels if kernel.library})),
+        on_cpu=all(each.on_cpu for each in instructions),
+        instructions=tuple(instructions),
+        kernels=tuple(kernels),
+    )
+
+
+def _added(series: Sequence[tuple[float, ...]]) -> tuple[float, ...]:
+    return series[0] if len(series) == 1 else tuple(map(sum, zip(*series, strict=False)))

@@ -1,0 +1,112 @@
+"""Which types the work is really done in, as against what the file name or a flag promises."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Frame, Instruction, Setup
+
+UNTYPED = "other"
+"""The share of time in copies, and in nodes whose arithmetic has no known type."""
+
+_HEAVY_OPERATOR = re.compile("Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN")
+_PROMISES = {  # the compute type and its bits
+    "fp16": ("f16", 16),
+    "f16": ("f16", 16),
+    "float16": ("f16", 16),
+    "bf16": ("bf16", 16),
+    "bfloat16": ("bf16", 16),
+    "int8": ("i8", 8),
+    "uint8": ("i8", 8),
+    "i8": ("i8", 8),
+    "fp8": ("fp8", 8),
+}
+_PROMISE_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(_PROMISES)})(?!\d)")
+# A quantized model often keeps a few layers wide on purpose. Below half, the label misleads.
+_PROMISE_KEPT_FROM = 0.5
+
+
+class PrecisionAudit(msgspec.Struct, frozen=True):
+    """Shares are by compute type, the largest first, and empty where they are not known."""
+
+    time_shares: dict[str, float]
+    flop_shares: dict[str, float]
+    tf32: bool
+    """Heavy fp32 operators are present, and run as TF32."""
+    warnings: tuple[str, ...]
+    promised: tuple[str, ...] = ()
+    """The types that the file name or a flag leads one to expect."""
+
+
+def audit(frame: Frame) -> PrecisionAudit | None:
+    """None where no type is known, as in someone else's report."""
+    setup = frame.setup
+    if setup is None:
+        return None
+    instructions = frame.profile.instructions if frame.profile else ()
+    time_shares = _shares((_type_of(each), each.time_ms) for each in instructions)
+    if setup.fused:
+        time_shares = {}  # a compiled kernel does not tell its types
+        flop_shares = heavy_shares = _shares(setup.flops_by_type.items())
+    else:
+        flop_shares = _flop_shares(instructions)
+        heavy_shares = _flop_shares(each for each in instructions if _is_heavy(each))
+    if not flop_shares and not time_shares.keys() - {UNTYPED}:
+        return None
+
+    promises = _promises(setup, frame.settings.precisions if frame.settings else ())
+    kept = sum(heavy_shares.get(promised, 0) for promised in promises)
+    warnings = []
+    if promises and heavy_shares and kept < _PROMISE_KEPT_FROM:
+        warnings.append(
+            f"{' and '.join(promises.values())}, but the arithmetic of convolutions and"
+            f" matrix products is {describe_shares(heavy_shares)}"
+        )
+    tf32 = setup.tf32 and "f32" in heavy_shares
+    return PrecisionAudit(time_shares, flop_shares, tf32, tuple(warnings), tuple(promises))
+
+
+def describe_shares(shares: Mapping[str, float]) -> str:
+    """`97% f16, 3.0% f32`."""
+    return ", ".join(f"{units.percent(share)} {name}" for name, share in shares.items())
+
+
+def _promises(setup: Setup, flags: Iterable[str]) -> dict[str, str]:
+    """Each promised type, and who promised it. With int8 and fp16, the heavy work is to be int8."""
+    file_name = setup.model_name.rpartition("/")[2].lower()
+    said = {word: f"the file name says {word}" for word in _PROMISE_IN_NAME.findall(file_name)}
+    said |= {flag: f"--{flag} was given" for flag in flags}
+    fewest_bits = min((_PROMISES[word][1] for word in said), default=0)
+    return {
+        _PROMISES[word][0]: source
+        for word, source in said.items()
+        if _PROMISES[word][1] == fewest_bits
+    }
+
+
+def _is_heavy(instruction: Instruction) -> bool:
+    return _HEAVY_OPERATOR.search(instruction.group) is not None
+
+
+def _type_of(instruction: Instruction) -> str:
+    return (instruction.node and instruction.node.compute_type) or UNTYPED
+
+
+def _flop_shares(instructions: Iterable[Instruction]) -> dict[str, float]:
+    return _shares(
+        (each.node.compute_type, each.node.flops * each.calls)
+        for each in instructions
+        if each.node and each.node.compute_type and each.node.flops
+    )
+
+
+def _shares(amounts: Iterable[tuple[str, float]]) -> dict[str, float]:
+    sums: defaultdict[str, float] = defaultdict(float)
+    for name, amount in amounts:
+        if amount > 0:
+            sums[name] += amount
+    total = sum(sums.values())
+    return {name: sums[name] / total for name in sorted(sums, key=lambda name: -sums[name])}

@@ -1,0 +1,68 @@
+"""One way to write figures for people, shared by the screen and the text."""
+
+from collections.abc import Sequence
+
+MISSING = "n/a"
+
+
+def duration(ms: float) -> str:
+    """`820 µs`, `11.07 ms`, `30.00 s`."""
+    if ms == 0:
+        return "0 ms"
+    if abs(ms) < 0.9995:
+        return f"{significant(ms * 1000)} µs"
+    return _scaled(ms, ("ms", "s"), step=1000, digits=4)
+
+
+def size(count: float) -> str:
+    """Bytes, in powers of 1024 as the GPU vendors' tools count them: `3.10 GiB`."""
+    if abs(count) < 1000:
+        return f"{count:.0f} B"
+    return _scaled(count / 1024, ("KiB", "MiB", "GiB", "TiB"), step=1024)
+
+
+def energy(joules: float) -> str:
+    """`98.4 mJ`."""
+    return _scaled(joules * 1e6, ("µJ", "mJ", "J", "kJ"), step=1000)
+
+
+def percent(share: float) -> str:
+    """`70%`, `1.9%`. Only nothing reads as 0%, and only everything as 100%."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.995 <= share < 1:
+        return f"{min(share, 0.999):.1%}"
+    return f"{share:z.1%}" if 0 < abs(share) < 0.0995 else f"{share:z.0%}"
+
+
+def change(share: float) -> str:
+    """A relative difference, with its sign: `+0.2%`."""
+    return "0.0%" if abs(share) < 0.0005 else f"{share:+.1%}"
+
+
+def rate(per_second: float) -> str:
+    """The number alone: `5,781`, `23.32`."""
+    return significant(per_second, digits=4)
+
+
+def counted(count: float, noun: str, plural: str = "") -> str:
+    """`1 node`, `219 launches`."""
+    number = f"{count:,.1f}".removesuffix(".0")
+    return f"{number} {noun if number == '1' else plural or noun + 's'}"
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """That many significant digits, but never an exponent and never less than the whole part."""
+    if value == 0:
+        return "0"
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2] or 0)
+    return f"{value:,.{max(0, digits - 1 - exponent)}f}"
+
+
+def _scaled(value: float, units: Sequence[str], step: int, digits: int = 3) -> str:
+    rounds_to_1000 = 1000 - 0.5 * 10 ** (3 - digits)
+    for unit in units[:-1]:
+        if abs(value) < rounds_to_1000:
+            return f"{significant(value, digits)} {unit}"
+        value /= step
+    return f"{significant(value, digits)} {units[-1]}"
