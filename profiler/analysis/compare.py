@@ -1,0 +1,183 @@
+"""An old run against a new one: whether the rate moved, why, and whether the two are alike."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import msgspec
+
+from onnxtop.profiler.analysis.findings import THROTTLED_SHARE
+from onnxtop.profiler.analysis.grouping import group
+from onnxtop.profiler.analysis.noise import noise_between
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Frame, Profile
+
+Mark = Literal["ok", "faster", "slower", "missing"]
+Verdict = Literal["ok", "check", "not recommended"]
+
+DEFAULT_THRESHOLD = 0.03
+
+_MOST_CAUSES = 5
+_SMALLEST_CAUSE = 0.05  # of the change in a run's time
+
+
+class Cause(msgspec.Struct, frozen=True):
+    """A part of a run whose time changed. A time is None on the side that lacks the part."""
+
+    kind: Literal["operator", "kernel", "overhead"]
+    name: str
+    old_ms: float | None
+    new_ms: float | None
+    change_ms: float
+
+
+class Comparison(msgspec.Struct, frozen=True):
+    """One row of the CI table. `diff`, `threshold` and `noise` are shares: 0.03 is 3%."""
+
+    test: str
+    batch: int | None
+    rate_new: float | None
+    rate_old: float | None
+    diff: float | None
+    threshold: float
+    mark: Mark
+    change_ms: float | None = None
+    """In the time of one run. None where the batches differ."""
+    noise: float | None = None
+    within_noise: bool | None = None
+    causes: tuple[Cause, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def compare(
+    test: str,
+    old: Frame | None,
+    new: Frame | None,
+    threshold: float = DEFAULT_THRESHOLD,
+    problems: Iterable[str] = (),
+) -> Comparison:
+    """`problems` says why a side is None, or whatever else the reader should be warned of."""
+    rate_old, rate_new = _rate(old), _rate(new)
+    batch = next((frame.batch for frame in (new, old) if frame and frame.batch), None)
+    warnings = [*problems, *_doubts("old", old), *_doubts("new", new)]
+    if not (old and new and old.timing and new.timing and rate_old and rate_new):
+        return Comparison(
+            test, batch, rate_new, rate_old, None, threshold, "missing", warnings=tuple(warnings)
+        )
+
+    diff = rate_new / rate_old - 1
+    mark = _mark(diff, threshold)
+    noise = noise_between(old.timing.samples_ms, new.timing.samples_ms)
+    change_ms = new.timing.total_ms - old.timing.total_ms if old.batch == new.batch else None
+    return Comparison(
+        test,
+        batch,
+        rate_new,
+        rate_old,
+        diff,
+        threshold,
+        mark,
+        change_ms,
+        noise,
+        within_noise=None if noise is None else abs(diff) <= noise,
+        causes=_causes(old.profile, new.profile, change_ms) if mark != "ok" and change_ms else (),
+        warnings=(*_differences(old, new), *warnings),
+    )
+
+
+def verdict(comparisons: Iterable[Comparison]) -> Verdict:
+    marks = {each.mark for each in comparisons}
+    if marks & {"slower", "missing"}:
+        return "not recommended"
+    return "check" if "faster" in marks else "ok"
+
+
+def _rate(frame: Frame | None) -> float | None:
+    """From the total time, as MIGraphX's CI takes it, wherever the batch is known."""
+    if frame is None or frame.timing is None:
+        return None
+    return frame.batch * 1000 / frame.timing.total_ms if frame.batch else frame.timing.rate
+
+
+def _mark(diff: float, threshold: float) -> Mark:
+    size = round(abs(diff), 12)  # exactly the threshold counts, whatever the floats make of it
+    if size < round(threshold, 12) or size == 0:
+        return "ok"
+    return "faster" if diff > 0 else "slower"
+
+
+def _causes(old: Profile | None, new: Profile | None, change_ms: float) -> tuple[Cause, ...]:
+    if not (old and new and old.instructions and new.instructions) or old.clock != new.clock:
+        return ()
+    smallest_ms = _SMALLEST_CAUSE * abs(change_ms)
+    kinds: list[Literal["operator", "kernel"]] = ["operator"]
+    if _has_kernels_inside_nodes(old) and _has_kernels_inside_nodes(new):
+        kinds.append("kernel")
+    causes = []
+    for kind in kinds:
+        changes = sorted(_changes(old, new, kind), key=lambda cause: -abs(cause.change_ms))
+        largest = [each for each in changes[:_MOST_CAUSES] if abs(each.change_ms) >= smallest_ms]
+        # What went the other way comes last: often a kernel that another has replaced.
+        causes += sorted(largest, key=lambda cause: -cause.change_ms / change_ms)
+    outside_ms = change_ms - (new.total_ms - old.total_ms)
+    if abs(outside_ms) >= smallest_ms:
+        causes.append(Cause("overhead", "time outside instructions", None, None, outside_ms))
+    return tuple(causes)
+
+
+def _has_kernels_inside_nodes(profile: Profile) -> bool:
+    """Otherwise its kernels are its operators over again."""
+    return any(each.node and each.kernels for each in profile.instructions)
+
+
+def _changes(old: Profile, new: Profile, by: Literal["operator", "kernel"]) -> Iterator[Cause]:
+    before, after = ({row.key: row for row in group(profile, by)} for profile in (old, new))
+    for key, row in (before | after).items():
+        old_ms, new_ms = (rows[key].time_ms if key in rows else None for rows in (before, after))
+        yield Cause(by, row.name, old_ms, new_ms, (new_ms or 0) - (old_ms or 0))
+
+
+def _differences(old: Frame, new: Frame) -> Iterator[str]:
+    before, after = _conditions(old), _conditions(new)
+    for subject, value in before.items():
+        if after.get(subject, value) != value:
+            yield f"{subject} differs: old {value}, new {after[subject]}"
+
+
+def _conditions(frame: Frame) -> dict[str, str]:
+    """What must be alike for two rates to be comparable, as far as the frame tells."""
+    conditions = {"batch size": str(frame.batch or "not stated")}
+    if setup := frame.setup:
+        shapes = (f"{each.name} {'x'.join(map(str, each.shape))}".strip() for each in setup.inputs)
+        conditions |= {
+            "device": setup.device.name,
+            "provider": setup.provider_label,
+            "input shape": ", ".join(shapes),
+            "precision": setup.precision + (" with TF32" if setup.tf32 else ""),
+            "graph capture": "on" if setup.graph_capture else "off",
+        }
+    if settings := frame.settings:
+        conditions |= {
+            "offload copy": "on" if settings.offload_copy else "off",
+            "thread count": str(settings.threads or "default"),
+        }
+    return conditions
+
+
+def _doubts(side: str, frame: Frame | None) -> Iterator[str]:
+    if frame is None:
+        return
+    if frame.status.failure:
+        yield f"the {side} run failed: {' '.join(frame.status.failure.message.split())}"
+    timing, sensors = frame.timing, frame.sensors
+    if timing is None:
+        yield f"the {side} report has no total time"
+        return
+    if (rate := _rate(frame)) and abs(timing.rate / rate - 1) > 0.001:
+        yield f"the {side} report's rate, {timing.rate:g}, is not its batch over its total time"
+    if timing.settled is False and timing.drift:
+        yield f"the {side} run had not settled (drift {units.change(timing.drift)})"
+    if sensors and (share := sensors.throttled_share or 0) >= THROTTLED_SHARE:
+        causes = ", ".join(sensors.throttle_causes) or "no cause given"
+        yield f"the {side} run was throttled in {units.percent(share)} of polls ({causes})"
+    if sensors and (sensors.latest.processes or 0) > 1:
+        yield f"the {side} run shared its GPU with another process"
