@@ -7,6 +7,7 @@ _PACKAGES = {
     "cpu": "onnxruntime",
     "cuda": "'onnxruntime-gpu[cuda,cudnn]' nvidia-cuda-cupti",
     "migraphx": "onnxruntime-migraphx",
+    "rocm": "onnxruntime-rocm",
 }
 
 
@@ -19,8 +20,8 @@ def fitting_flavour() -> str:
     return "cpu"
 
 
-def install_command() -> str:
-    return f"pip install {_PACKAGES[fitting_flavour()]}"
+def install_command(flavour: str | None = None) -> str:
+    return f"pip install {_PACKAGES[flavour or fitting_flavour()]}"
 
 
 if __name__ == "__main__":

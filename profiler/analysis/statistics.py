@@ -1,0 +1,20 @@
+"""The statistics of `migraphx-driver perf`, so that our figures can stand beside its own."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def middle_half(count: int) -> slice:
+    """Which of `count` sorted samples the trimmed mean keeps."""
+    return slice(count // 4, count - count // 4)
+
+
+def trimmed_mean(samples: NDArray[Any]) -> float:
+    return float(np.sort(samples)[middle_half(len(samples))].mean())
+
+
+def percentile(ordered: NDArray[Any], fraction: float) -> float:
+    """One of the sorted samples, with no interpolation."""
+    return float(ordered[int(fraction * (len(ordered) - 1))])

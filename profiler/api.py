@@ -1,0 +1,65 @@
+"""`onnxtop perf` as a Python call. Every command imports this file, so it imports little."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnxtop.profiler.errors import InputError
+
+if TYPE_CHECKING:
+    from onnxtop.profiler.frame import Frame
+
+
+class Snapshot:
+    """A finished measurement. Only `profile` makes one."""
+
+    def __init__(self, frame: "Frame") -> None:
+        assert frame.timing
+        assert frame.batch is not None
+        self._frame = frame
+        self.batch_size: int = frame.batch
+        self.rate: float = frame.timing.rate
+        """Inferences a second."""
+        self.total_time_ms: float = frame.timing.total_ms
+        """The trimmed mean of a run."""
+
+    def report(self, *, detailed: bool = False) -> str:
+        """The text that `onnxtop perf` prints."""
+        from onnxtop.profiler.formats.report import write_report
+
+        return write_report(self._frame, detailed=detailed)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `onnxtop perf --json` prints."""
+        import json
+
+        from onnxtop.profiler.formats.snapshot import snapshot_json
+
+        return dict(json.loads(snapshot_json(self._frame)))
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the text and its JSON file, never over existing ones. Returns the text's path."""
+        from onnxtop.profiler.formats.snapshot import save_snapshot_as
+
+        return save_snapshot_as(self._frame, Path(path))
+
+
+def profile(
+    model: str | os.PathLike[str],
+    *,
+    iterations: int | None = None,
+    duration: float | None = None,
+    **options: Any,
+) -> Snapshot:
+    """Measure `model` in a process of its own. `options` are the run options, such as `batch=8`."""
+    from onnxtop.profiler.measure import measure
+    from onnxtop.profiler.settings import RunSettings
+
+    if iterations is not None and duration is not None:
+        raise InputError("give iterations or duration, not both")
+    if iterations is not None and not (isinstance(iterations, int) and 0 < iterations < 2**63):
+        raise InputError(f"iterations must be a whole number from 1, not {iterations!r}")
+    if duration is not None and not (isinstance(duration, int | float) and duration > 0):
+        raise InputError(f"duration must be a number of seconds above 0, not {duration!r}")
+    settings = RunSettings.checked(model=os.fspath(model), **options)
+    return Snapshot(measure(settings, iterations=iterations, duration=duration))

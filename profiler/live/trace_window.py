@@ -1,0 +1,224 @@
+"""The recent traced runs, and the profile that they add up to."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onnxtop.profiler.analysis.statistics import middle_half
+from onnxtop.profiler.frame import Instruction, Kernel, Profile, Span
+from onnxtop.profiler.runtime.messages import NO_NODE, Burst, Launch, TracedNode, TracedRun
+from onnxtop.profiler.tracing.libraries import library_of
+from onnxtop.profiler.tracing.symbols import demangle, symbol_of
+
+_RUNS_KEPT = 24
+
+_Owner = int | tuple[str, int]
+"""An instruction: a node's number, or a symbol and which launch of it in the run (0 for all)."""
+
+
+class _Column(NamedTuple):
+    """Something whose time is summed in each run: a node's own call, or one kernel of an owner."""
+
+    owner: _Owner
+    kernel: str | None
+
+
+@dataclass(frozen=True)
+class _Run:
+    duration_ms: float
+    columns: NDArray[np.int64]
+    """One entry for each call and launch, in order, like the next two."""
+    starts_ms: NDArray[np.float64]
+    durations_ms: NDArray[np.float64]
+
+
+class TraceWindow:
+    def __init__(self, *, on_device: bool, fused: bool) -> None:
+        self._on_device, self._fused = on_device, fused
+        self._nodes: list[TracedNode] = []
+        self._columns: dict[_Column, int] = {}
+        self._latest_launch: dict[int, Launch] = {}
+        self._runs: deque[_Run] = deque(maxlen=_RUNS_KEPT)
+        self._shapes_vary = False
+        self._bursts = 0
+
+    def add(self, burst: Burst) -> Profile | None:
+        self._nodes = burst.nodes or self._nodes
+        self._shapes_vary = burst.shapes_vary
+        if not burst.runs:
+            return None
+        names = list(map(demangle, burst.names))
+        self._runs.extend(self._tabulate(run, names) for run in burst.runs)
+        self._bursts += 1
+        return self._profile()
+
+    def forget_runs(self) -> None:
+        self._runs.clear()
+
+    def _tabulate(self, run: TracedRun, names: list[str]) -> _Run:
+        calls = [
+            (self._column(call.node, None), call.start_ns, call.duration_ns) for call in run.calls
+        ]
+        launches = [
+            (column, launch.start_ns, launch.duration_ns)
+            for column, launch in self._launch_columns(run, names)
+        ]
+        # Copies of the inputs come before the first node.
+        leading = next((i for i, launch in enumerate(run.launches) if launch.node != NO_NODE), 0)
+        rows = launches[:leading] + calls + launches[leading:]
+        columns, starts_ns, durations_ns = np.array(rows, np.int64).reshape(-1, 3).T
+        return _Run(run.duration_ns / 1e6, columns, starts_ns / 1e6, durations_ns / 1e6)
+
+    def _launch_columns(self, run: TracedRun, names: list[str]) -> Iterator[tuple[int, Launch]]:
+        launches_of: Counter[str] = Counter()
+        for launch in run.launches:
+            name = names[launch.name]
+            owner: _Owner = launch.node
+            if owner == NO_NODE:
+                symbol = symbol_of(name)
+                launches_of[symbol] += self._fused
+                owner = (symbol, launches_of[symbol])
+            column = self._column(owner, name)
+            self._latest_launch[column] = launch
+            yield column, launch
+
+    def _column(self, owner: _Owner, kernel: str | None) -> int:
+        return self._columns.setdefault(_Column(owner, kernel), len(self._columns))
+
+    def _profile(self) -> Profile:
+        columns, size = list(self._columns), len(self._columns)
+        counts = np.array([np.bincount(run.columns, minlength=size) for run in self._runs])
+        times = np.array([np.bincount(r.columns, r.durations_ms, size) for r in self._runs], float)
+        varies = self._shapes_vary or bool((counts != counts[0]).any())
+
+        members: dict[_Owner, list[int]] = {}
+        in_order = np.concatenate([self._runs[-1].columns, np.flatnonzero(counts.sum(axis=0))])
+        for column in dict.fromkeys(in_order.tolist()):
+            members.setdefault(columns[column].owner, []).append(column)
+        places = {owner: place for place, owner in enumerate(members)}
+        owners = np.array([places.get(column.owner, 0) for column in columns], np.int64)
+        samples = np.array([np.bincount(owners, run, len(members)) for run in times], float)
+        # Kernels are averaged over the runs that their instruction's mean keeps, so they add up.
+        weights = _weights(samples, trimmed=not varies)
+        figures = _Figures(
+            counts.mean(axis=0).tolist(),
+            (times * weights[:, owners]).sum(axis=0).tolist(),
+            times.T.tolist(),
+        )
+        names = self._unique_names()
+        instructions = tuple(
+            self._instruction(owner, names, [(c, columns[c].kernel) for c in own], figures, sample)
+            for (owner, own), sample in zip(members.items(), samples.T.tolist(), strict=True)
+        )
+        return self._assemble(instructions, self._timeline(columns, members), varies)
+
+    def _unique_names(self) -> list[str]:
+        """Nodes of different subgraphs may share a name."""
+        names: dict[str, None] = {}
+        repeats: Counter[str] = Counter()
+        for traced in self._nodes:
+            name = base = traced.node.name
+            while name in names:
+                repeats[base] += 1
+                name = f"{base} ({repeats[base] + 1})"
+            names[name] = None
+        return list(names)
+
+    def _instruction(
+        self,
+        owner: _Owner,
+        node_names: list[str],
+        own: list[tuple[int, str | None]],
+        figures: "_Figures",
+        samples_ms: list[float],
+    ) -> Instruction:
+        kernels = tuple(self._kernel(c, name, figures) for c, name in own if name is not None)
+        time_ms = sum(figures.time_ms[column] for column, _ in own)
+        if isinstance(owner, tuple):
+            symbol, launch = owner
+            name = f"{symbol} #{launch}" if launch else f"{symbol} (no node)"
+            calls = sum(kernel.calls for kernel in kernels)
+            return Instruction(name, symbol, time_ms, calls, tuple(samples_ms), kernels=kernels)
+        traced = self._nodes[owner]
+        return Instruction(
+            node_names[owner],
+            traced.node.op_type,
+            time_ms,
+            sum(figures.calls[column] for column, name in own if name is None),
+            tuple(samples_ms),
+            traced.node,
+            kernels,
+            traced.on_cpu,
+            traced.host_ms,
+        )
+
+    def _kernel(self, column: int, name: str, figures: "_Figures") -> Kernel:
+        launch = self._latest_launch[column]
+        return Kernel(
+            name,
+            symbol_of(name),
+            launch.kind,
+            figures.calls[column],
+            figures.time_ms[column],
+            tuple(figures.samples_ms[column]),
+            library_of(name) if launch.kind == "kernel" else None,
+            launch.grid,
+            launch.block,
+        )
+
+    def _timeline(self, columns: list[_Column], members: dict[_Owner, list[int]]) -> list[Span]:
+        places: dict[int, tuple[int, int | None]] = {}
+        for instruction, own in enumerate(members.values()):
+            kernels = [column for column in own if columns[column].kernel is not None]
+            places |= {column: (instruction, kernel) for kernel, column in enumerate(kernels)}
+            if not self._on_device:
+                places[own[0]] = (instruction, None)
+        run, launches = self._runs[-1], self._latest_launch
+        rows = zip(
+            run.columns.tolist(), run.starts_ms.tolist(), run.durations_ms.tolist(), strict=True
+        )
+        return [
+            Span(start, length, launches[c].kind if c in launches else "kernel", *places[c])
+            for c, start, length in rows
+            if c in places
+        ]
+
+    def _assemble(
+        self, instructions: tuple[Instruction, ...], timeline: list[Span], varies: bool
+    ) -> Profile:
+        kernels = [(kernel, owner) for owner in instructions for kernel in owner.kernels]
+        copy_ms = sum(kernel.time_ms for kernel, _ in kernels if kernel.kind != "kernel")
+        orphans = [k.time_ms for k, owner in kernels if k.kind == "kernel" and not owner.node]
+        return Profile(
+            clock="device" if self._on_device else "host",
+            instructions=instructions,
+            kernel_ms=max(0.0, sum(instruction.time_ms for instruction in instructions) - copy_ms),
+            copy_ms=float(copy_ms),
+            launches=float(sum(kernel.calls for kernel, _ in kernels)) if self._on_device else None,
+            unattributed_ms=0.0 if self._fused else float(sum(orphans)),
+            varies=varies,
+            timeline=tuple(timeline),
+            traced_run_ms=self._runs[-1].duration_ms,
+            traced_runs=len(self._runs),
+            bursts=self._bursts,
+        )
+
+
+class _Figures(NamedTuple):
+    """For each column, over the runs in the window."""
+
+    calls: list[float]
+    time_ms: list[float]
+    samples_ms: list[list[float]]
+
+
+def _weights(samples: NDArray[np.float64], *, trimmed: bool) -> NDArray[np.float64]:
+    """What each run (row) counts for in the mean of each instruction (column)."""
+    kept = np.argsort(samples, axis=0)[middle_half(len(samples)) if trimmed else slice(None)]
+    weights = np.zeros(samples.shape)
+    np.put_along_axis(weights, kept, 1 / len(kept), axis=0)
+    return weights

@@ -1,0 +1,110 @@
+"""A session with its inputs and outputs in place, ready to run again and again."""
+
+import ctypes
+import functools
+import time
+from array import array
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
+from onnxtop.profiler.runtime.providers.base import Provider
+
+_TYPES_NUMPY_LACKS = ("bfloat16", "float8", "float4", "int4", "int2")
+
+
+def can_bind(values: Mapping[str, Any]) -> bool:
+    """ONNX Runtime keeps only numeric tensors on a device: not strings, sequences or maps."""
+    return all(isinstance(v, np.ndarray) and v.dtype.kind not in "OSU" for v in values.values())
+
+
+class BoundSession:
+    """Calls `run` with no work of its own in between, so that a time is the model's alone."""
+
+    def __init__(
+        self, session: OrtObject, values: Mapping[str, Any], provider: Provider, *, on_device: bool
+    ) -> None:
+        self.session = session
+        self._provider = provider
+        self._output_names = [output.name for output in session.get_outputs()]
+        self._binding: OrtObject = None
+        self._renews_outputs = False
+        self.run: Callable[..., Any]
+        """One inference, finished when it returns. Takes `RunOptions`. Call `prepare` first."""
+
+        wanted = {arg.name for arg in session.get_inputs() + session.get_overridable_initializers()}
+        values = {name: value for name, value in values.items() if name in wanted}
+        if on_device and can_bind(values):
+            self._bind(values)
+        elif can_bind(values) and any(map(_numpy_lacks_output, session.get_outputs())):
+            feed = {name: _host_value(value) for name, value in values.items()}
+            self.run = functools.partial(session.run_with_ort_values, self._output_names, feed)
+        else:
+            feed = {name: _host_value(v) if _numpy_lacks(v) else v for name, v in values.items()}
+            self.run = functools.partial(session.run, self._output_names, feed)
+
+    def prepare(self) -> None:
+        """Release the last run's outputs: the next run's may have other shapes."""
+        if self._renews_outputs:
+            self._bind_outputs()
+
+    def time_runs(self, seconds: float, limit: int | None = None) -> "array[int]":
+        """The nanoseconds of each run, until `seconds` have passed or `limit` runs are done."""
+        durations, clock, prepare, run = array("q"), time.perf_counter_ns, self.prepare, self.run
+        deadline = clock() + int(seconds * 1e9)
+        while True:
+            prepare()
+            start = clock()
+            run()
+            end = clock()
+            durations.append(end - start)
+            if end >= deadline or len(durations) == limit:
+                return durations
+
+    def outputs(self) -> dict[str, Any]:
+        """Run once, and bring the results to the host."""
+        self.prepare()
+        results = self.run() or self._binding.copy_outputs_to_cpu()
+        return dict(zip(self._output_names, results, strict=True))
+
+    def _bind(self, values: Mapping[str, Any]) -> None:
+        self._binding = self.session.io_binding()
+        # Binding a host value copies it, once, to wherever its consumer runs.
+        self._inputs = {
+            name: _host_value(value)
+            if _numpy_lacks(value) or value.size == 0
+            else self._provider.to_device(value)
+            for name, value in values.items()
+        }
+        for name, value in self._inputs.items():
+            self._binding.bind_ortvalue_input(name, value)
+        self._binding.synchronize_inputs()
+        self._bind_outputs()
+        self._renews_outputs = not self._provider.captures_graph()  # a graph keeps its addresses
+        self.run = functools.partial(self.session.run_with_iobinding, self._binding)
+
+    def _bind_outputs(self) -> None:
+        for name in self._output_names:
+            self._provider.bind_output(self._binding, name)
+
+
+def _numpy_lacks(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.type.__module__ != "numpy"
+
+
+def _numpy_lacks_output(output: OrtObject) -> bool:
+    return any(name in output.type for name in _TYPES_NUMPY_LACKS)
+
+
+def _host_value(value: Any) -> OrtObject:
+    values = load_runtime().OrtValue
+    if not _numpy_lacks(value):
+        return values.ortvalue_from_numpy(value)
+    tensor = numpy_helper.from_array(value)  # packs types narrower than a byte
+    result = values.ortvalue_from_shape_and_type(list(value.shape), tensor.data_type)
+    if data := tensor.raw_data:
+        ctypes.memmove(result.data_ptr(), data, len(data))
+    return result

@@ -1,0 +1,173 @@
+"""What the front process and the runner say to each other.
+
+Moments are `time.monotonic()`, which all processes of a machine share.
+"""
+
+import msgspec
+
+from onnxtop.profiler.frame import ActivityKind, Ceilings, Device, Failure, Node, Setup
+from onnxtop.profiler.settings import RunSettings
+
+NO_NODE = -1
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """When a measurement ends: once it has both this many runs and this much time."""
+
+    runs: int = 1
+    seconds: float = 0.0
+
+
+class Measure(msgspec.Struct, tag=True):
+    settings: RunSettings
+    plan: Plan | None
+    """None runs until stopped."""
+    failed_tracers: dict[str, str]
+    """Tracers that earlier runners gave up on, with the cause."""
+
+
+class Evaluate(msgspec.Struct, tag=True):
+    settings: RunSettings
+    optimise: bool
+
+
+class ProbeProviders(msgspec.Struct, tag=True):
+    pass
+
+
+class MeasureCeilings(msgspec.Struct, tag=True):
+    """Sent while a `Measure` is under way."""
+
+
+Request = Measure | Evaluate | ProbeProviders | MeasureCeilings
+
+
+class Phase(msgspec.Struct, tag=True):
+    """The runner turns to something other than measuring. An empty name ends that."""
+
+    name: str
+
+
+class Loaded(msgspec.Struct, tag=True):
+    setup: Setup
+    batch: int
+    empty_run_ms: float
+
+
+class Runs(msgspec.Struct, tag=True):
+    """Clean runs that followed one another."""
+
+    started: float
+    ended: float
+    durations_ns: bytes
+    """64-bit integers."""
+
+
+class TracerState(msgspec.Struct, tag=True):
+    name: str | None
+    unavailable: str | None = None
+    active: bool = False
+    """The tracer's code is about to run, so a crash is its doing."""
+
+
+class TracerFailed(msgspec.Struct, tag=True):
+    """The runner's last word: another tracer needs another process."""
+
+    name: str
+    cause: str
+
+
+class TracedNode(msgspec.Struct, frozen=True):
+    node: Node
+    on_cpu: bool = False
+    host_ms: float | None = None
+
+
+class Call(msgspec.Struct, array_like=True, gc=False):
+    """One execution of a node. On a GPU it takes no time: its launches do."""
+
+    node: int
+    start_ns: int = 0
+    duration_ns: int = 0
+
+
+class Launch(msgspec.Struct, array_like=True, gc=False):
+    node: int
+    name: int
+    """Index into `Burst.names`."""
+    kind: ActivityKind
+    start_ns: int
+    duration_ns: int
+    grid: tuple[int, int, int] | None = None
+    block: tuple[int, int, int] | None = None
+
+
+class TracedRun(msgspec.Struct):
+    """Times in it count from the start of the run."""
+
+    duration_ns: int
+    calls: list[Call]
+    launches: list[Launch] = []
+
+
+class Burst(msgspec.Struct, tag=True):
+    runs: list[TracedRun]
+    names: list[str] = []
+    nodes: list[TracedNode] | None = None
+    """What `Call.node` and `Launch.node` index. None when it has not changed."""
+    shapes_vary: bool = False
+    ended: float = 0.0
+    cost: float | None = None
+    residual: float | None = None
+
+
+class CeilingsMeasured(msgspec.Struct, tag=True):
+    ceilings: Ceilings
+
+
+class Output(msgspec.Struct, tag=True):
+    name: str
+    npy: bytes
+
+
+class ProviderProbe(msgspec.Struct, frozen=True):
+    name: str
+    label: str
+    installed: bool
+    devices: tuple[Device, ...] = ()
+    problem: str | None = None
+
+
+class Probe(msgspec.Struct, frozen=True, tag=True):
+    runtime_version: str
+    providers: tuple[ProviderProbe, ...]
+
+
+class Notice(msgspec.Struct, tag=True):
+    """Something that the user should know, found after loading."""
+
+    text: str
+
+
+class Failed(msgspec.Struct, tag=True):
+    failure: Failure
+
+
+class Finished(msgspec.Struct, tag=True):
+    pass
+
+
+Message = (
+    Phase
+    | Loaded
+    | Runs
+    | TracerState
+    | TracerFailed
+    | Burst
+    | CeilingsMeasured
+    | Output
+    | Probe
+    | Notice
+    | Failed
+    | Finished
+)

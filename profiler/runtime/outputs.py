@@ -1,0 +1,62 @@
+"""The runner's side of `jobs.evaluate`: one run, for its results."""
+
+import ctypes
+import io
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from onnxtop.profiler.runtime.channel import Outbox
+from onnxtop.profiler.runtime.messages import Evaluate, Output
+from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
+from onnxtop.profiler.runtime.sessions import turn_off_optimisation
+from onnxtop.profiler.runtime.subject import Subject
+from onnxtop.profiler.tracing.choice import TracerChoice
+
+_RUNS_BEFORE_A_REPLAY = 3
+_BITS_OF_NARROW_TYPES = {"4": 4, "2": 2}
+
+
+def send_outputs(request: Evaluate, outbox: Outbox) -> None:
+    settings = request.settings.changed(tracer="none")
+    subject = Subject(settings, TracerChoice(settings, {}, outbox), outbox)
+    options = subject.options()
+    if not request.optimise:
+        turn_off_optimisation(options)
+    captures = subject.provider.captures_graph()
+    subject.open(options, on_device=captures)
+    with subject.explaining_failures():
+        for _ in range(_RUNS_BEFORE_A_REPLAY if captures else 0):
+            subject.bound.outputs()
+        outputs = subject.bound.outputs()
+    for output, value in outputs.items():
+        for name, array in _arrays(output, value):
+            file = io.BytesIO()
+            np.save(file, array.astype(str) if array.dtype == object else array)
+            outbox.send(Output(name, file.getvalue()))
+            outbox.drain()
+
+
+def _arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+    if isinstance(value, list | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _arrays(f"{name}[{key}]", item)
+    elif isinstance(value, load_runtime().OrtValue):
+        yield name, _decoded(value)
+    elif value is not None:  # an optional output may be absent
+        yield name, np.asarray(value)
+
+
+def _decoded(value: OrtObject) -> NDArray[Any]:
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
+    if dtype.type.__module__ == "numpy":
+        return np.asarray(value.numpy())
+    width = dtype.name.removeprefix("u").removeprefix("int").removeprefix("float")[0]
+    bits = _BITS_OF_NARROW_TYPES.get(width, dtype.itemsize * 8)
+    data = ctypes.string_at(value.data_ptr(), math.ceil(math.prod(value.shape()) * bits / 8))
+    tensor = onnx.TensorProto(dims=value.shape(), data_type=value.element_type(), raw_data=data)
+    return onnx.numpy_helper.to_array(tensor).astype(np.float32)

@@ -1,0 +1,33 @@
+"""When to trace, and for how long, so that tracing stays within its budget."""
+
+from collections import deque
+
+BUDGET = 0.028
+"""The share of wall time that bursts may take from the model."""
+
+_SHORTEST_PERIOD_S = 1.5
+_BURST_S = 0.04
+_MOST_RUNS = 4  # the kernel sums of runs in one burst agree to about 0.1%
+
+
+def runs_in_burst(run_s: float) -> int:
+    return max(1, min(_MOST_RUNS, int(_BURST_S / run_s)))
+
+
+class Pacer:
+    """Spaces bursts by what the recent ones cost."""
+
+    def __init__(self) -> None:
+        self.due = 0.0
+        self.cost: float | None = None
+        self._losses_s: deque[float] = deque(maxlen=5)
+
+    def record(self, started: float, ended: float, useful_s: float) -> None:
+        """Note a burst whose runs would have taken `useful_s` untraced."""
+        length = ended - started
+        self._losses_s.append(max(0.0, length - useful_s))
+        loss = sum(self._losses_s) / len(self._losses_s)
+        # Where one run outlasts the period, clean runs still get half of the time.
+        period = max(_SHORTEST_PERIOD_S, loss / BUDGET, 2 * length)
+        self.due = started + period
+        self.cost = loss / period

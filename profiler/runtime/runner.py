@@ -1,0 +1,74 @@
+"""The runner process: the only one that loads ONNX Runtime, a model or a tracer."""
+
+import faulthandler
+import os
+import sys
+import traceback
+
+from onnxtop.profiler.errors import EXIT_RUN_FAILED, OnnxtopError
+from onnxtop.profiler.frame import Failure
+from onnxtop.profiler.runtime.channel import Inbox, Outbox
+from onnxtop.profiler.runtime.messages import (
+    Evaluate,
+    Failed,
+    Finished,
+    Measure,
+    Message,
+    ProbeProviders,
+    Request,
+    TracerFailed,
+)
+from onnxtop.profiler.tracing.choice import TracerExhaustedError
+
+
+def main() -> None:
+    faulthandler.enable(all_threads=False)  # a crash leaves its place in the log
+    descriptor = int(sys.argv[1])
+    os.set_inheritable(descriptor, False)  # or a compiler's child process would hide our death
+    outbox = Outbox(descriptor)
+    try:
+        outbox.send(_serve(Inbox(sys.stdin.fileno(), Request), outbox))
+        outbox.drain()
+    finally:
+        # Exit handlers of GPU libraries crash or hang, and have nothing of ours to save.
+        os._exit(0)
+
+
+def _serve(inbox: Inbox[Request], outbox: Outbox) -> Message:
+    """Do what is asked, and return the last message."""
+    try:
+        while not (requests := inbox.receive(None)):
+            pass
+        _dispatch(requests[0], inbox, outbox)
+    except TracerExhaustedError as error:
+        return TracerFailed(error.name, str(error))
+    except OnnxtopError as error:
+        return Failed(Failure(str(error), error.exit_status))
+    except MemoryError:
+        return Failed(Failure("out of memory: try a smaller --batch", EXIT_RUN_FAILED))
+    except OSError as error:
+        return Failed(Failure(f"the runner failed: {error}", EXIT_RUN_FAILED))
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        message = f"internal error: {error!r} in {place.name}, line {place.lineno}"
+        return Failed(Failure(message, EXIT_RUN_FAILED))
+    return Finished()
+
+
+def _dispatch(request: Request, inbox: Inbox[Request], outbox: Outbox) -> None:
+    # Imported here so that a broken installation is reported like any other failure.
+    from onnxtop.profiler.runtime.loop import measure
+    from onnxtop.profiler.runtime.outputs import send_outputs
+    from onnxtop.profiler.runtime.selection import probe_providers
+
+    match request:
+        case Measure():
+            measure(request, inbox, outbox)
+        case Evaluate():
+            send_outputs(request, outbox)
+        case ProbeProviders():
+            outbox.send(probe_providers())
+
+
+if __name__ == "__main__":
+    main()

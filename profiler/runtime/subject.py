@@ -1,0 +1,125 @@
+"""The model under measurement, from the user's settings to a session that is ready to run."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from onnxtop.profiler.errors import InputError, OnnxtopError
+from onnxtop.profiler.frame import Setup
+from onnxtop.profiler.model.failures import explain_load_failure, explain_run_failure
+from onnxtop.profiler.model.graph import read_model
+from onnxtop.profiler.model.inputs import make_inputs
+from onnxtop.profiler.model.source import display_name, resolve
+from onnxtop.profiler.runtime.binding import BoundSession, can_bind
+from onnxtop.profiler.runtime.channel import Outbox
+from onnxtop.profiler.runtime.messages import Loaded, Phase
+from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
+from onnxtop.profiler.runtime.providers.base import Workload
+from onnxtop.profiler.runtime.selection import Selection, select_provider
+from onnxtop.profiler.runtime.sessions import build_session, session_options
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.tracing.base import TracerUnavailableError
+from onnxtop.profiler.tracing.choice import TracerChoice
+
+
+class Subject:
+    """Building one reads the model, makes its inputs and picks the provider. `open` loads it."""
+
+    bound: BoundSession
+
+    def __init__(self, settings: RunSettings, tracers: TracerChoice, outbox: Outbox) -> None:
+        self.settings = settings
+        self.scratch = Path(tempfile.gettempdir())  # the runner's own, and removed with it
+        self._outbox = outbox
+
+        load_runtime()  # its absence is worth knowing before a download
+        self.path = resolve(settings.model, self.enter_phase)
+        self.enter_phase("reading the model")
+        self.model = read_model(self.path)
+        self.inputs = make_inputs(self.model, settings)
+
+        self.enter_phase("starting the provider")
+        selection = select_provider(settings, before_load=tracers.open_for)
+        self.provider = selection.provider
+        self._on_device = not settings.offload_copy and can_bind(self.inputs.values)
+        if self.provider.captures_graph() and not self._on_device:
+            raise InputError(
+                "graph capture needs inputs that stay on the device: "
+                "numeric tensors, and no --enable-offload-copy"
+            )
+        outbox.send(Loaded(self._setup(selection), self.inputs.batch, selection.empty_run_ms))
+
+        if settings.fp16 and not self.provider.fuses_graph:
+            from onnxtop.profiler.model.precision import convert_to_fp16
+
+            self.enter_phase("converting to fp16")
+            self.path = convert_to_fp16(self.model, self.scratch)
+
+    def enter_phase(self, name: str) -> None:
+        self._outbox.send(Phase(name))
+
+    def options(self) -> OrtObject:
+        options = session_options(self.settings)
+        if self.settings.fixed_shapes:
+            for name, size in self.inputs.dims.items():
+                options.add_free_dimension_override_by_name(name, size)
+        return options
+
+    def open(self, options: OrtObject, *, on_device: bool = True) -> None:
+        self.enter_phase("compiling" if self.provider.fuses_graph else "loading the model")
+        self.bound = self.bind(self.path, options, on_device=on_device)
+
+    def bind(self, path: Path, options: OrtObject, *, on_device: bool = True) -> BoundSession:
+        """A session of this model, or of a copy of it."""
+        workload = Workload(tuple(self.model.files), tuple(self.inputs.specs))
+        try:
+            session = build_session(path, options, self.provider, workload)
+        except OnnxtopError:
+            raise
+        except Exception as error:
+            raise explain_load_failure(self.model, str(error)) from None
+        with self.explaining_failures():
+            on_device &= self._on_device
+            return BoundSession(session, self.inputs.values, self.provider, on_device=on_device)
+
+    @contextlib.contextmanager
+    def explaining_failures(self) -> Iterator[None]:
+        """Turn an error of ONNX Runtime into one that names the cause."""
+        try:
+            yield
+        except (OnnxtopError, TracerUnavailableError, EOFError, OSError):
+            raise
+        except Exception as error:
+            # Its classes have no common base, and it lets C++ errors through as RuntimeError.
+            if "onnxruntime" in type(error).__module__ or type(error) is RuntimeError:
+                raise explain_run_failure(self.model, self.inputs, str(error)) from None
+            raise
+
+    def _setup(self, selection: Selection) -> Setup:
+        provider, settings = self.provider, self.settings
+        notes = [*selection.notes, *provider.notes(), *self.inputs.notes]
+        if not can_bind(self.inputs.values):
+            notes.append("times include passing inputs and outputs: only numeric tensors can stay")
+        flops_by_type: dict[str, float] = {}
+        if provider.fuses_graph:
+            from onnxtop.profiler.model import cost
+
+            flops_by_type = cost.flops_by_type(self.model, self.inputs, settings)
+        return Setup(
+            model_name=display_name(settings.model),
+            model_path=str(self.path.absolute()),
+            provider=provider.name,
+            provider_label=provider.label,
+            runtime_version=load_runtime().__version__,
+            device=selection.devices[settings.device],
+            precision="+".join(settings.precisions) or self.model.precision,
+            inputs=tuple(self.inputs.specs),
+            dims=dict(self.inputs.dims),
+            tf32=provider.uses_tf32(),
+            fused=provider.fuses_graph,
+            graph_capture=provider.captures_graph(),
+            flops_by_type=flops_by_type,
+            visible_devices=selection.devices,
+            notes=tuple(notes),
+        )

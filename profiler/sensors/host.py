@@ -1,0 +1,53 @@
+"""The host's load and memory, for a run on the CPU."""
+
+import contextlib
+
+import psutil
+
+from onnxtop.profiler.frame import Device, Reading
+
+_GPU_ONLY = ("power_w", "power_cap_w", "energy_j", "memory_clock_mhz", "throttling", "processes")
+_CPU_CHIPS = ("coretemp", "k10temp", "cpu_thermal")
+
+
+class HostSensor:
+    name = "psutil"
+
+    def __init__(self, device: Device) -> None:
+        self._has_polled = False
+
+    def read(self) -> Reading:
+        busy_percent = psutil.cpu_percent()  # since the last call, so the first says nothing
+        memory = psutil.virtual_memory()
+        optional = {
+            "busy_percent": busy_percent if self._has_polled else None,
+            "clock_mhz": _clock_mhz(),
+            "temperature_c": _temperature_c(),
+        }
+        self._has_polled = True
+        return Reading(
+            busy_percent=optional["busy_percent"],
+            memory_used_bytes=memory.total - memory.available,
+            memory_total_bytes=memory.total,
+            clock_mhz=optional["clock_mhz"],
+            temperature_c=optional["temperature_c"],
+            missing=dict.fromkeys(_GPU_ONLY, "read on GPUs only")
+            | {field: "the host does not say" for field, v in optional.items() if v is None},
+        )
+
+    def close(self) -> None:
+        pass
+
+
+def _clock_mhz() -> float | None:
+    with contextlib.suppress(OSError, NotImplementedError, ValueError):
+        if frequency := psutil.cpu_freq():
+            return frequency.current or None
+    return None
+
+
+def _temperature_c() -> float | None:
+    with contextlib.suppress(OSError, ValueError):
+        chips = psutil.sensors_temperatures()
+        return max((s.current for chip in _CPU_CHIPS for s in chips.get(chip, [])), default=None)
+    return None

@@ -1,0 +1,89 @@
+"""Which tracer a runner uses, and what becomes of one that fails."""
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.runtime.channel import Outbox
+from onnxtop.profiler.runtime.messages import TracerState
+from onnxtop.profiler.runtime.providers.base import Provider
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.tracing.base import DeviceTracer, TracerUnavailableError
+
+_DEVICE_TRACERS = {
+    "cupti": ("cupti", "Cupti"),
+    "roctracer": ("roctracer", "Roctracer"),
+    "rocprofiler-sdk": ("rocprofiler", "RocprofilerSdk"),
+}
+
+
+class TracerExhaustedError(Exception):
+    """A tracer failed once it was attached, and the next one needs a process without it."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(cause)
+        self.name = name
+
+
+class TracerChoice:
+    def __init__(self, settings: RunSettings, failed: dict[str, str], outbox: Outbox) -> None:
+        self.name: str | None = None
+        self.device_tracer: DeviceTracer | None = None
+        self._asked = settings.tracer
+        self._failed = dict(failed)
+        self._candidates: tuple[str, ...] = ()
+        self._outbox = outbox
+
+    def open_for(self, provider: Provider) -> None:
+        """Take the first tracer that loads. This must come before the provider's libraries."""
+        if self._asked not in ("auto", "none", *provider.tracers):
+            known = " or ".join(provider.tracers)
+            raise InputError(f"--tracer {self._asked}: the {provider.label} provider has {known}")
+        self._candidates = tuple(name for name in provider.tracers if self._asked in ("auto", name))
+        if self.name in self._candidates:
+            return  # opened for a provider that was then passed over
+        self.name = self.device_tracer = None
+        for name in self._untried():
+            self._outbox.send(TracerState(name, active=True))
+            try:
+                self.device_tracer = _open_device_tracer(name)
+            except TracerUnavailableError as error:
+                self._failed[name] = str(error)
+            else:
+                self.name = name
+                break
+        self._announce()
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Use the tracer. If it fails and is the last, the run goes on without one."""
+        assert self.name
+        self._outbox.send(TracerState(self.name, active=True))
+        try:
+            yield
+        except TracerUnavailableError as error:
+            self._failed[self.name] = str(error)
+            if self._untried():
+                raise TracerExhaustedError(self.name, str(error)) from None
+            self.name = None
+        self._announce()
+
+    def _untried(self) -> list[str]:
+        return [name for name in self._candidates if name not in self._failed]
+
+    def _announce(self) -> None:
+        causes = [
+            f"{name}: {self._failed[name]}" for name in self._candidates if name in self._failed
+        ]
+        why_none = "; ".join(causes) or "tracing is off (--tracer none)"
+        self._outbox.send(TracerState(self.name, None if self.name else why_none))
+
+
+def _open_device_tracer(name: str) -> DeviceTracer | None:
+    """None for the node profile, which is part of ONNX Runtime."""
+    if name not in _DEVICE_TRACERS:
+        return None
+    module, kind = _DEVICE_TRACERS[name]
+    tracer: DeviceTracer = getattr(importlib.import_module(f"{__package__}.{module}"), kind)()
+    return tracer

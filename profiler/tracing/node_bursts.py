@@ -1,0 +1,76 @@
+"""Bursts on the CPU, where ONNX Runtime's node profile holds the real times.
+
+Its profiler starts only with a session and stops for good, so each burst builds a session. That is
+quick from the saved optimised graph, and leaves the session of the clean runs untouched.
+"""
+
+import onnx
+
+from onnxtop.profiler.errors import OnnxtopError
+from onnxtop.profiler.runtime.binding import BoundSession
+from onnxtop.profiler.runtime.messages import Burst, Call, TracedRun
+from onnxtop.profiler.runtime.pacing import runs_in_burst
+from onnxtop.profiler.runtime.sessions import turn_off_optimisation
+from onnxtop.profiler.tracing.bursts import Bursts
+from onnxtop.profiler.tracing.ort_profile import take_profile
+
+_COLD_START_MATTERS_BELOW_S = 1.0
+
+
+class NodeBursts(Bursts):
+    def survey(self, first_run_s: float) -> Burst:
+        self._drop_dead_inputs()
+        runs = runs_in_burst(first_run_s) if first_run_s < _COLD_START_MATTERS_BELOW_S else 0
+        for _ in range(runs):
+            self._subject.bound.time_runs(0)
+        return self._collect(self._subject.bound, runs or 1)
+
+    def burst(self, runs: int, run_s: float) -> tuple[Burst, int]:
+        bound = self._from_optimised_copy() or self._reloaded()
+        total = runs + (run_s < _COLD_START_MATTERS_BELOW_S)
+        for _ in range(total):
+            bound.time_runs(0)
+        return self._collect(bound, runs), total
+
+    def _drop_dead_inputs(self) -> None:
+        """The copy of an IR 3 model demands, as inputs, weights that were folded away."""
+        if not self._optimised:
+            return
+        copy = onnx.load(self._optimised, load_external_data=False)
+        known = {*self._subject.inputs.values, *(tensor.name for tensor in copy.graph.initializer)}
+        live = [value for value in copy.graph.input if value.name in known]
+        if len(live) < len(copy.graph.input):
+            copy.graph.ClearField("input")
+            copy.graph.input.extend(live)
+            self._optimised.write_bytes(copy.SerializeToString())
+
+    def _from_optimised_copy(self) -> BoundSession | None:
+        if not self._optimised:
+            return None
+        options = self._profiling_options()
+        turn_off_optimisation(options)
+        try:
+            return self._subject.bind(self._optimised, options)
+        except OnnxtopError:
+            self._optimised = None
+            return None
+
+    def _reloaded(self) -> BoundSession:
+        """Replace the main session, so that large weights are in memory only once."""
+        subject = self._subject
+        del subject.bound
+        subject.bound = subject.bind(subject.path, self._profiling_options())
+        return subject.bound
+
+    def _collect(self, bound: BoundSession, last_runs: int) -> Burst:
+        runs = [
+            TracedRun(
+                run.duration_ns,
+                [
+                    Call(index, event.start_ns - run.start_ns, event.own_ns)
+                    for index, event in zip(self._nodes.observe(run), run.nodes, strict=True)
+                ],
+            )
+            for run in take_profile(bound.session)[-last_runs:]
+        ]
+        return Burst(runs, nodes=self._nodes.news(), shapes_vary=self._nodes.shapes_vary)

@@ -1,0 +1,34 @@
+"""What a batch command says on stderr while a model is being measured."""
+
+from collections.abc import Callable
+
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Frame
+from onnxtop.tui.output import Progress
+
+
+def show_progress(progress: Progress, label: str = "") -> Callable[[Frame], None]:
+    """An `on_progress` for `measure`. It prints each of the set-up's notes once."""
+    prefix = f"{label}: " if label else ""
+    told: set[str] = set()
+
+    def show(frame: Frame) -> None:
+        for note in frame.setup.notes if frame.setup else ():
+            if note not in told:
+                told.add(note)
+                progress.note(prefix + note)
+        stage, detail = _activity(frame)
+        progress.show(prefix + stage, detail)
+
+    return show
+
+
+def _activity(frame: Frame) -> tuple[str, str]:
+    status, timing = frame.status, frame.timing
+    if status.failure:
+        return "waiting", f"({status.failure.message})"
+    if status.phase:
+        stage = status.phase.rstrip("0123456789% ")  # a log gets one line, not one a percent
+        return stage, f"{status.phase[len(stage) :]} {status.phase_s:.0f} s".strip()
+    figures = f", {timing.runs} runs of {units.duration(timing.total_ms)}" if timing else ""
+    return "measuring", f"{status.elapsed_s:.0f} s{figures}"
