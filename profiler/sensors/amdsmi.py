@@ -5,12 +5,13 @@ import ctypes
 import math
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from onnxtop.profiler.frame import Device, Reading
 from onnxtop.profiler.sensors.amdsmi_package import describe_error, load_amdsmi
 from onnxtop.profiler.sensors.base import SensorUnavailableError
-from onnxtop.profiler.sensors.sysfs import SysfsSensor, matching_address
+from onnxtop.profiler.sensors.sysfs import DRIVER_FOLDER, SysfsSensor, matching_address
 
 _MIB = 2**20
 _ALL_ONES = (2**16 - 1, 2**32 - 1, 2**64 - 1)  # how the firmware marks a missing value
@@ -37,12 +38,12 @@ _HOTSPOT_THROTTLES_FROM_C = 100
 class AmdsmiSensor:
     name = "amdsmi"
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, driver: Path = DRIVER_FOLDER) -> None:
         self._smi = load_amdsmi()
         self._handle = self._find(device)
         self._sysfs: SysfsSensor | None = None
         with contextlib.suppress(SensorUnavailableError):
-            self._sysfs = SysfsSensor(device)
+            self._sysfs = SysfsSensor(device, driver)
         self._table: Any = None
         self._previous_table: Any = None
         self._processes_listed_at = -math.inf

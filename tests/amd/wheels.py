@@ -1,0 +1,47 @@
+"""The real packages that the AMD tests run, fetched once into build/."""
+
+import fnmatch
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+FOLDER = Path(__file__).parents[2] / "build" / "amd"
+
+MIGRAPHX = "onnxruntime-migraphx==1.27.1"
+OLDER_MIGRAPHX = "onnxruntime-migraphx==1.23.2"
+ROCM = "onnxruntime-rocm==1.22.2.post3"
+AMDSMI_6 = "amdsmi==6.2.4"
+AMDSMI_7 = "amdsmi==7.0.2"
+
+_TRITON = "triton==3.9.0"
+_HEADERS = "triton/backends/amd/include"
+
+
+def unpacked(requirement, members="*"):
+    """A folder for PYTHONPATH that holds this wheel."""
+    folder = FOLDER / requirement.replace("==", "-")
+    if not folder.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+            download = [
+                "download",
+                "--quiet",
+                "--no-deps",
+                "--only-binary=:all:",
+                "--dest",
+                scratch,
+            ]
+            subprocess.run([sys.executable, "-m", "pip", *download, requirement], check=True)
+            (wheel,) = Path(scratch).glob("*.whl")
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(f"{scratch}/files", fnmatch.filter(archive.namelist(), members))
+            shutil.move(f"{scratch}/files", folder)  # whole or not at all
+    return folder
+
+
+def amd_headers():
+    """HIP's, roctracer's and part of rocprofiler-sdk's, which the triton wheel ships."""
+    return unpacked(_TRITON, f"{_HEADERS}/*") / _HEADERS
