@@ -10,8 +10,10 @@ import onnx
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model import skeleton
+from onnxtop.profiler.model.flow import Flow
+from onnxtop.profiler.model.ort_format import read_ort_format
 from onnxtop.profiler.model.protos import all_nodes, all_tensors, subgraphs, type_name
-from onnxtop.profiler.model.weights import find_weights, weight_files
+from onnxtop.profiler.model.weights import find_weights, needed_bytes, weight_files
 
 MAX_NODES = 500_000
 MAX_FILE_BYTES = 2**31
@@ -59,6 +61,10 @@ class Model:
         return {value.name: value for value in graph.input if value.name not in stored}
 
     @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.proto)
+
+    @cached_property
     def has_control_flow(self) -> bool:
         bodies = [self.proto.graph.node, *(function.node for function in self.proto.functions)]
         return any(subgraphs(node) for body in bodies for node in body)
@@ -84,11 +90,7 @@ class Model:
 def read_model(path: Path) -> Model:
     """Read the graph, in a time and memory that do not depend on the size of the weights."""
     try:
-        with path.open("rb") as file:
-            head = file.read(64)
-        if head[4:8] == _ORT_MAGIC:
-            from onnxtop.profiler.model.ort_format import read_ort_format
-
+        if (head := _head(path))[4:8] == _ORT_MAGIC:
             return Model(path, read_ort_format(path), (path,), is_ort_format=True)
         proto = _parse(path, head)
         _refuse_past_limits(path, proto.graph)
@@ -96,6 +98,17 @@ def read_model(path: Path) -> Model:
         return Model(path, proto, (path, *weight_files(path, proto)))
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+def weight_locations(path: Path) -> list[str]:
+    """The files that a model needs beside it, which need not be there yet."""
+    head = _head(path)
+    return [] if head[4:8] == _ORT_MAGIC else list(needed_bytes(path, _parse(path, head)))
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(64)
 
 
 def _parse(path: Path, head: bytes) -> onnx.ModelProto:

@@ -1,14 +1,32 @@
-"""The values that a model is fed."""
+"""The values that a model is fed: the user's own, or generated ones that are valid for it."""
 
+import zlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import onnx
+import psutil
 
+from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Input
+from onnxtop.profiler.model.axes import tensor_type
+from onnxtop.profiler.model.demands import Demand, Indices, find_demands
+from onnxtop.profiler.model.facts import Fact, Facts
+from onnxtop.profiler.model.fills import Fill, choose_fill, constant
 from onnxtop.profiler.model.graph import Model
-from onnxtop.profiler.model.protos import numpy_type, type_name
-from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.model.protos import Shape, numpy_type, show_shape, type_name
+from onnxtop.profiler.model.real_data import MAX_INPUT_BYTES, RealData, read_real_data
+from onnxtop.profiler.model.shapes import ShapeInference
+from onnxtop.profiler.model.sizes import Sizes, choose_sizes, input_facts
+from onnxtop.profiler.settings import RunSettings, flag_for
+from onnxtop.profiler.text import unknown_name
+
+SEQUENCE_LENGTH = 3
+MAX_RANK = 32
+
+_MAP_ENTRIES = 8
 
 
 @dataclass(frozen=True)
@@ -23,22 +41,181 @@ class Inputs:
 
 
 def make_inputs(model: Model, settings: RunSettings) -> Inputs:
-    random = np.random.default_rng(settings.seed)
-    values, specs, dims = {}, [], {}
+    """The same model and settings always give the same values."""
+    _refuse_unknown_names(model, settings)
+    _refuse_unusable_types(model)
+    real = read_real_data(model, settings)
+    inference = ShapeInference(model)
+    sizes = choose_sizes(model, settings, _given_shapes(model, settings, real), inference)
+    _refuse_too_large(model, {n: shape for n, shape in sizes.shapes.items() if n not in real})
+    facts = inference.facts(input_facts(model, sizes.shapes), sizes.dims)
+    demands = find_demands(model.flow, facts)
+
+    values, specs = {}, []
     for name, info in model.inputs.items():
-        tensor = info.type.tensor_type
-        sizes = []
-        for axis, dim in enumerate(tensor.shape.dim):
-            default = 128 if axis else settings.batch or 1
-            sizes.append(dim.dim_value or settings.dim_params.get(dim.dim_param, default))
-            if dim.dim_param:
-                dims[dim.dim_param] = sizes[-1]
-        shape = settings.input_dims.get(name, tuple(sizes))
-        dtype = numpy_type(tensor.elem_type)
-        if dtype.kind == "f":
-            values[name], fill = random.uniform(-1, 1, shape).astype(dtype), "random in [-1, 1)"
+        shape = sizes.shapes.get(name, ())
+        if name in real:
+            values[name] = real[name].value(name, info.type, shape)
+            fill = f"from {real[name].path.name}"
         else:
-            values[name], fill = np.ones(shape, dtype), "ones"
-        specs.append(Input(name, type_name(tensor.elem_type), shape, fill))
-    batch = next((spec.shape[0] for spec in specs if len(spec.shape) > 1), 1)
-    return Inputs(values, tuple(specs), batch, dims)
+            generator = _Generator(model, name, settings, demands.get(name), sizes)
+            values[name], fill = generator.generate(info.type)
+        _refuse_bad_indices(name, values[name], demands.get(name))
+        specs.append(Input(name, _element_name(info.type), shape, fill))
+    return Inputs(values, tuple(specs), sizes.batch, sizes.dims, _notes(model, settings, real))
+
+
+def infer_shapes(model: Model, inputs: Inputs) -> Facts:
+    """What can be known of every value in the model when it is fed these inputs."""
+    facts = input_facts(model, {spec.name: spec.shape for spec in inputs.specs})
+    for name, value in inputs.values.items():
+        if model.inputs[name].type.HasField("tensor_type"):
+            facts[name] = Fact.of(value)
+    return ShapeInference(model).facts(facts, inputs.dims)
+
+
+class _Generator:
+    def __init__(
+        self, model: Model, name: str, settings: RunSettings, demand: Demand | None, sizes: Sizes
+    ) -> None:
+        self._model = model
+        self._name = name
+        self._demand = demand
+        self._sizes = sizes
+        self._forced = 0 if name in settings.fill0 else 1 if name in settings.fill1 else None
+        # A stream of its own, so that changing one input leaves the others as they were.
+        self._random = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
+
+    def generate(self, kind: onnx.TypeProto) -> tuple[Any, str]:
+        """A value of this type, and how it was filled."""
+        match kind.WhichOneof("value"):
+            case "optional_type":
+                return self.generate(kind.optional_type.elem_type)
+            case "sequence_type":
+                made = [self.generate(kind.sequence_type.elem_type) for _ in range(SEQUENCE_LENGTH)]
+                return [value for value, _ in made], f"sequence of {len(made)}, {made[0][1]}"
+            case "map_type":
+                keys = self._keys(kind.map_type.key_type)
+                dtype = numpy_type(kind.map_type.value_type.tensor_type.elem_type)
+                fill = self._fill(dtype, (1, len(keys)))
+                entries = fill.make((len(keys),), dtype, self._random).tolist()
+                return dict(
+                    zip(keys, entries, strict=True)
+                ), f"map of {len(keys)}, {fill.description}"
+        dtype, shape = numpy_type(kind.tensor_type.elem_type), self._sizes.shapes[self._name]
+        fill = self._fill(dtype, shape)
+        return fill.make(shape, dtype, self._random), fill.description
+
+    def _fill(self, dtype: np.dtype[Any], shape: Shape) -> Fill:
+        if self._forced is not None:
+            return constant((self._forced,), dtype)
+        return choose_fill(self._name, dtype, shape, self._demand, self._sizes)
+
+    def _keys(self, key_type: int) -> list[Any]:
+        for step, _ in self._model.flow.consumers(self._name):
+            if words := step.attributes.get("string_vocabulary"):
+                return [word.decode(errors="replace") for word in words]
+            if numbers := step.attributes.get("int64_vocabulary"):
+                return list(numbers)
+        as_key = str if key_type == onnx.TensorProto.STRING else int
+        return [as_key(number) for number in range(_MAP_ENTRIES)]
+
+
+def _element_name(kind: onnx.TypeProto) -> str:
+    """The type of the numbers or strings in a value, or `undefined`."""
+    match kind.WhichOneof("value"):
+        case "optional_type" | "sequence_type" as wrapper:
+            return _element_name(getattr(kind, wrapper).elem_type)
+        case "map_type":
+            return type_name(kind.map_type.value_type.tensor_type.elem_type)
+    return type_name(kind.tensor_type.elem_type)
+
+
+def _refuse_unknown_names(model: Model, settings: RunSettings) -> None:
+    for field in ("input_dims", "load_args", "fill0", "fill1"):
+        for name in getattr(settings, field):
+            if name in model.inputs:
+                continue
+            problem = unknown_name("input", name, model.inputs)
+            if any(value.name == name for value in model.proto.graph.input):
+                problem = f"{name!r} is a stored weight, which is left as it is"
+            elif name.removeprefix("@") in model.inputs:
+                problem = f"write {name[1:]!r} without the @"
+            raise InputError(f"{flag_for(field)}: {problem}")
+    for name in settings.load_args.keys() & {*settings.fill0, *settings.fill1}:
+        raise InputError(f"{name!r} is named by both --load-arg and a fill")
+
+
+def _refuse_unusable_types(model: Model) -> None:
+    for name, info in model.inputs.items():
+        if _element_name(info.type) == "undefined":
+            kind = (info.type.WhichOneof("value") or "missing_type").replace("_", " ")
+            raise InputError(f"input {name!r} has a {kind} for which no values can be made")
+
+
+def _given_shapes(
+    model: Model, settings: RunSettings, real: dict[str, RealData]
+) -> dict[str, Shape]:
+    for name in (*settings.fill0, *settings.fill1):
+        real.pop(name, None)  # a flag for one input overrides --inputs
+    given = dict(settings.input_dims)
+    for name in given:
+        if tensor_type(model.inputs[name].type) is None:
+            raise InputError(f"--input-dim: {name!r} is a map, which has no shape")
+    for name, data in real.items():
+        if data.shape is not None and given.setdefault(name, data.shape) != data.shape:
+            raise InputError(
+                f"--input-dim gives {name!r} the shape {show_shape(given[name])}, "
+                f"but {data.path} holds {show_shape(data.shape)}"
+            )
+    return given
+
+
+def _refuse_too_large(model: Model, shapes: Mapping[str, Shape]) -> None:
+    needs = {}
+    for name, shape in shapes.items():
+        if len(shape) > MAX_RANK:
+            raise InputError(f"input {name!r} has {len(shape)} axes; the limit is {MAX_RANK}")
+        kind = model.inputs[name].type
+        needs[name] = _bytes_needed(kind, shape)
+    limit, cause = MAX_INPUT_BYTES, "the limit is"
+    if (free := psutil.virtual_memory().available) < limit:
+        limit, cause = free, "the memory that is free is"
+    if (total := sum(needs.values())) > limit:
+        largest = max(needs, key=needs.__getitem__)
+        raise InputError(
+            f"the inputs would take {total / 2**30:,.1f} GiB, and {cause} {limit / 2**30:.1f} GiB. "
+            f"The largest is {largest!r}, {show_shape(shapes[largest])}: "
+            "lower --batch, --dim-param or --input-dim"
+        )
+
+
+def _bytes_needed(kind: onnx.TypeProto, shape: Iterable[int]) -> float:
+    if (wrapper := kind.WhichOneof("value")) in ("optional_type", "sequence_type"):
+        copies = SEQUENCE_LENGTH if wrapper == "sequence_type" else 1
+        return copies * _bytes_needed(getattr(kind, wrapper).elem_type, shape)
+    size = float(numpy_type(kind.tensor_type.elem_type).itemsize)
+    for dim in shape:
+        size *= max(dim, 1)  # numpy refuses a vast shape even when it is empty
+    return size
+
+
+def _refuse_bad_indices(name: str, value: Any, demand: Demand | None) -> None:
+    """A GPU does not check indices: it reads other memory, or hangs."""
+    if not (isinstance(demand, Indices) and demand.reader and isinstance(value, np.ndarray)):
+        return
+    if value.size and value.dtype.kind in "iu":
+        for index in (int(value.min()), int(value.max())):
+            if not -demand.high <= index < demand.high:
+                raise InputError(
+                    f"input {name!r} holds {index}, but {demand.reader.label} "
+                    f"takes indices below {demand.high}"
+                )
+
+
+def _notes(model: Model, settings: RunSettings, real: Mapping[str, RealData]) -> tuple[str, ...]:
+    covered = {*real, *settings.fill0, *settings.fill1}
+    missing = [repr(name) for name in model.inputs if name not in covered]
+    if settings.inputs is None or not missing:
+        return ()
+    return (f"{settings.inputs} has no data for {', '.join(missing)}; generated values are used",)

@@ -1,6 +1,7 @@
 """Small helpers for walking and reading ONNX messages."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +38,51 @@ def all_tensors(graph: GraphProto) -> Iterator[TensorProto]:
             yield from (a.t for a in node.attribute if a.type == AttributeProto.TENSOR)
 
 
+def in_dependency_order(graph: GraphProto) -> list[NodeProto]:
+    """The nodes, each after those it reads. ONNX demands this order, but runtimes do not."""
+    nodes = list(graph.node)
+    producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    ordered, entered, placed = [], set(), set()
+    stack = list(reversed(range(len(nodes))))
+    while stack:
+        index = stack[-1]
+        if index not in entered:
+            entered.add(index)
+            needed = (producer.get(name, index) for name in _names_read(nodes[index]))
+            stack += [earlier for earlier in needed if earlier not in entered]
+        elif stack.pop() not in placed:
+            placed.add(index)
+            ordered.append(nodes[index])
+    return ordered
+
+
+def _names_read(node: NodeProto) -> Iterator[str]:
+    yield from node.input
+    for body in subgraphs(node):
+        own = {name for inner in body.node for name in inner.output}
+        own.update(value.name for value in body.input)
+        yield from (name for inner in body.node for name in _names_read(inner) if name not in own)
+
+
+def constant_of(node: NodeProto) -> TensorProto | None:
+    """The value of a Constant node, if it is a dense array of numbers."""
+    for name, value in attributes(node).items():
+        if isinstance(value, TensorProto):
+            return value
+        if name.startswith(("value_int", "value_float")):
+            dtype = np.int64 if name.startswith("value_int") else np.float32
+            return onnx.numpy_helper.from_array(np.array(value, dtype))
+    return None
+
+
+def opsets(model: onnx.ModelProto) -> dict[str, int]:
+    """The version of each domain. The standard one has two spellings, of which "" is kept."""
+    return {
+        "" if entry.domain == "ai.onnx" else entry.domain: entry.version
+        for entry in model.opset_import
+    }
+
+
 def attributes(node: NodeProto) -> dict[str, Any]:
     """A node's attributes as Python values, with text decoded."""
     values = {}
@@ -70,5 +116,9 @@ def bits(dtype: str) -> int:
     return int(digits) if digits else 8
 
 
-def show_shape(shape: tuple[object, ...]) -> str:
+def byte_size(dtype: str, shape: Shape) -> int:
+    return (math.prod(shape) * bits(dtype) + 7) // 8
+
+
+def show_shape(shape: Sequence[object]) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"

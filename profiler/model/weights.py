@@ -7,7 +7,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model.protos import Array, all_tensors
+from onnxtop.profiler.model.protos import Array, all_tensors, byte_size, type_name
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -37,6 +37,18 @@ def extent_of(tensor: TensorProto) -> Extent:
     if not all(number.isdecimal() and len(number) < 20 for number in (offset, length) if number):
         raise InputError(f"the weights of {tensor.name!r} have a damaged offset or length")
     return Extent(location, int(offset or 0), int(length) if length else None)
+
+
+def read_tensor(tensor: TensorProto, folder: Path) -> Array:
+    """The values of a tensor of the model in `folder`, wherever they are stored."""
+    if is_external(tensor):
+        extent = extent_of(tensor)
+        shape = tuple(tensor.dims)
+        with (folder / extent.location).open("rb") as file:
+            file.seek(extent.offset)
+            content = file.read(byte_size(type_name(tensor.data_type), shape))
+        tensor = TensorProto(dims=shape, data_type=tensor.data_type, raw_data=content)
+    return numpy_helper.to_array(tensor)
 
 
 def needed_bytes(path: Path, proto: onnx.ModelProto) -> dict[str, int]:

@@ -1,0 +1,233 @@
+"""What each free axis of the inputs stands for, read from its name and from what it feeds."""
+
+import enum
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import onnx
+
+from onnxtop.profiler.model.flow import ENTER, Flow, Step
+from onnxtop.profiler.model.graph import Model
+from onnxtop.profiler.model.protos import type_name
+
+_NO_NAME = re.compile(r"|\?|\*|-1|None", re.IGNORECASE)
+_MADE_UP_NAME = re.compile(r"unk__\d+|[su]\d+|.*dynamic_?(axes|dim).*|.*_dim_?\d+", re.IGNORECASE)
+_BATCH = re.compile(r".*batch.*|n|b|bs|bsz", re.IGNORECASE)
+_NOT_BATCH = re.compile(r".*(seq|len|time|frame|token|sample|node|edge|height|width).*|t", re.I)
+_SAMPLES = re.compile(r"audio|wav|pcm|input_values|num_samples", re.IGNORECASE)
+_OF_ENCODER = re.compile(r"encoder|cross|memory", re.IGNORECASE)
+_HISTORY = re.compile(r"past|cache", re.IGNORECASE)
+
+_KEEP_AXES = ("Identity", "Cast", ENTER)
+_RECURRENT = ("LSTM", "GRU", "RNN")
+_PAST_SLOTS = {"GroupQueryAttention": (3, 4), "MultiHeadAttention": (6, 7), "Attention": (4, 5)}
+_SHAPE_OPERANDS = ("Reshape", "Expand", "Tile", "Slice", "Squeeze", "Unsqueeze", "TopK")
+
+
+class Role(enum.Enum):
+    BATCH = enum.auto()
+    PAST = enum.auto()
+    """The tokens in a KV cache."""
+    STEP = enum.auto()
+    """The new tokens that go with a KV cache."""
+    TOTAL = enum.auto()
+    """Both together, as an attention mask covers them."""
+    CHANNELS = enum.auto()
+    IMAGE = enum.auto()
+    FEATURE_MAP = enum.auto()
+    VOLUME = enum.auto()
+    AUDIO = enum.auto()
+    OPERAND = enum.auto()
+    """The length of a list of axes or sizes."""
+    LENGTH = enum.auto()
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A free size. Axes with the same name share one."""
+
+    name: str
+    """The model's name for it, or `input[axis]` where it has none."""
+    named: bool
+
+
+Template = tuple[int | Symbol, ...]
+
+
+def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor | None:
+    """The type of the tensors in an input, within any sequence or optional. None for a map."""
+    while (wrapper := kind.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        kind = getattr(kind, wrapper).elem_type
+    return kind.tensor_type if wrapper == "tensor_type" else None
+
+
+class Axes:
+    def __init__(self, model: Model, ranks: dict[str, int]) -> None:
+        """`ranks` is for inputs that declare none, where the user gave a shape."""
+        self._flow = model.flow
+        self._dtypes: dict[str, str] = {}
+        self.templates: dict[str, Template] = {}
+        for name, value in model.inputs.items():
+            if (tensor := tensor_type(value.type)) is not None:
+                self._dtypes[name] = type_name(tensor.elem_type)
+                self.templates[name] = self._template(name, tensor, ranks.get(name))
+
+        self.roles: dict[Symbol, Role] = {}
+        self._mark_batch()
+        self._mark_cache()
+        for name, axis, symbol in self._free_axes():
+            self.roles.setdefault(symbol, self._plain_role(name, axis, symbol))
+
+    def fixed_batch(self) -> int | None:
+        """The batch of a model with no free batch axis, if its inputs agree on one."""
+        leading = {
+            template[axis]
+            for name, template in self.templates.items()
+            if len(template) > 1 and (axis := self._batch_axis(name)) < len(template)
+        }
+        match list(leading):
+            case [int(batch)] if batch > 0:
+                return batch
+        return None
+
+    def _template(self, name: str, tensor: onnx.TypeProto.Tensor, rank: int | None) -> Template:
+        dims = list(tensor.shape.dim)
+        if not tensor.HasField("shape"):
+            dims = [onnx.TensorShapeProto.Dimension()] * (
+                self._rank(name) if rank is None else rank
+            )
+        template: list[int | Symbol] = []
+        for axis, dim in enumerate(dims):
+            if dim.HasField("dim_value") and dim.dim_value >= 0:
+                template.append(dim.dim_value)
+            elif _NO_NAME.fullmatch(dim.dim_param):
+                template.append(_unnamed(name, axis))
+            else:
+                template.append(Symbol(dim.dim_param, named=True))
+        return tuple(template)
+
+    def _rank(self, name: str) -> int:
+        for step, slot in _readers(self._flow, name):
+            if "Conv" in step.op and step.input(1) in self._flow.constants:
+                return len(self._flow.constants[step.input(1)].dims)
+            if "Pool" in step.op or step.op in ("SpaceToDepth", "DepthToSpace"):
+                return 2 + len(step.attributes.get("kernel_shape", "HW"))
+            if step.op == "Transpose" and "perm" in step.attributes:
+                return len(step.attributes["perm"])
+            if step.op in _RECURRENT and slot == 0:
+                return 3
+            if step.op in _SHAPE_OPERANDS and slot > 0:
+                return 1
+            if step.op in ("If", "Range") or (step.op == "Loop" and slot < 2):
+                return 0
+        return 2
+
+    def _free_axes(self) -> list[tuple[str, int, Symbol]]:
+        return [
+            (name, axis, size)
+            for name, template in self.templates.items()
+            for axis, size in enumerate(template)
+            if isinstance(size, Symbol)
+        ]
+
+    def _batch_axis(self, name: str) -> int:
+        """Recurrent operators take time, or their direction, first."""
+        return int(
+            any(
+                step.op in _RECURRENT and slot in (0, 5, 6) and not step.attributes.get("layout")
+                for step, slot in _readers(self._flow, name)
+            )
+        )
+
+    def _mark_batch(self) -> None:
+        free = self._free_axes()
+        inner = {symbol for name, axis, symbol in free if axis != self._batch_axis(name)}
+        by_name = {s for _, _, s in free if s.named and _BATCH.fullmatch(s.name)}
+        # A one-letter name counts only in the batch's place: N is also the width of a matrix.
+        by_name -= {symbol for symbol in inner if len(symbol.name) == 1}
+        self.roles.update(dict.fromkeys(by_name, Role.BATCH))
+        has_matrix = any(len(template) > 1 for template in self.templates.values())
+        for name, _, symbol in free:
+            if symbol in inner or not has_matrix or self._is_operand(name):
+                continue
+            meaningless = not symbol.named or _MADE_UP_NAME.fullmatch(symbol.name)
+            if meaningless or not (by_name or _NOT_BATCH.fullmatch(symbol.name)):
+                self.roles[symbol] = Role.BATCH
+
+    def _mark_cache(self) -> None:
+        free = [entry for entry in self._free_axes() if entry[2] not in self.roles]
+        past = {symbol for name, axis, symbol in free if self._is_past(name, axis, symbol)}
+        if not past:
+            return
+        self.roles.update(dict.fromkeys(past, Role.PAST))
+        free = [entry for entry in free if not _OF_ENCODER.search(entry[0] + entry[2].name)]
+        masks = [
+            (name, axis, symbol)
+            for name, axis, symbol in free
+            if ("mask" in name.lower() and axis == len(self.templates[name]) - 1)
+            or "total" in symbol.name.lower()
+        ]
+        for name, axis, symbol in free:
+            if (name, axis, symbol) not in masks and len(self.templates[name]) <= 3:
+                self.roles.setdefault(symbol, Role.STEP)
+        for name, axis, symbol in masks:
+            if self.roles.setdefault(symbol, Role.TOTAL) is not Role.TOTAL:
+                # Some exports give the mask the name of the sequence, though it is longer.
+                template = list(self.templates[name])
+                template[axis] = own = _unnamed(name, axis)
+                self.templates[name], self.roles[own] = tuple(template), Role.TOTAL
+
+    def _is_past(self, name: str, axis: int, symbol: Symbol) -> bool:
+        rank = len(self.templates[name])
+        if rank < 3 or "mask" in name.lower() or _OF_ENCODER.search(name):
+            return False
+        for step, slot in _readers(self._flow, name):
+            if slot in _PAST_SLOTS.get(step.op, ()) and axis == rank - 2:
+                return True
+            extended = step.op == "Concat" and step.attributes.get("axis") in (axis, axis - rank)
+            returned = slot == 0 and not self._flow.outputs.isdisjoint(step.outputs)
+            if extended and (_HISTORY.search(name) or (returned and rank > 3)):
+                return True
+        return symbol.named and symbol.name.lower().startswith("past")
+
+    def _plain_role(self, name: str, axis: int, symbol: Symbol) -> Role:
+        template = self.templates[name]
+        if self._is_operand(name):
+            return Role.OPERAND
+        if len(template) > 4:
+            return Role.VOLUME
+        is_signal = self._dtypes[name] not in ("int32", "int64", "bool")
+        if len(template) == 4 and is_signal:
+            channel_axis = 3 if template[3] in (1, 3, 4) else 1
+            if axis == channel_axis:
+                return Role.CHANNELS
+            channels = template[channel_axis]
+            is_picture = isinstance(channels, Symbol) or channels in (1, 3)
+            return Role.IMAGE if is_picture else Role.FEATURE_MAP
+        if is_signal and axis == len(template) - 1 and _SAMPLES.search(f"{name} {symbol.name}"):
+            return Role.AUDIO
+        return Role.LENGTH
+
+    def _is_operand(self, name: str) -> bool:
+        return len(self.templates[name]) == 1 and any(
+            (step.op in _SHAPE_OPERANDS and slot > 0) or step.op == "ConstantOfShape"
+            for step, slot in _readers(self._flow, name)
+        )
+
+
+def _unnamed(name: str, axis: int) -> Symbol:
+    return Symbol(f"{name}[{axis}]", named=False)
+
+
+def _readers(flow: Flow, name: str) -> Iterator[tuple[Step, int]]:
+    """The steps that read an input with its axes unchanged."""
+    names = {name}
+    pending = [name]
+    while pending:
+        for step, slot in flow.consumers(pending.pop()):
+            if step.op in _KEEP_AXES:
+                pending += set(step.outputs) - names
+                names.update(step.outputs)
+            else:
+                yield step, slot

@@ -1,0 +1,142 @@
+"""What ONNX's shape inference lacks: ONNX Runtime's own operators, and a few checks."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from onnxtop.profiler.model.facts import UNKNOWN, Fact
+from onnxtop.profiler.model.flow import ELEMENT, ENTER, ITERATION, MERGE, Step
+
+# ONNX Runtime's operators that shape their result as a standard one does: its name and version,
+# and how many of the inputs it shares.
+_STANDARD_TWINS = {
+    "FusedConv": ("Conv", 11, 3),
+    "FusedGemm": ("Gemm", 13, 3),
+    "QuantizeLinear": ("QuantizeLinear", 21, 3),
+    "DequantizeLinear": ("DequantizeLinear", 21, 3),
+}
+_KEEP_SHAPE = frozenset(
+    """BiasAdd BiasGelu BiasSoftmax FastGelu Gelu GroupNorm Identity LayerNormalization MoE
+    QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QMoE QuickGelu RotaryEmbedding
+    SimplifiedLayerNormalization SkipGroupNorm""".split()  # noqa: SIM905
+)
+
+
+def outputs(step: Step, given: Sequence[Fact]) -> Sequence[Fact] | None:
+    """The facts of a step's outputs, or None if ONNX is to be asked."""
+    if not given:
+        return None
+    x = given[0]
+    if step.op in (ENTER, ITERATION, ELEMENT, MERGE):
+        return [_across_subgraph(step, given)]
+    if step.op in _KEEP_SHAPE:
+        return [x if step.op == "Identity" else Fact(x.type)]
+    if step.op in ("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"):
+        return [Fact(x.type), UNKNOWN, UNKNOWN, Fact(x.type)]
+    if step.op == "Shape" and x.dims is not None:
+        dims = x.dims[step.attributes.get("start", 0) : step.attributes.get("end")]
+        return None if None in dims else [Fact.of(np.array(dims, np.int64))]
+    if step.op == "Size" and x.size is not None and x.size < 2**63:
+        return [Fact.of(np.array(x.size, np.int64))]
+    if step.node.domain.startswith("com.microsoft") and step.op not in _STANDARD_TWINS:
+        try:
+            return [_contributed(step, given)]
+        except (LookupError, TypeError, ValueError, ZeroDivisionError):  # too little is known
+            return ()
+    return None
+
+
+def standard_node(step: Step, opsets: Mapping[str, int]) -> tuple[NodeProto, int]:
+    """The step as a node that ONNX knows, with values named by slot, and its opset version."""
+    domain = "" if step.node.domain == "ai.onnx" else step.node.domain
+    op, opset, count = step.op, opsets.get(domain, 1), len(step.inputs)
+    if domain == "com.microsoft":
+        domain, (op, opset, count) = "", _STANDARD_TWINS[op]
+    node = NodeProto(
+        op_type=op,
+        domain=domain,
+        input=[name and f"in{slot}" for slot, name in enumerate(step.inputs[:count])],
+        output=[f"out{slot}" for slot in range(len(step.outputs))],
+        attribute=[a for a in step.node.attribute if op == step.op or "activation" not in a.name],
+    )
+    return node, opset
+
+
+def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
+    """False for sizes that ONNX's inference lets through and a runtime refuses."""
+    if not (given and results and (x := given[0].shape) and (y := results[0].shape) is not None):
+        return True
+    match step.op:
+        case "Conv" | "ConvInteger" | "FusedConv":
+            per_group = given[1].dim(1)
+            channels = x[1] if per_group is None else per_group * step.attributes.get("group", 1)
+            return x[1] == channels and min(y) > 0
+        case "ConvTranspose":
+            return given[1].dim(0) in (None, x[1])
+        case "Gemm" | "FusedGemm":
+            inner = given[1].dim(bool(step.attributes.get("transB")))
+            return inner in (None, x[not step.attributes.get("transA")])
+        case "MaxPool" | "AveragePool":
+            return min(y) > 0
+        case "Reshape" | "SpaceToDepth" | "DepthToSpace":
+            return math.prod(x) == math.prod(y)
+        case "BatchNormalization" | "InstanceNormalization":
+            return len(x) < 2 or given[1].dim(0) in (None, x[1])
+        case "LSTM" | "GRU" | "RNN":
+            return given[1].dim(2) in (None, x[-1])
+    return min(y, default=0) >= 0
+
+
+def _across_subgraph(step: Step, given: Sequence[Fact]) -> Fact:
+    x = given[0]
+    if step.op == ENTER:
+        return Fact(x.type)
+    if step.op == ITERATION:
+        return Fact.tensor(TensorProto.INT64, ())
+    if step.op == MERGE:
+        agree = all(other.dims == x.dims for other in given)
+        return Fact(x.type) if agree or not x.element_type else Fact.tensor(x.element_type, None)
+    if x.type.HasField("sequence_type"):
+        return Fact(x.type.sequence_type.elem_type)
+    scans_first_axis = step.node.op_type == "Scan" and not any(
+        step.attributes.get("scan_input_axes", ())
+    )
+    return Fact.tensor(x.element_type, x.dims[1:]) if x.dims and scans_first_axis else UNKNOWN
+
+
+def _contributed(step: Step, given: Sequence[Fact]) -> Fact:
+    """The first output of one of ONNX Runtime's own operators."""
+    x, settings = given[0], step.attributes
+    if not x.dims:
+        return UNKNOWN
+    *rows, width = x.dims
+    match step.op:
+        case "MatMulNBits" | "MatMulBnb4":
+            return Fact.tensor(x.element_type, (*rows, settings["N"]))
+        case "DynamicQuantizeMatMul" | "MatMulIntegerToFloat":
+            return Fact.tensor(given[2].element_type, (*rows, given[1].dim(-1)))
+        case "FusedMatMul":
+            height = width if settings.get("transA") else x.dim(-2)
+            columns = given[1].dim(-2 if settings.get("transB") else -1)
+            return Fact.tensor(x.element_type, (*x.dims[:-2], height, columns))
+        case "Attention" | "QAttention":
+            hidden = settings.get("qkv_hidden_sizes", [(given[1].dim(1) or 0) // 3])[-1]
+            return Fact.tensor(given[2].element_type or x.element_type, (*rows, hidden or None))
+        case "MultiHeadAttention" if len(rows) == 2:
+            return Fact(x.type)
+        case "GroupQueryAttention":
+            heads = settings["num_heads"]
+            packed_heads = heads if step.input(1) else heads + 2 * settings["kv_num_heads"]
+            return Fact.tensor(x.element_type, (*rows, width and width // packed_heads * heads))
+        case "EmbedLayerNormalization":
+            return Fact.tensor(given[2].element_type, (*x.dims, given[2].dim(1)))
+        case "GatherBlockQuantized" if given[1].dims is not None:
+            per_byte = 8 // settings.get("bits", 4) if x.dtype == "uint8" else 1
+            return Fact.tensor(given[2].element_type, (*given[1].dims, width and width * per_byte))
+        case "QLinearAdd" | "QLinearMul" if x.shape and given[3].shape is not None:
+            return Fact.tensor(x.element_type, np.broadcast_shapes(x.shape, given[3].shape))
+        case "QLinearGlobalAveragePool" if not settings.get("channels_last"):
+            return Fact.tensor(x.element_type, (*x.dims[:2], *[1] * (len(x.dims) - 2)))
+    return UNKNOWN
