@@ -1,0 +1,268 @@
+"""The app: it polls the session, and turns keys into actions. It measures nothing."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.filter import LineFilter
+from textual.screen import Screen
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.snapshot import save_snapshot
+from onnxtop.profiler.frame import Device, Frame
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.tui import keys
+from onnxtop.tui.driver import TerminalDriver
+from onnxtop.tui.glyphs import GlyphFilter, Glyphs
+from onnxtop.tui.looks import ScreenTheme
+from onnxtop.tui.panes.findings import FindingsPage
+from onnxtop.tui.panes.gpus import GpuList
+from onnxtop.tui.panes.help import HelpPage
+from onnxtop.tui.panes.info import InfoPage
+from onnxtop.tui.panes.roofline import Roofline
+from onnxtop.tui.panes.timeline import Timeline
+from onnxtop.tui.preferences import remember_theme, remembered_theme
+from onnxtop.tui.saving import save_picture, save_somewhere
+from onnxtop.tui.screens.base import FullScreen, Page, redraw_panes
+from onnxtop.tui.screens.chooser import Choice, Chooser
+from onnxtop.tui.screens.dialog import Answer, Dialog
+from onnxtop.tui.screens.main import MainScreen
+from onnxtop.tui.screens.options import OptionsDialog
+from onnxtop.tui.screens.picker import model_picker
+from onnxtop.tui.session import LiveSession, Notice, SavedSession, Session
+from onnxtop.tui.theming import DEFAULT_THEME, TERMINAL_THEME, load_themes
+
+_POLL_S = 1.0
+_STARTING_POLL_S = 0.25
+_NOTICE_S = 8.0
+_LIVE_ACTIONS = {
+    "snapshot",
+    "pause",
+    "reset",
+    "restart",
+    "options",
+    "pick_model",
+    "measure_ceilings",
+}
+
+
+class OnnxtopApp(App[None]):
+    TITLE = "onnxtop"
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *keys.APP_KEYS,
+        Binding("ctrl+c", "quit", priority=True),
+    ]
+
+    def __init__(
+        self, session: Session, *, theme: str | None = None, glyphs: Glyphs = "unicode"
+    ) -> None:
+        """Raises `InputError` if `theme` cannot be used."""
+        super().__init__(TerminalDriver, ansi_color=True)
+        self.session = session
+        self.animation_level = "none"
+        self._glyph_filter = GlyphFilter(glyphs)
+        self._themes = load_themes()
+        for name, colors in self._themes.colors.items():
+            self.register_theme(ScreenTheme(name, colors))
+        if theme:
+            self._themes.require(theme)
+        self.theme = theme or self._usual_theme()
+        if self._themes.problems:
+            self.announce("\n".join(self._themes.problems.values()), is_error=True)
+
+    def current_frame(self) -> Frame:
+        """The run as it is now, even while the display is paused. Safe in any thread."""
+        return self.session.latest()
+
+    def announce(self, text: str, *, is_error: bool = False, seconds: float = _NOTICE_S) -> None:
+        """Show a notice above the keys. One given before the app runs is there at the start."""
+        if (waiting := self.session.notice) and not self.is_running:
+            text, is_error = f"{waiting.text}\n{text}", is_error or waiting.is_error
+        self.session.notice = Notice(text, is_error, time.monotonic() + seconds)
+        self.redraw()
+
+    def poll(self) -> None:
+        """Bring the screen up to date."""
+        session = self.session
+        if isinstance(session, LiveSession):
+            session.show(session.latest())
+            if session.refusal:
+                self.exit()
+                return
+        if session.notice and session.notice.expires < time.monotonic():
+            session.notice = None
+        self.redraw()
+
+    def redraw(self) -> None:
+        """Only the top screen: under a dialog, every change would resend the whole terminal."""
+        if self.screen_stack:
+            redraw_panes(self.screen)
+
+    def get_default_screen(self) -> Screen[Any]:
+        return MainScreen(self.session)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        filters = super().get_line_filters()
+        return [*filters, self._glyph_filter] if self._glyph_filter.enabled else filters
+
+    def on_mount(self) -> None:
+        self._tick()
+        if isinstance(self.session, LiveSession) and not self.session.source:
+            self.action_pick_model()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        session = self.session
+        if action == "turn":
+            return isinstance(session, SavedSession) and len(session.frames) > 1
+        if action == "unpin":
+            return session.baseline is not None
+        is_live = action in _LIVE_ACTIONS or (action == "page" and parameters == ("devices",))
+        return isinstance(session, LiveSession) or not is_live
+
+    def action_snapshot(self) -> None:
+        if self._has_figures("save"):
+            self._save(partial(save_snapshot, self.session.frame), "Saved {} and its JSON")
+
+    def action_export(self) -> None:
+        assert isinstance(self.screen, FullScreen)
+        self._save(partial(save_picture, self.screen.picture()), "Saved {}")
+
+    def action_pin(self) -> None:
+        if self._has_figures("pin"):
+            self.session.baseline = self.session.frame
+            self.redraw()
+
+    def action_unpin(self) -> None:
+        self.session.baseline = None
+        self.redraw()
+
+    def action_pause(self) -> None:
+        self._live.paused = not self._live.paused
+        self.poll()
+
+    def action_reset(self) -> None:
+        self._live.reset()
+        self.poll()
+
+    def action_restart(self) -> None:
+        self._run(self._live.settings, pin=False)
+
+    def action_measure_ceilings(self) -> None:
+        if self._live.source and self._has_figures("compare ceilings with"):
+            self._live.source.measure_ceilings()
+            self.announce("Measuring the ceilings. The model waits meanwhile.")
+
+    def action_options(self) -> None:
+        self._ask(OptionsDialog(self._live), self._run)
+
+    def action_pick_model(self) -> None:
+        def picked(model: str | None) -> None:
+            if model:
+                self._run(self._live.settings_for(model), pin=False)
+            elif not self._live.source:
+                self.exit()
+
+        self.push_screen(model_picker(self.session), picked)
+
+    def action_turn(self, pages: int) -> None:
+        assert isinstance(self.session, SavedSession)
+        self.session.turn(pages)
+        self.redraw()
+
+    def action_page(self, name: str) -> None:
+        """Open a page in place of any other. Its key also closes it."""
+        session, was_open = self.session, self.screen.name == name
+        pages: dict[str, Callable[[], Page]] = {
+            "findings": lambda: Page(name, FindingsPage(session)),
+            "timeline": lambda: Page(name, Timeline(session), keys.TIMELINE_KEYS),
+            "roofline": lambda: Page(name, Roofline(session), keys.ROOFLINE_KEYS),
+            "devices": lambda: Page(name, GpuList(session, self._move_to), keys.DEVICE_KEYS),
+            "info": lambda: Page(name, InfoPage(session)),
+            "help": lambda: Page(name, HelpPage(session)),
+        }
+        self._close_page()
+        if not was_open:
+            self.push_screen(pages[name]())
+
+    def action_pick_theme(self) -> None:
+        notes = {self.theme: "in use"} | dict.fromkeys(self._themes.problems, "has a fault")
+        names = self._themes.colors | self._themes.problems
+        choices = [Choice(name, name, notes.get(name, "")) for name in names]
+        self._ask(Chooser(self.session, "Theme", choices), self._use_theme)
+
+    def action_palette(self) -> None:
+        described = {
+            active.binding.action: Choice(key, active.binding.tooltip, active.binding.key_display)
+            for key, active in reversed(self.screen.active_bindings.items())
+            if active.binding.tooltip and active.binding.key_display
+        }
+        choices = [choice for action, choice in reversed(described.items()) if action != "palette"]
+        self._ask(Chooser(self.session, "Commands", choices), self.simulate_key)
+
+    @property
+    def _live(self) -> LiveSession:
+        assert isinstance(self.session, LiveSession)
+        return self.session
+
+    def _usual_theme(self) -> str:
+        if self.no_color or self.console.color_system not in ("256", "truecolor"):
+            return TERMINAL_THEME
+        remembered = remembered_theme()
+        return remembered if remembered and remembered in self._themes.colors else DEFAULT_THEME
+
+    def _use_theme(self, name: str) -> None:
+        try:
+            self._themes.require(name)
+            self.theme = name
+            remember_theme(name)
+        except InputError as error:
+            self.announce(str(error), is_error=True)
+
+    def _ask(self, dialog: Dialog[Answer], then: Callable[[Answer], None]) -> None:
+        self.push_screen(dialog, lambda answer: None if answer is None else then(answer))
+
+    def _tick(self) -> None:
+        self.poll()
+        starting = isinstance(self.session, LiveSession) and self.session.is_starting
+        self.set_timer(_STARTING_POLL_S if starting else _POLL_S, self._tick)
+
+    def _has_figures(self, verb: str) -> bool:
+        if not self.session.frame.timing:
+            self.announce(f"There is nothing to {verb} until a run has finished.")
+        return self.session.frame.timing is not None
+
+    def _save(self, save: Callable[[Path], Path], message: str) -> None:
+        async def work() -> None:
+            if path := await save_somewhere(self, self.session, save):
+                self.announce(message.format(path))
+
+        self.run_worker(work())
+
+    def _close_page(self) -> None:
+        if isinstance(self.screen, Page):
+            self.pop_screen()
+
+    def _run(self, settings: RunSettings, *, pin: bool = True) -> None:
+        if pin and (previous := self.current_frame()).timing:
+            self.session.baseline = previous
+        self._live.restart(settings)
+        self.poll()
+
+    def _move_to(self, gpu: Device) -> None:
+        if not (device := self.session.usable(gpu)):
+            self.announce(
+                "This run's provider does not see that GPU. Choose another provider with o, or "
+                "check the variables that end in _VISIBLE_DEVICES.",
+                is_error=True,
+            )
+            return
+        self._close_page()
+        if device.ordinal != self._live.settings.device:
+            self._run(self._live.settings.changed(device=device.ordinal))

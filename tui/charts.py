@@ -1,0 +1,83 @@
+"""Bars, sparklines, graphs and histograms, in characters."""
+
+import statistics
+from collections.abc import Sequence
+
+from onnxtop.profiler.formats import units
+from onnxtop.tui.drawing import Line
+
+LEVELS = " ▁▂▃▄▅▆▇█"
+BRAILLE_BLANK = 0x2800
+BRAILLE_DOTS = ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))
+"""The bits of a braille character's dots: four rows from the top, each left then right."""
+
+_DOT_LEVELS = " ⣀⣤⣶⣿"
+_MOST_BINS = 32
+
+
+def bar(share: float, width: int) -> str:
+    """Up to `width` cells, filled to `share` in steps of half a cell."""
+    whole, half = divmod(round(_within_one(share) * max(width, 0) * 2), 2)
+    return "━" * whole + "╸" * half
+
+
+def meter(share: float, width: int, role: str) -> Line:
+    """A bar on its track."""
+    filled = bar(share, width)
+    return [(filled, role), ("─" * (width - len(filled)), "border")]
+
+
+def columns(shares: Sequence[float], height: int = 1, levels: str = LEVELS) -> list[str]:
+    """A column for each share, as rows from the top. Only a share of 0 leaves no mark."""
+    steps = len(levels) - 1
+    tops = [max(round(_within_one(share) * height * steps), share > 0) for share in shares]
+    return [
+        "".join(levels[min(max(top - row * steps, 0), steps)] for top in tops)
+        for row in reversed(range(height))
+    ]
+
+
+def sparkline(values: Sequence[float], width: int, low: float, high: float) -> str:
+    """The last `width` values. The top eighth stays empty, to part it from the line above."""
+    return columns(_scaled(values, width, low, high), 1, LEVELS[:-1])[0]
+
+
+def graph(
+    values: Sequence[float], width: int, height: int, low: float, high: float, role: str
+) -> list[Line]:
+    """A history, newest at the right, on a dotted base line. It fades towards that line."""
+    shares = _scaled(values, width, low, high)
+    rows = columns(shares, height, _DOT_LEVELS)
+    empty = width - len(shares)
+    blanks = [" " * empty] * (height - 1) + ["․" * empty]
+    return [
+        [(blank, "border"), (row, f"{role} {100 - 60 * y // height}%")]
+        for y, (blank, row) in enumerate(zip(blanks, rows, strict=True))
+    ]
+
+
+def histogram(samples_ms: Sequence[float], width: int, height: int, role: str) -> list[Line]:
+    """`height` rows and a line of labels. The outer hundredths fall in the end bins."""
+    ordered = sorted(samples_ms)
+    low, high = ordered[len(ordered) // 100], ordered[-1 - len(ordered) // 100]
+    bins = [0] * max(min(_MOST_BINS, len(ordered), width), 1)
+    for sample in ordered:
+        place = _within_one((sample - low) / (high - low)) if high > low else 0.5
+        bins[min(int(place * len(bins)), len(bins) - 1)] += 1
+    shares = [bins[x * len(bins) // width] / max(bins) for x in range(width)]
+    *upper, base = columns(shares, height)
+    rows = [*upper, base.replace(" ", "․")]
+    left, right = units.duration(low), units.duration(high)
+    median = f"median {units.duration(statistics.median(ordered))}"
+    room = len(base) - len(left) - len(right)
+    labels = left + (median if len(median) + 4 <= room else "").center(room) + right
+    return [*([(row, f"{role} 65%")] for row in rows), [(labels, "muted")]]
+
+
+def _scaled(values: Sequence[float], width: int, low: float, high: float) -> list[float]:
+    recent = values[-width:] if width > 0 else ()
+    return [max((value - low) / (high - low or 1.0), 1e-9) for value in recent]
+
+
+def _within_one(share: float) -> float:
+    return min(share, 1.0) if share > 0 else 0.0  # also turns NaN into 0

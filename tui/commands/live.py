@@ -1,0 +1,46 @@
+"""`onnxtop [MODEL]`: the live view."""
+
+import argparse
+from pathlib import Path
+
+from onnxtop.profiler.errors import EXIT_OK
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.tui.output import result
+from onnxtop.tui.run_options import add_run_options, run_fields, run_settings
+from onnxtop.tui.screen_options import add_screen_options, has_terminal, read_baseline
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    add_run_options(parser)
+    add_screen_options(parser).add_argument(
+        "--snapshot-dir",
+        type=Path,
+        default=Path(),
+        metavar="DIR",
+        help="where the s key saves (default: the current folder)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.version:
+        from importlib.metadata import version
+
+        result(f"onnxtop {version('onnxtop')}")
+        return EXIT_OK
+    if not has_terminal():
+        from onnxtop.tui.commands.perf import report
+
+        return report(run_settings(args))
+
+    from onnxtop.profiler.monitor import Monitor
+    from onnxtop.tui.session import LiveSession
+
+    settings = RunSettings.checked(model=args.model or "", **run_fields(args))
+    baseline = read_baseline(args)
+    with LiveSession(
+        settings, Monitor, baseline=baseline, snapshot_dir=args.snapshot_dir
+    ) as session:
+        from onnxtop.tui.launch import run_live  # Textual loads while the runner does
+
+        return run_live(session, theme=args.theme, ascii_only=args.ascii)

@@ -1,0 +1,134 @@
+"""Lines of styled text, and the paragraphs and boxes made of them.
+
+Nothing here is parsed as markup, and whatever measures text first makes it printable.
+"""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len, set_cell_size
+
+from onnxtop.profiler.text import printable
+
+Run = tuple[str, str]
+"""Some text and its look: a colour role of the theme, then any of the words in `ScreenTheme`."""
+Line = list[Run]
+
+BOX_MARGIN = 4
+"""The columns that a box takes for its sides and padding."""
+
+
+def width_of(line: Line) -> int:
+    return sum(cell_len(printable(text)) for text, _ in line)
+
+
+def fit(text: str, width: int, *, right: bool = False) -> str:
+    """Pad or cut `text` to exactly `width` cells."""
+    text = printable(text)
+    spare = width - cell_len(text)
+    if spare < 0:
+        return set_cell_size(text, width - 1) + "…" if width > 0 else ""
+    return " " * spare + text if right else text + " " * spare
+
+
+def fit_name(name: str, width: int) -> str:
+    """Like `fit`, but cut in the middle: the names of a model differ at their ends."""
+    name = printable(name)
+    if cell_len(name) <= width or width < 8:
+        return fit(name, width)
+    head = width // 3
+    return set_cell_size(name, head) + "…" + set_cell_size(name[::-1], width - head - 1)[::-1]
+
+
+def fit_line(line: Line, width: int) -> Line:
+    """Pad or cut a line to exactly `width` cells."""
+    fitted: Line = []
+    for text, look in line:
+        text = printable(text)
+        if (cells := cell_len(text)) > width:
+            return [*fitted, (fit(text, width), look)]
+        fitted.append((text, look))
+        width -= cells
+    return [*fitted, (" " * width, "text")]
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """`left` and `right` at the two ends of a line. `left` gives way."""
+    if not right:
+        return left
+    return [*fit_line(left, max(width - width_of(right) - 1, 0)), (" ", "text"), *right]
+
+
+def joined(parts: Iterable[Line], separator: str = " · ") -> Line:
+    line: Line = []
+    for part in filter(None, parts):
+        line += [(separator, "muted"), *part] if line else part
+    return line
+
+
+def first_that_fits(choices: Sequence[Line], width: int) -> Line:
+    return next((line for line in choices if width_of(line) <= width), choices[-1])
+
+
+def wrap(text: str, width: int, look: str = "text") -> list[Line]:
+    """A paragraph. Line breaks in `text` are kept."""
+    lines: list[Line] = []
+    for paragraph in map(printable, text.split("\n")):
+        widest = 1 if cell_len(paragraph) <= len(paragraph) else 2
+        rows = textwrap.wrap(paragraph, max(width // widest, 1), break_on_hyphens=False)
+        lines += [[(row, look)] for row in rows or [""]]
+    return lines
+
+
+def hanging(label: Run, text: str, width: int, look: str = "text") -> list[Line]:
+    """A paragraph that is indented by the label before its first line."""
+    indent = width_of([label])
+    lines = wrap(text, width - indent, look)
+    return [[(" " * indent, "text") if y else label, *line] for y, line in enumerate(lines)]
+
+
+def section(heading: str, width: int) -> list[Line]:
+    return [[], [(f"{heading} ", "text bold"), ("─" * (width - cell_len(heading) - 1), "border")]]
+
+
+def centred(lines: Sequence[Line], width: int, height: int) -> list[Line]:
+    above: list[Line] = [[]] * max((height - len(lines)) // 2, 0)
+    return above + [[(" " * ((width - width_of(line)) // 2), "text"), *line] for line in lines]
+
+
+def box(
+    body: Sequence[Line],
+    width: int,
+    height: int,
+    *,
+    title: Line,
+    corner: Line | None = None,
+    footnote: Line | None = None,
+    look: str = "border",
+    thumb: range = range(0),
+) -> list[Line]:
+    """Frame `body`. `corner` and `footnote` sit in the top and bottom edges, at the right."""
+    inner = max(width - BOX_MARGIN, 0)
+    lines = [_edge("╭╮", title, corner or [], width, look)]
+    for y in range(height - 2):
+        side = (" ┃", "muted") if y in thumb else (" │", look)
+        lines.append([("│ ", look), *fit_line(body[y] if y < len(body) else [], inner), side])
+    return [*lines, _edge("╰╯", [], footnote or [], width, look)]
+
+
+def scroll_thumb(top: int, shown: int, total: int) -> range:
+    """The rows of a box's side that show which part of `total` lines is in view."""
+    if total <= shown or shown <= 0:
+        return range(0)
+    length = max(shown * shown // total, 1)
+    start = round(top / (total - shown) * (shown - length))
+    return range(start, start + length)
+
+
+def _edge(corners: str, left: Line, right: Line, width: int, look: str) -> Line:
+    room = max(width - BOX_MARGIN, 0)
+    if width_of(left) + width_of(right) + (3 if left else 0) > room:
+        left, right = fit_line(left or right, min(width_of(left or right), room)), []
+    left, right = ([(" ", look), *part, (" ", look)] if part else [] for part in (left, right))
+    rule = "─" * (width - 2 - width_of(left) - width_of(right))
+    return [(corners[0], look), *left, (rule, look), *right, (corners[1], look)]

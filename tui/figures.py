@@ -1,0 +1,57 @@
+"""Small figures that several panes write in the same way."""
+
+from onnxtop.profiler.analysis.grouping import Group
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Frame
+from onnxtop.tui.drawing import Line
+
+_NOTABLE_CHANGE = 0.03
+
+
+def change(now: float | None, pinned: float | None, *, more_is_better: bool = False) -> Line:
+    """The change against the baseline. The sign carries the meaning; colour only repeats it."""
+    if now is None or not pinned:
+        return []
+    ratio = now / pinned
+    text = units.change(ratio - 1) if ratio < 2 else f"{units.significant(ratio)}×"
+    if abs(ratio - 1) < _NOTABLE_CHANGE:
+        return [(text, "muted")]
+    better = (ratio > 1) == more_is_better
+    return [(f"{'▲' if ratio > 1 else '▼'} {text}", "good" if better else "bad")]
+
+
+def whole_percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def stopwatch(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes:02}:{seconds:02}"
+
+
+def count(value: float) -> str:
+    """Calls in a run, which are a mean where runs differ."""
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def teraflops(group: Group) -> float | None:
+    return group.flops / group.time_ms / 1e9 if group.flops and group.time_ms else None
+
+
+def gigabytes_per_s(group: Group) -> float | None:
+    return group.bytes_moved / group.time_ms / 1e6 if group.bytes_moved and group.time_ms else None
+
+
+def throughput(value: float | None) -> str:
+    """Blank for a row whose work cannot be counted."""
+    if value is None:
+        return ""
+    return units.significant(value) if value >= 1 else f"{value:.3f}" if value >= 5e-4 else "<0.001"
+
+
+def absence(frame: Frame) -> str:
+    """Why a figure that takes a running model is missing."""
+    reasons = {"failed": "the run failed", "finished": "not in this report"}
+    reason = reasons.get(frame.status.state)
+    return f"{units.MISSING}: {reason}" if reason else "waiting for the model"

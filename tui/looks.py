@@ -1,0 +1,60 @@
+"""From a theme's colours to the styles that Textual and the panes draw with."""
+
+from typing import Any, cast
+
+from rich.style import Style
+from textual.app import App
+from textual.color import Color
+from textual.theme import Theme
+
+from onnxtop.tui.theming import Colors
+
+
+class ScreenTheme(Theme):
+    """A Textual theme that also resolves the looks of `drawing.Run`.
+
+    A look is a role, then any of: `bold`; a strength such as `60%`; `selected`, for the row under
+    the cursor; `cursor`, for the part of that row which must stand out even with no colour.
+    """
+
+    def __init__(self, name: str, colors: Colors) -> None:
+        css = {role: c if c.startswith("#") else f"ansi_{c}" for role, c in colors.items()}
+        painted = colors["background"].startswith("#")
+        super().__init__(
+            name=name,
+            primary=css["accent"],
+            foreground=css["text"],
+            background=css["background"],
+            dark=not painted or Color.parse(css["background"]).brightness < 0.5,
+            ansi=True,  # or Textual turns the terminal's colours into its own
+            variables={f"role-{role}": color for role, color in css.items()}
+            | {
+                "veil": f"{css['background']} 60%" if painted else "transparent",
+                "ansi-background": css["background"],
+                "ansi-foreground": css["text"],
+            },
+        )
+        self._colors = colors
+        self._styles: dict[str, Style] = {}
+
+    def style(self, look: str) -> Style:
+        if look not in self._styles:
+            self._styles[look] = self._resolve(*look.split())
+        return self._styles[look]
+
+    def _resolve(self, role: str, *words: str) -> Style:
+        color, background = self._colors[role], self._colors["background"]
+        for word in words:
+            if word.endswith("%") and color.startswith("#") and background.startswith("#"):
+                color = Color.parse(background).blend(Color.parse(color), int(word[:-1]) / 100).hex
+        selection = self._colors["selection"]
+        return Style(
+            color=color,
+            bgcolor=selection if "selected" in words or "cursor" in words else background,
+            bold="bold" in words or "cursor" in words,
+            reverse="cursor" in words and selection == background,
+        )
+
+
+def theme_of(app: App[Any]) -> ScreenTheme:
+    return cast(ScreenTheme, app.current_theme)

@@ -1,0 +1,173 @@
+"""The columns of the kernel table: which of them fit, and what each cell says."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Profile
+from onnxtop.tui.charts import bar, sparkline
+from onnxtop.tui.drawing import Line, Run, fit, fit_name
+from onnxtop.tui.figures import change, count, gigabytes_per_s, teraflops, throughput
+from onnxtop.tui.rows import Query, Row
+
+_GAP = 2
+_SHORTEST_NAME = 14
+_LONGEST_BAR = 48
+_TREND_RANGE = (0.8, 1.5)
+"""Of the row's time, so that one step of a trend is 10% and a steady row is flat."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    heading: str
+    width: int
+    right: bool = True
+    sorts_by: str | None = None
+
+
+_COLUMNS = (
+    Column("calls", "Calls", 6, sorts_by="calls"),
+    Column("time", "Time", 8, sorts_by="time"),
+    Column("bar", "Share", 10, right=False, sorts_by="time"),
+    Column("share", "", 5),
+    Column("trend", "Trend", 8, right=False),
+    Column("change", "vs pinned", 10, sorts_by="change"),
+    Column("flops", "TFLOP/s", 8, sorts_by="flops"),
+    Column("bytes", "GB/s", 6, sorts_by="bytes"),
+    Column("type", "Type", 4, right=False),
+    Column("library", "Library", 12, right=False),
+)
+_BY_IMPORTANCE = (
+    "time", "share", "change", "bar", "calls", "flops", "type", "library", "trend", "bytes",
+)  # fmt: skip
+
+
+class Columns:
+    """Lays out and writes one selection of rows. Columns that would be empty are left out."""
+
+    def __init__(
+        self, rows: Sequence[Row], profile: Profile, query: Query, pinned: dict[str, float] | None
+    ) -> None:
+        self._query = query
+        self._pinned = pinned
+        self._total_ms = profile.total_ms or 1.0
+        self._slowest_ms = max((row.time_ms for row in rows), default=0.0) or 1.0
+        self._name_width = max((len(row.name) + 2 * row.depth for row in rows), default=0) + 2
+        each = profile.instructions
+        has_data = {
+            "calls": any(i.calls for i in each),
+            "trend": any(i.samples_ms for i in each),
+            "change": pinned is not None,
+            "flops": any(i.node and i.node.flops for i in each),
+            "bytes": any(i.node and i.node.bytes_moved for i in each),
+            "type": any(i.node and i.node.compute_type for i in each),
+            "library": any(kernel.library for i in each for kernel in i.kernels),
+        }
+        self._available = [name for name in _BY_IMPORTANCE if has_data.get(name, True)]
+        if query.grouping == "module" or (query.grouping != "kernel" and has_data["type"]):
+            self._available.sort(key=lambda name: name == "library")
+
+    def sort_orders(self) -> list[str]:
+        by_column = (column.sorts_by for column in _COLUMNS if column.name in self._available)
+        return ["order", "name", *dict.fromkeys(filter(None, by_column))]
+
+    def layout(self, width: int) -> list[Column]:
+        """The name first, then the columns that fit beside enough of it."""
+        widths = {column.name: column.width for column in _COLUMNS}
+        wanted = max(min(self._name_width, width * 2 // 5), _SHORTEST_NAME)
+        chosen: dict[str, int] = {}
+        for name in sorted(self._available, key=lambda name: name != self._query.sort):
+            if width - widths[name] - _GAP >= (wanted if chosen else 0):
+                chosen[name] = widths[name]
+                width -= widths[name] + _GAP
+        if "bar" in chosen:
+            spare = width - max(self._name_width, _SHORTEST_NAME + width // 8)
+            growth = min(max(spare, 0), _LONGEST_BAR - chosen["bar"])
+            chosen["bar"] += growth
+            width -= growth
+        return [
+            Column("name", "Name", max(width, 0), right=False, sorts_by="name"),
+            *(
+                Column(c.name, c.heading, chosen[c.name], c.right, c.sorts_by)
+                for c in _COLUMNS
+                if c.name in chosen
+            ),
+        ]
+
+    def headings(self, layout: Sequence[Column]) -> Line:
+        line: Line = []
+        for column in layout:
+            heading, look = column.heading, "muted"
+            if column.name == self._query.sort:
+                arrow = "↑" if self._query.reverse != (column.name == "name") else "↓"
+                heading, look = arrow + heading if column.right else heading + arrow, "accent bold"
+            line.append((" " * _GAP + fit(heading, column.width, right=column.right), look))
+        return line
+
+    def sort_at(self, layout: Sequence[Column], x: int) -> str | None:
+        """The order that a click on the headings asks for."""
+        for column in layout:
+            if (x := x - column.width - _GAP) < 0:
+                return column.sorts_by
+        return None
+
+    def cells(self, row: Row, layout: Sequence[Column]) -> Line:
+        line = _name(row, layout[0].width, in_tree=self._query.grouping == "module")
+        for column in layout[1:]:
+            text, look = self._cell(row, column)
+            line.append((" " * _GAP + fit(text, column.width, right=column.right), look))
+        return line
+
+    def _cell(self, row: Row, column: Column) -> Run:
+        if column.name == "change":
+            return self._change(row)
+        if not row.instructions or (column.name == "trend" and not row.time_ms):
+            return "", "text"
+        group = row.group
+        if group.on_cpu and column.name in ("time", "bar", "share", "trend"):
+            host_ms = sum(each.host_ms or 0.0 for each in row.instructions)
+            on_host = f"{units.duration(host_ms)} host" if host_ms else ""
+            return {"time": units.MISSING, "bar": on_host}.get(column.name, ""), "warning"
+        low, high = (row.time_ms * limit for limit in _TREND_RANGE)
+        cells: dict[str, Callable[[], Run]] = {
+            "calls": lambda: (count(row.calls) if row.calls else "", "text"),
+            "time": lambda: (units.duration(row.time_ms), "text"),
+            "bar": lambda: (bar(row.time_ms / self._slowest_ms, column.width), _role(row)),
+            "share": lambda: (units.percent(row.time_ms / self._total_ms), "text"),
+            "trend": lambda: (sparkline(group.samples_ms, column.width, low, high), "muted 60%"),
+            "flops": lambda: (throughput(teraflops(group)), "text"),
+            "bytes": lambda: (throughput(gigabytes_per_s(group)), "text"),
+            "type": lambda: (_one_of(group.compute_types), "muted"),
+            "library": lambda: (", ".join(group.libraries), "muted"),
+        }
+        return cells[column.name]()
+
+    def _change(self, row: Row) -> Run:
+        assert self._pinned is not None
+        if not row.instructions:
+            return "gone", "good"
+        if row.key not in self._pinned:
+            return "new", "warning"
+        return (change(row.time_ms, self._pinned[row.key]) or [("", "text")])[0]
+
+
+def _name(row: Row, width: int, *, in_tree: bool) -> Line:
+    fold = {True: "▾ ", False: "▸ ", None: "  "}[row.unfolded]
+    indent = ("  " * row.depth + fold if in_tree else "")[-max(width // 2, 2) :]
+    on_cpu = sum(each.on_cpu for each in row.instructions)
+    tag = "" if not on_cpu else " on CPU" if row.group.on_cpu else f" {on_cpu} on CPU"
+    name = indent + fit_name(row.name, width - len(indent) - len(tag)).rstrip()
+    padded_tag = fit(tag, width - cell_len(name))
+    return [(name, "text" if row.instructions else "muted"), (padded_tag, "warning")]
+
+
+def _role(row: Row) -> str:
+    kernels = row.group.kernels
+    return "copy" if kernels and all(each.kind != "kernel" for each in kernels) else "kernel"
+
+
+def _one_of(types: Sequence[str]) -> str:
+    return "mix" if len(types) > 1 else "".join(types)

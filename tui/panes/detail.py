@@ -1,0 +1,181 @@
+"""All that is known about one row of the table."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Instruction, Kernel, Node, Tensor
+from onnxtop.tui.charts import histogram
+from onnxtop.tui.drawing import Line, fit, fit_name, hanging, joined, section, spread, wrap
+from onnxtop.tui.figures import change, count, gigabytes_per_s, teraflops, throughput
+from onnxtop.tui.panes.scrolling import Document
+from onnxtop.tui.panes.table import KernelTable
+from onnxtop.tui.rows import Row
+
+_LABEL_WIDTH = 12
+_MOST_LISTED = 30
+_WIDEST_HISTOGRAM = 64
+
+
+class Detail(Document):
+    """Follows the row that `find` returns, from burst to burst."""
+
+    def __init__(self, table: KernelTable, find: Callable[[], Row | None]) -> None:
+        super().__init__(table.session)
+        self._table = table
+        self._find = find
+        self._written: tuple[Row | None, int, list[Line]] = (None, 0, [])
+
+    def heading(self) -> Line:
+        row = self._find()
+        name = fit_name(row.name, max(self.size.width - 6, 0)).rstrip() if row else "Detail"
+        return [(name, "text bold")]
+
+    def body(self, width: int) -> list[Line]:
+        if not (row := self._find()):
+            return [[("No row is selected.", "muted")]]
+        if self._written[0] is not row or self._written[1] != width:
+            self._written = (row, width, list(self._write(row, width)))
+        return self._written[2]
+
+    def _write(self, row: Row, width: int) -> Iterator[Line]:
+        if not row.instructions:
+            yield [("Only the pinned run has this row.", "muted")]
+            return
+        yield from self._summary(row, width)
+        if len(row.instructions) == 1 and (node := row.instructions[0].node):
+            yield from _node(node, width)
+        if len(samples := row.group.samples_ms) > 1 and max(samples) > 0:
+            yield from section(f"Time in the last {len(samples)} traced runs", width)
+            yield from histogram(samples, min(width, _WIDEST_HISTOGRAM), 3, "kernel")
+        if row.group.kernels:
+            yield from _kernels(row.group.kernels, self._pinned_kernels(row), width)
+        if len(row.instructions) > 1:
+            yield from _members(row.instructions, width)
+        yield from _configs(row.instructions, width)
+
+    def _summary(self, row: Row, width: int) -> Iterator[Line]:
+        group, profile = row.group, self.session.frame.profile
+        assert profile
+        if len(row.name) > width - 2:
+            yield from _fact("Name", row.name, width)
+        if not group.on_cpu:
+            share = units.percent(row.time_ms / (profile.total_ms or 1.0))
+            time = [(units.duration(row.time_ms), "accent bold"), (" a run", "text")]
+            yield [_label("Time"), *joined([time, [(f"{share} of {profile.clock} time", "text")]])]
+        if on_cpu := [each for each in row.instructions if each.on_cpu]:
+            host = units.duration(sum(each.host_ms or 0.0 for each in on_cpu))
+            nodes = units.counted(len(on_cpu), "node")
+            yield from _fact("On the CPU", f"{nodes}: {host} of host time at start-up", width)
+        baseline = self.session.baseline_rows()
+        if baseline and (pinned := baseline.times(self._table.view.grouping).get(row.key)):
+            versus = joined([[(units.duration(pinned), "text")], change(row.time_ms, pinned)])
+            yield [_label("Pinned"), *versus]
+        if row.calls:
+            each = f", {units.duration(row.time_ms / row.calls)} each" if row.time_ms else ""
+            yield from _fact("Calls", count(row.calls) + each, width)
+        rates = {"TFLOP/s": teraflops(group), "GB/s": gigabytes_per_s(group)}
+        if group.flops and group.bytes_moved:
+            rates["FLOP/byte"] = group.flops / group.bytes_moved
+        achieved = " · ".join(f"{throughput(rate)} {unit}" for unit, rate in rates.items() if rate)
+        yield from _fact("Achieved", achieved, width)
+        yield from _fact("Type", ", ".join(group.compute_types), width)
+        providers = {each.node.provider for each in row.instructions if each.node}
+        yield from _fact("Provider", ", ".join(sorted(filter(None, providers))), width)
+
+    def _pinned_kernels(self, row: Row) -> dict[str, float] | None:
+        """The baseline's time in each kernel of the same nodes, if it has any of them."""
+        baseline = self.session.baseline
+        names = {each.name for each in row.instructions}
+        times: defaultdict[str, float] = defaultdict(float)
+        for each in baseline.profile.instructions if baseline and baseline.profile else ():
+            for kernel in each.kernels if each.name in names else ():
+                times[kernel.name] += kernel.time_ms
+        return dict(times) or None
+
+
+def _label(text: str) -> tuple[str, str]:
+    return fit(text, _LABEL_WIDTH), "muted"
+
+
+def _fact(label: str, text: str, width: int) -> list[Line]:
+    return hanging(_label(label), text.replace("\n", "\\n"), width) if text else []
+
+
+def _typed_shape(tensor: Tensor) -> str:
+    return f"{tensor.dtype} {list(tensor.shape)}"
+
+
+def _node(node: Node, width: int) -> Iterator[Line]:
+    yield from _fact("Operator", node.op_type, width)
+    yield from _fact("Module", node.module, width)
+    listed = {
+        "Inputs": [f"{_typed_shape(tensor)}  {tensor.name}" for tensor in node.inputs],
+        "Outputs": [f"{_typed_shape(tensor)}  {tensor.name}" for tensor in node.outputs],
+        "Attributes": [f"{name} = {value}" for name, value in node.attributes.items()],
+    }
+    for label, items in listed.items():
+        for index, item in enumerate(items[:_MOST_LISTED]):
+            yield from _fact("" if index else label, item, width)
+        yield from _more(len(items))
+
+
+def _kernels(
+    kernels: Sequence[Kernel], pinned: dict[str, float] | None, width: int
+) -> Iterator[Line]:
+    by_name: defaultdict[str, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        by_name[kernel.name].append(kernel)
+    times = {name: sum(each.time_ms for each in same) for name, same in by_name.items()}
+    yield from section("Kernels", width)
+    for name in heapq.nlargest(_MOST_LISTED, times, key=times.__getitem__):
+        same = by_name[name]
+        facts = [units.counted(sum(each.calls for each in same), "call"), same[0].library]
+        sizes = {(each.grid, each.block) for each in same}
+        if len(sizes) > 1:
+            facts.append(f"{len(sizes)} launch sizes")
+        elif same[0].grid and same[0].block:
+            grid, block = ("×".join(map(str, size)) for size in (same[0].grid, same[0].block))
+            facts.append(f"grid {grid}, block {block}")
+        versus = [] if pinned is None else change(times[name], pinned.get(name))
+        versus = [("new", "warning")] if pinned and name not in pinned else versus
+        role = "kernel" if same[0].kind == "kernel" else "copy"
+        yield from hanging((fit(units.duration(times[name]), _LABEL_WIDTH), role), name, width)
+        about = (" · ".join(filter(None, facts)), "muted")
+        yield [_label(""), *joined([versus, [about]])]
+    yield from _more(len(times))
+
+
+def _members(instructions: Sequence[Instruction], width: int) -> Iterator[Line]:
+    yield from section("Nodes" if instructions[0].node else "Launches", width)
+    for each in heapq.nlargest(_MOST_LISTED, instructions, key=lambda each: each.time_ms):
+        outputs = each.node.outputs if each.node else ()
+        shape = _typed_shape(outputs[0]) if outputs and width > 60 else ""
+        time = ("on CPU", "warning") if each.on_cpu else (units.duration(each.time_ms), "kernel")
+        name = fit_name(each.name, width - _LABEL_WIDTH - len(shape) - 1)
+        yield spread(
+            [(fit(time[0], _LABEL_WIDTH), time[1]), (name, "text")], [(shape, "muted")], width
+        )
+    yield from _more(len(instructions))
+
+
+def _configs(instructions: Sequence[Instruction], width: int) -> Iterator[Line]:
+    times: defaultdict[str, float] = defaultdict(float)
+    for each in instructions:
+        if each.node and each.node.config:
+            times[each.node.config] += each.time_ms
+    if times:
+        yield from section("rocMLIR config" if len(times) == 1 else "rocMLIR configs", width)
+    for config in heapq.nlargest(_MOST_LISTED, times, key=times.__getitem__):
+        if len(times) == 1:
+            yield from wrap(config, width)
+        else:
+            time = fit(units.duration(times[config]), _LABEL_WIDTH)
+            yield from hanging((time, "kernel"), config, width)
+    yield from _more(len(times))
+
+
+def _more(total: int) -> list[Line]:
+    left_out = total - _MOST_LISTED
+    return [[_label(""), (f"and {left_out:,} more", "muted")]] if left_out > 0 else []

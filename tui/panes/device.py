@@ -1,0 +1,136 @@
+"""The device: power, load, memory, clock and temperature, each with its history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Frame, Reading, Sensors
+from onnxtop.tui.charts import graph
+from onnxtop.tui.drawing import BOX_MARGIN, Line, box, fit, joined, wrap
+from onnxtop.tui.figures import absence, change
+from onnxtop.tui.panes.base import Pane
+
+_HOTTEST_C = 100.0
+_GIB = 2**30
+
+
+@dataclass(frozen=True)
+class _Gauge:
+    label: str
+    field: str
+    """Of `Reading`, to look up why it is missing."""
+    text: str | None
+    history: Sequence[float]
+    full_scale: float | None
+    role: str
+
+
+class DevicePane(Pane):
+    def draw(self, width: int, height: int) -> list[Line]:
+        frame = self.session.frame
+        inner, rows = width - BOX_MARGIN, height - 2
+        on_cpu = frame.setup is not None and frame.setup.device.vendor == "cpu"
+        title = [("Host" if on_cpu else "GPU" if frame.setup else "Device", "text bold")]
+        if not (sensors := frame.sensors):
+            return box(wrap(_why_no_sensors(frame), inner, "muted"), width, height, title=title)
+        gauges = _gauges(sensors, on_cpu)
+        shown, spare = gauges[:rows], gauges[rows:]
+        text_width = max((len(gauge.text or "") for gauge in shown), default=0)
+        body: list[Line] = []
+        extra_rows = rows - len(shown)
+        for gauge in shown:
+            tall = extra_rows if gauge.history and gauge.text else 0
+            extra_rows -= tall
+            body += _lines(gauge, sensors.latest, inner, max(text_width, 3), 1 + tall)
+        footnote = joined([(gauge.text, "text")] for gauge in spare if gauge.text)
+        if causes := sensors.latest.throttling:
+            title += [(" · ", "muted"), (f"throttled: {', '.join(causes)}", "warning bold")]
+        return box(
+            body, width, height, title=title, corner=self._energy(sensors), footnote=footnote
+        )
+
+    def _energy(self, sensors: Sensors) -> Line:
+        if (joules := sensors.energy_per_inference_j) is None:
+            return []
+        baseline = self.session.baseline
+        pinned = baseline.sensors.energy_per_inference_j if baseline and baseline.sensors else None
+        return joined([[(f"{units.energy(joules)}/inf", "text")], change(joules, pinned)], " ")
+
+
+def power_text(reading: Reading) -> str | None:
+    if reading.power_w is None:
+        return None
+    cap = f"/{reading.power_cap_w:.0f}" if reading.power_cap_w else ""
+    return f"{reading.power_w:.0f}{cap} W"
+
+
+def memory_text(reading: Reading) -> str | None:
+    if reading.memory_used_bytes is None:
+        return None
+    used = reading.memory_used_bytes / _GIB
+    total = f"/{reading.memory_total_bytes / _GIB:.0f}" if reading.memory_total_bytes else ""
+    return f"{used:.1f}{total} GiB" if used < 10 else f"{used:.0f}{total} GiB"
+
+
+def with_unit(value: float | None, unit: str) -> str | None:
+    return None if value is None else f"{value:.0f}{unit}"
+
+
+def _gauges(sensors: Sensors, on_cpu: bool) -> list[_Gauge]:
+    now = sensors.latest
+    gauges = [
+        _Gauge(
+            "Power", "power_w", power_text(now), sensors.power_history_w, now.power_cap_w, "power"
+        ),
+        _Gauge(
+            "CPU" if on_cpu else "Busy",
+            "busy_percent",
+            with_unit(now.busy_percent, "%"),
+            sensors.busy_history_percent,
+            100,
+            "kernel",
+        ),
+        _Gauge(
+            "RAM" if on_cpu else "VRAM",
+            "memory_used_bytes",
+            memory_text(now),
+            sensors.memory_history_bytes,
+            now.memory_total_bytes,
+            "copy",
+        ),
+        _Gauge(
+            "Clock",
+            "clock_mhz",
+            with_unit(now.clock_mhz, " MHz"),
+            sensors.clock_history_mhz,
+            None,
+            "accent",
+        ),
+        _Gauge(
+            "Temp",
+            "temperature_c",
+            with_unit(now.temperature_c, "°C"),
+            sensors.temperature_history_c,
+            _HOTTEST_C,
+            "warning",
+        ),
+    ]
+    return sorted(gauges, key=lambda gauge: gauge.text is None) if on_cpu else gauges
+
+
+def _lines(gauge: _Gauge, reading: Reading, width: int, text_width: int, height: int) -> list[Line]:
+    label = (fit(gauge.label, 6), "muted")
+    if gauge.text is None:
+        reason = reading.missing.get(gauge.field)
+        return [[label, (f"{units.MISSING}: {reason}" if reason else units.MISSING, "muted")]]
+    margin = len(label[0]) + text_width + 1
+    high = gauge.full_scale or max(gauge.history, default=1)
+    first, *rest = graph(gauge.history, max(width - margin, 0), height, 0, high, gauge.role)
+    figure = (fit(gauge.text, text_width, right=True) + " ", "text")
+    return [[label, figure, *first], *([(" " * margin, "text"), *line] for line in rest)]
+
+
+def _why_no_sensors(frame: Frame) -> str:
+    if frame.timing and frame.status.state == "running":
+        return f"{units.MISSING}: no sensor can be read; 'onnxtop doctor' says why"
+    return absence(frame)

@@ -1,0 +1,65 @@
+"""The top line: what is running, where, and in what state."""
+
+import time
+
+from onnxtop.profiler.frame import Frame
+from onnxtop.tui.drawing import Line, fit_name, spread
+from onnxtop.tui.figures import stopwatch
+from onnxtop.tui.panes.base import FittedPane
+from onnxtop.tui.session import LiveSession
+
+_LONG_RUN_S = 3
+
+
+class Header(FittedPane):
+    def draw(self, width: int, height: int) -> list[Line]:
+        frame, baseline = self.session.frame, self.session.baseline
+        state = [*self._state(), (" ", "text")]
+        name = frame.setup.model_name if frame.setup else self._requested_model()
+        name = fit_name(name, max(width // 3, 16)).rstrip()
+        facts = [(f" {name}  ", "accent bold"), ("  ".join(_facts(frame)), "text")]
+        lines = [spread(facts, state, width)]
+        if baseline:
+            described = [baseline.setup.model_name] if baseline.setup else ["a report"]
+            described += _facts(baseline)[:3]
+            if baseline.taken_at:
+                described.append(time.strftime("%b %d %H:%M:%S", time.localtime(baseline.taken_at)))
+            lines.append([(" vs pinned  ", "warning"), ("  ".join(described), "muted")])
+        return lines
+
+    def _requested_model(self) -> str:
+        if isinstance(self.session, LiveSession):
+            return self.session.settings.model.rpartition("/")[2] or "onnxtop"
+        return "perf report"
+
+    def _state(self) -> Line:
+        frame = self.session.frame
+        status = frame.status
+        if not isinstance(self.session, LiveSession):
+            return [(self.session.label, "muted")]
+        if not self.session.source:
+            return []
+        clock = (f"  {stopwatch(status.elapsed_s)}", "muted")
+        if self.session.label:
+            return [(self.session.label, "warning bold"), clock]
+        if status.failure:
+            return [(status.state, "bad bold"), clock]
+        if status.phase or status.state == "starting":
+            phase = status.phase or "starting"
+            return [(phase, "warning"), (f"  {stopwatch(status.phase_s)}", "muted")]
+        if status.phase_s >= _LONG_RUN_S:
+            return [(f"{status.phase_s:.0f} s into a run", "text"), clock]
+        settled = frame.timing.settled if frame.timing else None
+        words = {True: ("steady", "good"), False: ("unsettled", "warning")}
+        return [("measuring", "text") if settled is None else words[settled], clock]
+
+
+def _facts(frame: Frame) -> list[str]:
+    """The most telling first, since a narrow screen cuts the end."""
+    facts = [f"batch {frame.batch}"] if frame.batch else []
+    if setup := frame.setup:
+        device = setup.device
+        facts += [setup.precision + (" (TF32)" if setup.tf32 else ""), setup.provider_label]
+        facts += [] if device.vendor == "cpu" else [f"GPU {device.ordinal}"]
+        facts.append(device.name.removeprefix("NVIDIA ").removeprefix("AMD Instinct "))
+    return facts

@@ -1,0 +1,91 @@
+"""The keys, and what each figure means."""
+
+from collections.abc import Iterable, Iterator
+
+from onnxtop.tui import keys
+from onnxtop.tui.drawing import Line, fit, hanging, section
+from onnxtop.tui.panes.scrolling import Document
+
+_WIDEST_TEXT = 110
+
+_KEYS = {
+    "The run": keys.RUN_KEYS,
+    "The table": keys.TABLE_KEYS,
+    "Pages": [*keys.PAGE_KEYS, keys.BACK],
+    "Timeline and roofline": [*keys.TIMELINE_KEYS, *keys.ROOFLINE_KEYS],
+    "Anywhere": keys.GENERAL_KEYS,
+}
+_FIGURES = {
+    "How it is measured": {
+        "clean": "Runs with no tracer attached. Rate and latency come from these alone.",
+        "traced": "Runs in a short burst under a tracer. Kernel times come from these.",
+        "host time": "By the clock of the CPU, from the call of a run to its end.",
+        "device time": "From the start of a kernel on the GPU to its end. Launching is not in it.",
+        "n/a": "Not measured. The reason is beside it, or on the info page.",
+    },
+    "Rate and run": {
+        "Rate": "Inferences a second: the batch size over the time of a run.",
+        "Run": "The host time of a clean run: a trimmed mean, as migraphx-driver perf takes it.",
+        "p50 p90 p99": "The times that 50%, 90% and 99% of clean runs stay within.",
+        "drift": "How much slower the later half of the runs was than the earlier.",
+        "steady": "The drift is small. While it is not, the run reads as unsettled.",
+        "kernels": "The time of all kernels in a run. On the CPU, of all nodes.",
+        "copies": "The time of copies and fills in a run.",
+        "overhead": "A clean run less its kernels and copies: launching, waiting and host work.",
+        "traced +4%": "Traced times add up to that much more than a clean run; overhead shows 0.",
+        "launches": "Kernels, copies and fills in a run.",
+        "empty run": "A run that computes nothing, through the same provider.",
+    },
+    "Device": {
+        "Power": "The latest reading, and the cap that the GPU is held to.",
+        "J/inf": "Energy for one inference, from the energy counter or else from mean power.",
+        "Busy, CPU": "The share of time in which the device had work, from any process.",
+        "VRAM, RAM": "Memory in use by all processes, and the total.",
+        "Clock, Temp": "The clock of the compute units, and the temperature of the GPU.",
+        "throttled": "The GPU is holding its clock down, for the cause that is named.",
+    },
+    "Table": {
+        "Calls": "How often the row's nodes or kernels execute in a run.",
+        "Time": "Their time in one run, over all calls.",
+        "Share": "Their part of the time of all rows. Bars are drawn against the slowest row.",
+        "Trend": "The time in each recent traced run. One step is 10%.",
+        "vs pinned": "The change from the baseline, with an arrow from 3%; or new, or gone.",
+        "TFLOP/s": "Arithmetic counted from the shapes, over the time.",
+        "GB/s": "Bytes that the inputs and outputs hold, over the time. Caches can raise it.",
+        "Type": "The type of the arithmetic, or mix for several.",
+        "Library": "Where the kernel comes from, judged by its name.",
+        "on CPU": "Nodes that the GPU provider left to the CPU. Their host time is measured once "
+        "at start-up, and is in no total.",
+        "traced ago": "The age of the kernel times.",
+        "cost": "The share of wall time that bursts take from the model.",
+    },
+    "Timeline and roofline": {
+        "lanes": "A column is as tall as the share of its time that was spent in that lane.",
+        "idle": "Time of the traced run with nothing executing. Tracing itself adds some.",
+        "FLOP/B": "Arithmetic for each byte moved. Where it is low, memory is the limit.",
+        "ceilings": "The best TFLOP/s and GB/s that this device was measured to reach.",
+        "Of its roof": "Achieved TFLOP/s over what the lower ceiling allows, and which that is.",
+    },
+}
+
+
+class HelpPage(Document):
+    def heading(self) -> Line:
+        return [("Help", "text bold"), (" · the keys, then the figures", "muted")]
+
+    def body(self, width: int) -> list[Line]:
+        lines: list[Line] = []
+        for heading, bindings in _KEYS.items():
+            entries = ((each.key_display or each.key, each.tooltip) for each in bindings)
+            lines += _entries(heading, entries, 7, width)
+        for heading, figures in _FIGURES.items():
+            lines += _entries(heading, figures.items(), 13, width)
+        return lines[1:]
+
+
+def _entries(
+    heading: str, entries: Iterable[tuple[str, str]], indent: int, width: int
+) -> Iterator[Line]:
+    yield from section(heading, width)
+    for term, meaning in entries:
+        yield from hanging((fit(term, indent), "accent bold"), meaning, min(width, _WIDEST_TEXT))

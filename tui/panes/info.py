@@ -1,0 +1,30 @@
+"""What was run and how it was measured, in the report's own words, and the runner's log."""
+
+from onnxtop.profiler.formats.details import describe
+from onnxtop.tui.drawing import Line, fit, hanging, section, wrap
+from onnxtop.tui.figures import absence
+from onnxtop.tui.panes.scrolling import Document
+
+_ON_OTHER_PAGES = ("Finding", "Evidence", "Try")
+
+
+class InfoPage(Document):
+    def heading(self) -> Line:
+        return [("This run", "text bold")]
+
+    def body(self, width: int) -> list[Line]:
+        frame = self.session.frame
+        lines: list[Line] = []
+        for fact in describe(frame)[1:]:
+            label, _, text = fact.strip().partition(": ")
+            if label not in _ON_OTHER_PAGES:
+                look = "bad bold" if label == "Failure" else "text"
+                lines += hanging((fit(label, 14), "muted"), text, width, look)
+        if not lines:
+            return wrap(absence(frame), width, "muted")
+        if frame.sensors and frame.sensors.latest.missing:
+            lines += section(f"Not read by {frame.sensors.source}", width)
+            for field, reason in frame.sensors.latest.missing.items():
+                lines += hanging((fit(field, 20), "muted"), reason, width)
+        lines += section("Runner's log", width)
+        return lines + wrap("\n".join(frame.status.log) or "(empty)", width, "muted")

@@ -1,0 +1,81 @@
+"""Rate and latency, from clean runs."""
+
+from collections.abc import Sequence
+
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Timing
+from onnxtop.tui.charts import graph
+from onnxtop.tui.drawing import BOX_MARGIN, Line, box, first_that_fits, fit, spread, wrap
+from onnxtop.tui.figures import absence, change
+from onnxtop.tui.panes.base import Pane
+
+_MARGIN = 0.05
+"""The graph leaves room round the rates, so that noise does not look like drama."""
+
+
+class RatePane(Pane):
+    def draw(self, width: int, height: int) -> list[Line]:
+        frame, baseline = self.session.frame, self.session.baseline
+        inner = width - BOX_MARGIN
+        title = [("Rate", "text bold"), (" · clean runs", "muted")]
+        if not (timing := frame.timing):
+            return box(wrap(absence(frame), inner, "muted"), width, height, title=title)
+        pinned = baseline.timing.rate if baseline and baseline.timing else None
+        versus = change(timing.rate, pinned, more_is_better=True)
+        rate = (units.rate(timing.rate), "accent bold")
+        headlines = [
+            spread([rate, (unit, "text")], versus, inner)
+            for unit in (" inferences/sec", " inf/s")
+            if len(rate[0] + unit) + sum(len(text) + 1 for text, _ in versus) <= inner
+        ]
+        latency, unit = _latency(timing, inner)
+        body = [
+            headlines[0] if headlines else [rate],
+            *_history(frame.rate_history, inner, max(height - 4, 1)),
+            latency,
+        ]
+        corner = [] if timing.drift is None else [(f"drift {timing.drift:+.1%}", "muted")]
+        footnote = [(f"host time, {unit}", "muted")] if latency else []
+        return box(body, width, height, title=title, corner=corner, footnote=footnote)
+
+
+def _history(rates: Sequence[float], width: int, height: int) -> list[Line]:
+    recent = rates[-max(width, 1) :] or [0.0]
+    high = max(recent) * (1 + _MARGIN)
+    low = max(min(recent) - max(recent) * 3 * _MARGIN, 0)
+    if height < 3 or not rates:
+        return graph(rates, width, height, low, high, "accent")
+    labels = {0: units.significant(high), height - 1: units.significant(low)}
+    margin = max(map(len, labels.values()))
+    return [
+        [(fit(labels.get(y, ""), margin, right=True) + " ", "muted"), *line]
+        for y, line in enumerate(graph(rates, width - margin - 1, height, low, high, "accent"))
+    ]
+
+
+def _latency(timing: Timing, width: int) -> tuple[Line, str]:
+    """The percentiles that fit, all in one unit, and that unit."""
+    typical = timing.total_ms
+    unit, scale = ("µs", 1e3) if typical < 1 else ("ms", 1.0) if typical < 1e3 else ("s", 1e-3)
+    percentiles = {"p50": timing.median_ms, "p90": timing.p90_ms, "p99": timing.p99_ms}
+    extremes = {"min": timing.min_ms, **percentiles, "max": timing.max_ms}
+
+    def written(figures: dict[str, float | None], gap: str, digits: int) -> Line:
+        return [
+            run
+            for name, ms in figures.items()
+            if ms is not None
+            for run in (
+                (f"{name} ", "muted"),
+                (units.significant(ms * scale, digits), "text"),
+                (gap, "text"),
+            )
+        ][:-1]
+
+    choices = [
+        written(extremes, "  ", 4),
+        written(percentiles, "  ", 4),
+        written(percentiles, " ", 3),
+        written(percentiles | {"p90": None}, " ", 3),
+    ]
+    return first_that_fits(choices, width), unit

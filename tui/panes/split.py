@@ -1,0 +1,87 @@
+"""How the time of one run splits into kernels, copies and overhead."""
+
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Frame, Profile, Timing
+from onnxtop.tui.charts import histogram, meter
+from onnxtop.tui.drawing import (
+    BOX_MARGIN,
+    Line,
+    box,
+    first_that_fits,
+    fit,
+    joined,
+    wrap,
+)
+from onnxtop.tui.figures import absence, change, whole_percent
+from onnxtop.tui.panes.base import Pane
+
+_LABEL_WIDTH = 9
+_FIGURE_WIDTH = 10
+_ROOM_FOR_FIGURES = 30
+
+
+class SplitPane(Pane):
+    def draw(self, width: int, height: int) -> list[Line]:
+        frame, baseline = self.session.frame, self.session.baseline
+        inner = width - BOX_MARGIN
+        title = [("Run", "text bold")]
+        footnote: Line = []
+        if timing := frame.timing:
+            title.append((f" {units.duration(timing.total_ms)}", "text"))
+            if baseline and baseline.timing:
+                footnote = change(timing.total_ms, baseline.timing.total_ms)
+        if not (timing and frame.profile):
+            body = wrap(_why_no_split(frame), inner, "muted")
+            return box(body, width, height, title=title, footnote=footnote)
+        body = self._bars(inner)
+        if (rows := height - 7) >= 2 and len(timing.samples_ms) > 1:
+            caption = [("how long clean runs take", "muted")]
+            body += [caption, *histogram(timing.samples_ms, inner, rows - 1, "accent")]
+        body += [[]] * (height - 3 - len(body)) + [_facts(timing, frame.profile, inner)]
+        if not footnote and frame.profile.total_ms > timing.total_ms * 1.01:
+            footnote = [(f"traced {frame.profile.total_ms / timing.total_ms - 1:+.0%}", "muted")]
+        return box(body, width, height, title=title, footnote=footnote)
+
+    def _bars(self, width: int) -> list[Line]:
+        frame, baseline = self.session.frame, self.session.baseline
+        parts, pinned = _parts(frame), _parts(baseline) if baseline else {}
+        whole = sum(parts.values()) or 1.0
+        on_host = frame.profile and frame.profile.clock == "host"
+        labels = {"kernel": "nodes" if on_host else "kernels", "copy": "copies"}
+        lines: list[Line] = []
+        for role, ms in parts.items():
+            figures: Line = []
+            if width >= _ROOM_FOR_FIGURES:
+                text, look = (change(ms, pinned.get(role)) or [(units.duration(ms), "muted")])[0]
+                figures.append((fit(text, _FIGURE_WIDTH, right=True), look))
+            figures.append((fit(whole_percent(ms / whole), 5, right=True), "text"))
+            room = width - _LABEL_WIDTH - sum(len(text) for text, _ in figures)
+            label = (fit(labels.get(role, role), _LABEL_WIDTH), "text")
+            lines.append([label, *meter(ms / whole, room, role), *figures])
+        return lines
+
+
+def _parts(frame: Frame) -> dict[str, float]:
+    """Milliseconds by colour role. Traced times can exceed a clean run: overhead is then 0."""
+    if not (frame.timing and frame.profile):
+        return {}
+    overhead = max(frame.timing.total_ms - frame.profile.total_ms, 0.0)
+    return {"kernel": frame.profile.kernel_ms, "copy": frame.profile.copy_ms, "overhead": overhead}
+
+
+def _facts(timing: Timing, profile: Profile, width: int) -> Line:
+    facts = []
+    if profile.launches:
+        facts.append(units.counted(profile.launches, "launch", "launches"))
+    if timing.empty_run_ms is not None:
+        facts.append(f"empty run {units.duration(timing.empty_run_ms)}")
+    choices = [joined([(fact, "text")] for fact in facts[:n]) for n in (2, 1)]
+    return first_that_fits(choices, width)
+
+
+def _why_no_split(frame: Frame) -> str:
+    if frame.tracing.unavailable:
+        return f"{units.MISSING}: no kernel times"
+    if frame.timing and frame.status.state == "running":
+        return "waiting for the first trace"
+    return absence(frame)

@@ -1,0 +1,223 @@
+"""The kernel table."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.message import Message
+
+from onnxtop.profiler.formats import units
+from onnxtop.tui.drawing import BOX_MARGIN, Line, box, centred, first_that_fits, joined, wrap
+from onnxtop.tui.figures import absence, stopwatch
+from onnxtop.tui.keys import TABLE_KEYS
+from onnxtop.tui.panes.columns import Columns
+from onnxtop.tui.panes.scrolling import ListPane
+from onnxtop.tui.rows import GROUPINGS, Query, Row
+from onnxtop.tui.session import LiveSession, Session
+
+_LONGEST_FILTER = 200
+
+
+class KernelTable(ListPane):
+    BINDINGS: ClassVar[list[BindingType]] = [*TABLE_KEYS, Binding("escape", "clear_filter")]
+
+    class Opened(Message):
+        """The user asked for the detail of the selected row."""
+
+    class Changed(Message):
+        """A key changed the selected row or what the keys do."""
+
+    first_row_y = 2
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.view = Query()
+        self.typing = False
+        """Keys go to the filter."""
+        self._rows: list[Row] = []
+        self._columns: Columns | None = None
+        self._selected_for: tuple[object, ...] = ()
+
+    @property
+    def rows(self) -> list[Row]:
+        self._select()
+        return self._rows
+
+    @property
+    def selected(self) -> Row | None:
+        rows = self.rows
+        return rows[min(self.cursor, len(rows) - 1)] if rows else None
+
+    def row_count(self) -> int:
+        return len(self.rows)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        inner = width - BOX_MARGIN
+        rows, columns = self.rows, self._columns
+        shown = self.rows_around_cursor(height - 3)
+        if columns and rows:
+            layout = columns.layout(inner - 2)
+            cells = (self.marked(index, columns.cells(rows[index], layout)) for index in shown)
+            body = [columns.headings(layout), *cells]
+        else:
+            body = centred(self._why_empty(min(inner, 72)), inner, height - 2)
+        title, footnote = self._title(inner), self._footnote(len(shown))
+        return box(body, width, height, title=title, footnote=footnote, thumb=self.thumb())
+
+    def action_step(self, lines: int) -> None:
+        super().action_step(lines)
+        self.post_message(self.Changed())
+
+    def action_open(self) -> None:
+        if self.selected:
+            self.post_message(self.Opened())
+
+    def action_group(self) -> None:
+        following = GROUPINGS[(GROUPINGS.index(self.view.grouping) + 1) % len(GROUPINGS)]
+        self._ask(grouping=following)
+
+    def action_sort(self, step: int) -> None:
+        if self._columns:
+            orders = self._columns.sort_orders()
+            now = orders.index(self.view.sort) if self.view.sort in orders else 0
+            self._ask(sort=orders[(now + step) % len(orders)], reverse=False)
+
+    def action_reverse(self) -> None:
+        self._ask(reverse=not self.view.reverse)
+
+    def action_clear_filter(self) -> None:
+        if self.view.needle:
+            self._ask(needle="")
+
+    def action_unfold(self) -> None:
+        if (row := self.selected) and row.unfolded is False:
+            self._toggle(row)
+
+    def action_fold(self) -> None:
+        """Fold the selected module, or else go to the one that holds the selected row."""
+        if (row := self.selected) and row.unfolded:
+            self._toggle(row)
+        elif row and row.depth:
+            above = range(self.cursor, -1, -1)
+            self.action_step(
+                next(i for i in above if self._rows[i].depth < row.depth) - self.cursor
+            )
+
+    def on_key(self, event: events.Key) -> None:
+        """The filter is typed here: with a widget to focus first, quick keys would go astray."""
+        needle = self.view.needle
+        if not self.typing:
+            if event.key != "slash":
+                return
+            self.typing = True
+        elif event.key in ("enter", "escape"):
+            self.typing = False
+            needle = needle if event.key == "enter" else ""
+        elif event.key in ("backspace", "ctrl+u"):
+            needle = needle[:-1] if event.key == "backspace" else ""
+        elif event.is_printable and event.character:
+            needle += event.character
+        else:
+            return
+        event.stop()
+        self._filter(needle)
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self.typing:
+            self._filter(self.view.needle + event.text.strip())
+
+    def on_click(self, event: events.Click) -> None:
+        if self._columns and event.y == self.first_row_y - 1:
+            layout = self._columns.layout(self.size.width - BOX_MARGIN - 2)
+            if sort := self._columns.sort_at(layout, event.x - 2):
+                self._ask(sort=sort, reverse=sort == self.view.sort and not self.view.reverse)
+        elif (index := self.row_at(event.y)) is not None:
+            row = self._rows[index]
+            if row.unfolded is not None and event.x < 6 + 2 * row.depth:  # on the arrow
+                self._toggle(row)
+
+    def _filter(self, needle: str) -> None:
+        if needle == self.view.needle:
+            self.action_step(0)
+        else:
+            self._ask(needle=needle[:_LONGEST_FILTER])
+
+    def _toggle(self, row: Row) -> None:
+        self.view = replace(self.view, toggled=self.view.toggled ^ {row.key})
+        self.action_step(0)
+
+    def _ask(self, **changes: Any) -> None:
+        self.view = replace(self.view, **changes)
+        self.cursor = 0
+        self.action_step(0)
+
+    def _select(self) -> None:
+        """Make the rows anew if anything that they depend on has changed."""
+        source, baseline = self.session.rows(), self.session.baseline_rows()
+        if (source, baseline, self.view) == self._selected_for:
+            return
+        if self.view.sort == "change" and not baseline:
+            self.view = replace(self.view, sort="time")
+        self._selected_for = (source, baseline, self.view)
+        followed = self._rows[self.cursor].key if 0 < self.cursor < len(self._rows) else None
+        if not source:
+            self._rows, self._columns = [], None
+            return
+        self._rows = source.select(self.view, baseline)
+        pinned = baseline.times(self.view.grouping) if baseline else None
+        self._columns = Columns(self._rows, source.profile, self.view, pinned)
+        if followed:
+            moved = next(
+                (i for i, row in enumerate(self._rows) if row.key == followed), self.cursor
+            )
+            self.top, self.cursor = max(self.top + moved - self.cursor, 0), moved
+
+    def _title(self, width: int) -> Line:
+        frame = self.session.frame
+        profile, tracing = frame.profile, frame.tracing
+        name = [("Nodes" if profile and profile.clock == "host" else "Kernels", "text bold")]
+        if not profile:
+            return name
+        what = [name, [(f"{profile.clock} time", "muted")], [(f"by {self.view.grouping}", "text")]]
+        trace = []
+        if tracing.unavailable:
+            trace.append("tracing stopped")
+        elif tracing.age_s is not None and isinstance(self.session, LiveSession):
+            trace.append(f"traced {tracing.age_s:.{1 if tracing.age_s < 10 else 0}f} s ago")
+        if tracing.cost is not None:
+            trace.append(f"cost {units.percent(tracing.cost)}")
+        traced = [(", ".join(trace), "muted")] if trace else []
+        return first_that_fits([joined([*what, traced]), joined(what)], width)
+
+    def _footnote(self, shown: int) -> Line:
+        view, profile = self.view, self.session.frame.profile
+        parts: list[Line] = []
+        if self.typing or view.needle:
+            parts.append([("filter ", "muted"), (view.needle + "_" * self.typing, "accent bold")])
+            share = sum(row.time_ms for row in self._rows if not row.depth)
+            if profile and profile.total_ms:
+                parts.append([(f"{units.percent(share / profile.total_ms)} of the time", "text")])
+        if view.sort == "order":
+            parts.append([("last first" if view.reverse else "in order of execution", "accent")])
+        if profile and profile.varies:
+            parts.append([("runs differ: plain means", "muted")])
+        if shown < len(self._rows):
+            parts.append([(f"{self.cursor + 1:,} of {len(self._rows):,}", "muted")])
+        return joined(parts)
+
+    def _why_empty(self, width: int) -> list[Line]:
+        frame = self.session.frame
+        status = frame.status
+        if frame.profile and self.view.needle:
+            return [[("No row matches the filter. Esc clears it.", "muted")]]
+        if frame.profile:
+            return [[("The run executed nothing that can be timed.", "muted")]]
+        if frame.tracing.unavailable:
+            return wrap(f"No kernel times: {frame.tracing.unavailable}", width, "muted")
+        if status.state in ("failed", "finished"):
+            return wrap(absence(frame), width, "muted")
+        if status.state == "starting" or status.phase:
+            phase = wrap(status.phase or "starting", width, "accent bold")
+            return [*phase, [(stopwatch(status.phase_s), "muted")]]
+        return [[("waiting for the first trace", "muted")]]

@@ -1,0 +1,164 @@
+"""The rows of the kernel table: grouped, filtered, sorted, and matched with the baseline."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, Literal, get_args
+
+from onnxtop.profiler.analysis.grouping import Group, group, merge
+from onnxtop.profiler.frame import Instruction, Profile
+from onnxtop.tui.figures import gigabytes_per_s, teraflops
+
+Grouping = Literal["operator", "node", "kernel", "module"]
+GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
+
+_DEEPEST_MODULE = 32
+
+
+@dataclass(slots=True)
+class Row:
+    """Light enough to make 10,000 at a key press. The full figures wait until they are drawn."""
+
+    key: str
+    name: str
+    time_ms: float
+    calls: float
+    instructions: Sequence[Instruction]
+    """Empty for a row that only the baseline has."""
+    merged: Group | None = None
+    depth: int = 0
+    unfolded: bool | None = None
+    """None for all but a module."""
+
+    @property
+    def group(self) -> Group:
+        if self.merged is None:
+            self.merged = merge(self.key, self.instructions)
+        return self.merged
+
+
+@dataclass(frozen=True)
+class Query:
+    grouping: Grouping = "operator"
+    sort: str = "time"
+    """`order` of execution, or the name of a column."""
+    reverse: bool = False
+    needle: str = ""
+    toggled: frozenset[str] = frozenset()
+    """Modules that the user folded or unfolded."""
+
+
+class Rows:
+    """Answers queries on one profile, and keeps its groupings for the next."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self._flat: dict[Grouping, list[Row]] = {}
+        self._times: dict[Grouping, dict[str, float]] = {}
+
+    def holds(self, profile: Profile) -> bool:
+        """Whether `profile` has the same figures, so that nothing need be grouped again."""
+        mine = self.profile
+        same_burst = (profile.bursts, profile.kernel_ms) == (mine.bursts, mine.kernel_ms)
+        return profile is mine or (profile.bursts > 0 and same_burst)
+
+    def select(self, query: Query, baseline: "Rows | None" = None) -> list[Row]:
+        pinned = baseline.times(query.grouping) if baseline else {}
+        if query.grouping == "module":
+            found = [row.instructions[0] for row in _matching(self.flat("node"), query.needle)]
+            return list(self._branches("", found, 0, query, pinned))
+        rows = self.flat(query.grouping)
+        if baseline:
+            present = self.times(query.grouping)
+            gone = (row for row in baseline.flat(query.grouping) if row.key not in present)
+            rows = [*rows, *(Row(row.key, row.name, 0.0, 0.0, ()) for row in gone)]
+        return _ordered(_matching(rows, query.needle), query, pinned)
+
+    def flat(self, grouping: Grouping) -> list[Row]:
+        """In order of execution. The flat form of the module tree is its nodes."""
+        by = "node" if grouping == "module" else grouping
+        if by not in self._flat:
+            instructions = self.profile.instructions
+            if by == "node":
+                rows = [Row(i.name, i.name, i.time_ms, i.calls, (i,)) for i in instructions]
+            else:
+                groups = group(self.profile, by)
+                order = {each.name: index for index, each in enumerate(instructions)}
+                groups.sort(key=lambda g: order[g.instructions[0].name])
+                rows = [Row(g.key, g.name, g.time_ms, g.calls, g.instructions, g) for g in groups]
+            self._flat[by] = rows
+        return self._flat[by]
+
+    def times(self, grouping: Grouping) -> dict[str, float]:
+        """The time of every row that a grouping can have, by key."""
+        if grouping not in self._times:
+            times = defaultdict(float, {row.key: row.time_ms for row in self.flat(grouping)})
+            if grouping == "module":
+                for each in self.profile.instructions:
+                    for key in accumulate(f"{part}/" for part in _module_path(each)):
+                        times[key] += each.time_ms
+            self._times[grouping] = dict(times)
+        return self._times[grouping]
+
+    def _branches(
+        self,
+        parent: str,
+        instructions: Sequence[Instruction],
+        depth: int,
+        query: Query,
+        pinned: dict[str, float],
+    ) -> Iterator[Row]:
+        """The rows under a module. One with most of the model's nodes starts unfolded."""
+        members: dict[str, list[Instruction]] = {}
+        for each in instructions:
+            path = _module_path(each)
+            key = f"{parent}{path[depth]}/" if depth < len(path) else each.name
+            members.setdefault(key, []).append(each)
+        rows = []
+        for key, inside in members.items():
+            time_ms, calls = sum(i.time_ms for i in inside), sum(i.calls for i in inside)
+            unfolded = None
+            if len(inside) == 1:
+                key = inside[0].name
+            else:
+                is_trunk = len(inside) * 2 > len(self.profile.instructions) or len(members) == 1
+                unfolded = is_trunk != (key in query.toggled)
+            name = key.removeprefix("/").removeprefix(parent).removesuffix("/")
+            rows.append(Row(key, name, time_ms, calls, inside, None, depth, unfolded))
+        for row in _ordered(rows, query, pinned):
+            yield row
+            if row.unfolded:
+                yield from self._branches(row.key, row.instructions, depth + 1, query, pinned)
+
+
+def _module_path(instruction: Instruction) -> list[str]:
+    module = instruction.node.module.strip("/") if instruction.node else ""
+    return module.split("/", _DEEPEST_MODULE) if module else []
+
+
+def _matching(rows: list[Row], needle: str) -> list[Row]:
+    """A node is also found by its operator."""
+    if not (needle := needle.lower()):
+        return rows
+    return [
+        row
+        for row in rows
+        if needle in row.name.lower()
+        or (len(row.instructions) == 1 and needle in row.instructions[0].group.lower())
+    ]
+
+
+def _ordered(rows: list[Row], query: Query, pinned: dict[str, float]) -> list[Row]:
+    """Names from A, and figures from the largest. A change counts by its size in time."""
+    keys: dict[str, Callable[[Row], Any]] = {
+        "order": lambda row: 0,
+        "name": lambda row: row.name.lower(),
+        "calls": lambda row: -row.calls,
+        "time": lambda row: -row.time_ms,
+        "change": lambda row: -abs(row.time_ms - pinned.get(row.key, 0.0)),
+        "flops": lambda row: -(teraflops(row.group) or 0.0),
+        "bytes": lambda row: -(gigabytes_per_s(row.group) or 0.0),
+    }
+    ordered = sorted(rows, key=keys[query.sort])
+    return ordered[::-1] if query.reverse else ordered

@@ -1,0 +1,85 @@
+"""What all screens share, and the page that fills the terminal with one pane."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from rich.segment import Segment
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from onnxtop.tui import keys
+from onnxtop.tui.looks import theme_of
+from onnxtop.tui.panes.base import Pane
+from onnxtop.tui.panes.footer import KeyBar, NoticeLine
+from onnxtop.tui.panes.header import Header
+from onnxtop.tui.picture import screen_svg
+from onnxtop.tui.session import Session
+
+
+def redraw_panes(screen: Screen[Any]) -> None:
+    for pane in screen.walk_children(Pane):
+        pane.redraw()
+
+
+class FullScreen(Screen[None]):
+    """A header, some content, and the keys."""
+
+    def __init__(self, session: Session, name: str | None = None) -> None:
+        super().__init__(name)
+        self.session = session
+
+    def content(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def hints(self) -> Sequence[Binding]:
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        yield Header(self.session)
+        yield from self.content()
+        yield NoticeLine(self.session)
+        yield KeyBar(self.session, self.hints)
+
+    def offered(self, *actions: str) -> list[Binding]:
+        """The app's keys for those of `actions` that can be used now."""
+        bindings = (keys.APP_KEYS_BY_ACTION[action] for action in actions)
+        return [b for b in bindings if self.app.check_action(b.action.partition("(")[0], ())]
+
+    def picture(self) -> str:
+        """The screen as SVG."""
+        lines: list[list[Segment]] = [[] for _ in range(self.size.height)]
+        for pane in self.walk_children(Pane):
+            for line, strip in zip(
+                lines[pane.region.y :], pane.render_lines(pane.size.region), strict=False
+            ):
+                line += strip
+        return screen_svg(lines, self.size.width, theme_of(self.app).style("text"))
+
+    def on_mount(self) -> None:
+        redraw_panes(self)
+
+    def on_screen_resume(self) -> None:
+        redraw_panes(self)
+
+    def on_resize(self) -> None:
+        redraw_panes(self)
+
+
+class Page(FullScreen):
+    BINDINGS: ClassVar[list[BindingType]] = [keys.BACK]
+
+    def __init__(self, name: str, pane: Pane, own_keys: Sequence[Binding] = ()) -> None:
+        super().__init__(pane.session, name)
+        self._pane = pane
+        self._own_keys = own_keys
+
+    def content(self) -> ComposeResult:
+        yield self._pane
+
+    def hints(self) -> Sequence[Binding]:
+        shared = self.offered("pause", "snapshot", "page('help')", "quit")
+        return [keys.BACK, *self._own_keys, *shared]
+
+    def action_back(self) -> None:
+        self.dismiss()

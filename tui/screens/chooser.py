@@ -1,0 +1,101 @@
+"""A list to choose from, narrowed by typing: the model picker, the themes and the palette."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input
+
+from onnxtop.tui.drawing import Line, fit, fit_name
+from onnxtop.tui.panes.scrolling import ListPane
+from onnxtop.tui.screens.dialog import Dialog, Field
+from onnxtop.tui.session import Session
+
+_MOST_ROWS = 14
+
+
+@dataclass(frozen=True)
+class Choice:
+    value: str
+    label: str
+    note: str = ""
+
+
+class ChoiceList(ListPane, can_focus=False):
+    first_row_y = 0
+
+    def __init__(self, session: Session, choose: Callable[[str], None]) -> None:
+        super().__init__(session)
+        self.choices: Sequence[Choice] = ()
+        self._choose = choose
+
+    def row_count(self) -> int:
+        return len(self.choices)
+
+    def action_open(self) -> None:
+        if self.choices:
+            self._choose(self.choices[self.cursor].value)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        if not self.choices:
+            return [[("  Nothing matches.", "muted")]]
+        longest = max(len(choice.label) for choice in self.choices) + 2
+        notes = min(max(len(choice.note) for choice in self.choices), width // 4)
+        label_width = min(longest, width - 2 - notes)
+        lines = []
+        for index in self.rows_around_cursor(height):
+            choice = self.choices[index]
+            note = fit(f"  {choice.note}", width - label_width)
+            label = fit_name(choice.label, label_width - 2)
+            lines.append(self.marked(index, [(label, "text"), (note, "muted")]))
+        return lines
+
+
+class Chooser(Dialog[str]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "step(-1)"),
+        Binding("down", "step(1)"),
+        Binding("pageup", f"step(-{_MOST_ROWS})", priority=True),
+        Binding("pagedown", f"step({_MOST_ROWS})", priority=True),
+    ]
+
+    def __init__(
+        self,
+        session: Session,
+        title: str,
+        choices: Sequence[Choice],
+        *,
+        placeholder: str = "type to search",
+        typed: Callable[[str], Choice | None] = lambda text: None,
+    ) -> None:
+        """`typed` may make one more choice out of the text itself."""
+        super().__init__()
+        self._title = title
+        self._choices = choices
+        self._typed = typed
+        self._field = Field(placeholder=placeholder)
+        self._list = ChoiceList(session, self.action_answer)
+        self._list.choices = choices
+        self._list.styles.height = min(len(choices), _MOST_ROWS)
+
+    def compose(self) -> ComposeResult:
+        with self.window(self._title, "↑↓ select · enter choose · esc close"):
+            yield self._field
+            yield self._list
+
+    def action_step(self, lines: int) -> None:
+        self._list.action_step(lines)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        words = event.value.lower().split()
+        found = [c for c in self._choices if all(w in f"{c.label} {c.note}".lower() for w in words)]
+        typed = self._typed(event.value.strip()) if words else None
+        if typed and typed.value not in (choice.value for choice in found):
+            found.append(typed)
+        self._list.choices = found
+        self.action_step(-self._list.cursor)
+
+    def on_input_submitted(self) -> None:
+        self._list.action_open()

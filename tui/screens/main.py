@@ -1,0 +1,83 @@
+"""The first screen: rate, the split of a run, the device, and the kernel table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+
+from onnxtop.tui import keys
+from onnxtop.tui.panes.detail import Detail
+from onnxtop.tui.panes.device import DevicePane
+from onnxtop.tui.panes.findings import FailurePane, Headlines
+from onnxtop.tui.panes.footer import KeyBar
+from onnxtop.tui.panes.rate import RatePane
+from onnxtop.tui.panes.split import SplitPane
+from onnxtop.tui.panes.table import KernelTable
+from onnxtop.tui.rows import Row
+from onnxtop.tui.screens.base import FullScreen, Page
+from onnxtop.tui.session import LiveSession, Session
+
+# The classes that app.tcss lays the panes out by, and the sizes from which they apply.
+_WIDTHS = [(0, "-slim"), (56, "-narrow"), (78, "-usual"), (100, "-wide"), (170, "-vast")]
+_HEIGHTS = [(0, "-flat"), (14, "-short"), (30, "-medium"), (38, "-tall"), (50, "-towering")]
+
+
+class MainScreen(FullScreen):
+    AUTO_FOCUS = "KernelTable"
+    HORIZONTAL_BREAKPOINTS = _WIDTHS
+    VERTICAL_BREAKPOINTS = _HEIGHTS
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.table = KernelTable(session)
+
+    def content(self) -> ComposeResult:
+        with Horizontal(id="gauges"):
+            yield RatePane(self.session)
+            yield SplitPane(self.session)
+            yield DevicePane(self.session)
+        yield FailurePane(self.session)
+        with Horizontal(id="kernels"):
+            yield self.table
+            beside = Detail(self.table, lambda: self.table.selected)
+            beside.can_focus = False
+            yield beside
+        yield Headlines(self.session)
+
+    def hints(self) -> Sequence[Binding]:
+        if self.table.typing:
+            return keys.FILTER_KEYS
+        table = {binding.action: binding for binding in keys.TABLE_KEYS}
+        pause = self.offered("pause")
+        if isinstance(self.session, LiveSession) and self.session.paused:
+            pause = [replace(pause[0], description="resume")]
+        folding = [table["unfold"], table["fold"]] if self.table.view.grouping == "module" else []
+        return [
+            *self.offered("turn(1)", "snapshot"),
+            table["group"],
+            *folding,
+            table["filter"],
+            *self.offered("unpin" if self.session.baseline else "pin", "options"),
+            *pause,
+            table["open"],
+            *self.offered("page('timeline')", "page('roofline')"),
+            table["sort(1)"],
+            *self.offered("reset", "page('devices')", "page('info')", "palette"),
+            *self.offered("page('help')", "quit"),
+        ]
+
+    def on_kernel_table_changed(self) -> None:
+        detail = self.query_one(Detail)
+        detail.top = 0
+        detail.redraw()
+        self.query_one(KeyBar).redraw()
+
+    def on_kernel_table_opened(self) -> None:
+        if (opened := self.table.selected) and self.is_active:
+
+            def find() -> Row | None:
+                return next((row for row in self.table.rows if row.key == opened.key), None)
+
+            self.app.push_screen(Page("detail", Detail(self.table, find)))

@@ -1,0 +1,180 @@
+"""What the screen shows: the frames of a running model or saved ones, and a pinned baseline."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, Self
+
+from onnxtop.profiler.errors import EXIT_BAD_INPUT
+from onnxtop.profiler.frame import Device, Failure, Frame
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.tui.preferences import remember_model
+from onnxtop.tui.rows import Rows
+
+_OF_ONE_MODEL = ("model", "input_dims", "dim_params", "fill0", "fill1", "inputs", "load_args")
+
+
+class Source(Protocol):
+    """The part of `Monitor` that the screen uses."""
+
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
+    def frame(self) -> Frame: ...
+    def reset(self) -> None: ...
+    def restart(self, settings: RunSettings | None = None) -> None: ...
+    def measure_ceilings(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    is_error: bool
+    expires: float
+    """On the monotonic clock."""
+
+
+class Session:
+    """The state that all panes draw from."""
+
+    def __init__(self, frame: Frame, baseline: Frame | None, snapshot_dir: Path) -> None:
+        self.frame = frame
+        self.baseline = baseline
+        self.snapshot_dir = snapshot_dir
+        self.notice: Notice | None = None
+        self.saved: list[Path] = []
+        self._rows: Rows | None = None
+        self._baseline_rows: Rows | None = None
+
+    @property
+    def label(self) -> str:
+        """What to say in place of the run's state, if anything."""
+        return ""
+
+    def latest(self) -> Frame:
+        """The run as it is now, even while the display is paused. Safe in any thread."""
+        return self.frame
+
+    def usable(self, gpu: Device) -> Device | None:
+        """A GPU of the node as the run's provider numbers it, if the provider sees it."""
+        visible = self.frame.setup.visible_devices if self.frame.setup else ()
+        return next(
+            (d for d in visible if d.pci_address and d.pci_address == gpu.pci_address), None
+        )
+
+    def rows(self) -> Rows | None:
+        self._rows = _rows_of(self.frame, self._rows)
+        return self._rows
+
+    def baseline_rows(self) -> Rows | None:
+        self._baseline_rows = _rows_of(self.baseline, self._baseline_rows)
+        return self._baseline_rows
+
+
+def _rows_of(frame: Frame | None, known: Rows | None) -> Rows | None:
+    if not (frame and frame.profile):
+        return None
+    return known if known and known.holds(frame.profile) else Rows(frame.profile)
+
+
+class SavedSession(Session):
+    """The reports of one file."""
+
+    def __init__(self, frames: Sequence[Frame], baseline: Frame | None = None) -> None:
+        super().__init__(frames[0], baseline, Path())
+        self.frames = frames
+        self._index = 0
+
+    @property
+    def label(self) -> str:
+        count = len(self.frames)
+        return f"report {self._index + 1} of {count}" if count > 1 else "saved"
+
+    def turn(self, pages: int) -> None:
+        self._index = (self._index + pages) % len(self.frames)
+        self.frame = self.frames[self._index]
+
+
+class LiveSession(Session):
+    """A model that is running, or is yet to be chosen."""
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        make_source: Callable[[RunSettings], Source],
+        *,
+        baseline: Frame | None = None,
+        snapshot_dir: Path = Path(),
+    ) -> None:
+        """With an empty `settings.model`, the user picks one, and the other settings apply."""
+        super().__init__(Frame(), baseline, snapshot_dir)
+        self.settings = settings
+        self.source: Source | None = None
+        self.paused = False
+        self.refusal: Failure | None = None
+        """Bad input on the command line, which ends the session."""
+        self._make_source = make_source
+        self._on_trial = bool(settings.model)
+        self._remembered = ""
+
+    @property
+    def label(self) -> str:
+        return "paused" if self.paused else ""
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether the first figures are about to arrive."""
+        frame = self.frame
+        complete = frame.profile or frame.tracing.unavailable or frame.status.failure
+        return self.source is not None and not (complete or self.paused)
+
+    def __enter__(self) -> Self:
+        if self.settings.model:
+            self._start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self.source:
+            self.source.stop()
+
+    def settings_for(self, model: str) -> RunSettings:
+        """The settings for another model. Those that name a model's inputs serve only the first."""
+        if not self.source:
+            return self.settings.changed(model=model)
+        defaults = RunSettings(model=model)
+        return self.settings.changed(**{name: getattr(defaults, name) for name in _OF_ONE_MODEL})
+
+    def restart(self, settings: RunSettings) -> None:
+        self.settings = settings
+        self.frame = Frame()
+        self.paused = self._on_trial = False
+        if self.source:
+            self.source.restart(settings)
+        else:
+            self._start()
+
+    def reset(self) -> None:
+        self.paused = False
+        if self.source:
+            self.source.reset()
+
+    def latest(self) -> Frame:
+        return self.source.frame() if self.source else self.frame
+
+    def show(self, frame: Frame) -> None:
+        """Put a polled frame on display. A failure ends a pause, which would hide it."""
+        failure = frame.status.failure
+        if failure and failure != self.frame.status.failure:
+            self.paused = False
+        if not self.paused:
+            self.frame = frame
+        if frame.timing:
+            self._on_trial = False
+            if self._remembered != self.settings.model:
+                self._remembered = self.settings.model
+                remember_model(self._remembered)
+        elif self._on_trial and failure and failure.exit_status == EXIT_BAD_INPUT:
+            self.refusal = failure
+
+    def _start(self) -> None:
+        self.source = self._make_source(self.settings)
+        self.source.start()
