@@ -9,7 +9,7 @@ from onnxtop.profiler.analysis.findings import find
 from onnxtop.profiler.errors import EXIT_RUN_FAILED, RunError
 from onnxtop.profiler.frame import Failure, Frame
 from onnxtop.profiler.live.record import Record
-from onnxtop.profiler.runtime.messages import Measure, MeasureCeilings, Plan, TracerFailed
+from onnxtop.profiler.runtime.messages import Measure, MeasureCeilings, Pace, Plan, TracerFailed
 from onnxtop.profiler.runtime.process import RunnerProcess
 from onnxtop.profiler.settings import RunSettings
 
@@ -19,9 +19,11 @@ _POLL_S = 0.1
 class Monitor:
     """The one source of frames. Any thread may call any method, and only `stop` waits."""
 
-    def __init__(self, settings: RunSettings, plan: Plan | None = None) -> None:
-        self._plan = plan
-        self._attempt = _Attempt(settings, plan, after=None)
+    def __init__(
+        self, settings: RunSettings, plan: Plan | None = None, pace: Pace | None = None
+    ) -> None:
+        self._plan, self._pace = plan, pace or Pace()
+        self._attempt = _Attempt(Measure(settings, plan, self._pace), after=None)
 
     def start(self) -> None:
         self._attempt.start()
@@ -36,7 +38,8 @@ class Monitor:
         """Begin again in a new runner, with the same settings or with others."""
         previous = self._attempt
         previous.cancel()
-        self._attempt = _Attempt(settings or previous.record.settings, self._plan, after=previous)
+        request = Measure(settings or previous.record.settings, self._plan, self._pace)
+        self._attempt = _Attempt(request, after=previous)
         self._attempt.start()
 
     def frame(self) -> Frame:
@@ -69,12 +72,12 @@ class Monitor:
 class _Attempt(threading.Thread):
     """One run of one set of settings. It takes a new runner each time that a tracer fails."""
 
-    def __init__(self, settings: RunSettings, plan: Plan | None, after: "_Attempt | None") -> None:
+    def __init__(self, request: Measure, after: "_Attempt | None") -> None:
         super().__init__(daemon=True)
         self.lock = threading.Lock()
-        self.record = Record(settings, live=plan is None)
+        self.record = Record(request.settings, live=request.plan is None)
         self.wants_ceilings = threading.Event()
-        self._request = Measure(settings, plan, failed_tracers={})
+        self._request = request
         self._previous = after
         self._cancelled = threading.Event()
 

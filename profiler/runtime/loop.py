@@ -36,7 +36,7 @@ _FINAL_TRACING_S = 1.0
 def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     tracers = TracerChoice(request.settings, request.failed_tracers, outbox)
     subject = Subject(request.settings, tracers, outbox)
-    loop = _Loop(subject, tracers, inbox, outbox)
+    loop = _Loop(subject, tracers, Pacer(request.pace), inbox, outbox)
     loop.load()
     with subject.explaining_failures():
         loop.warm_up()
@@ -45,10 +45,15 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
 
 class _Loop:
     def __init__(
-        self, subject: Subject, tracers: TracerChoice, inbox: Inbox[Request], outbox: Outbox
+        self,
+        subject: Subject,
+        tracers: TracerChoice,
+        pacer: Pacer,
+        inbox: Inbox[Request],
+        outbox: Outbox,
     ) -> None:
         self._subject, self._tracers, self._inbox, self._outbox = subject, tracers, inbox, outbox
-        self._pacer = Pacer()
+        self._pacer = pacer
         self._run_s = 0.0
         self._traced_runs = 0
         self._untouched_run_s: float | None = None
@@ -100,7 +105,10 @@ class _Loop:
 
     def _clean_slice(self, limit: int | None) -> int:
         started = time.monotonic()
-        durations = self._time_runs(_SLICE_S, limit)
+        until_burst_s = self._pacer.due - started
+        durations = self._time_runs(
+            until_burst_s if 0 < until_burst_s < _SLICE_S else _SLICE_S, limit
+        )
         message = Runs(started, time.monotonic(), durations.tobytes())
         if self._outbox.is_congested():
             return 0
@@ -124,10 +132,10 @@ class _Loop:
             return
         started, run_s = time.monotonic(), self._run_s
         with self._tracers.guarded():
-            burst, runs = self._bursts.burst(runs_in_burst(run_s), run_s)
+            burst = self._bursts.burst(runs_in_burst(run_s), run_s)
             if run_s < _SLICE_S:  # the run after a burst finds the caches cold
-                runs += len(self._subject.bound.time_runs(0))
-            self._pacer.record(started, time.monotonic(), runs * run_s)
+                burst.completed_runs += len(self._subject.bound.time_runs(0))
+            self._pacer.record(started, time.monotonic(), burst.completed_runs * run_s)
             burst.cost = self._pacer.cost
             burst.residual = self._residual(run_s)
             self._publish(burst)

@@ -18,11 +18,20 @@ class Plan(msgspec.Struct, frozen=True):
     seconds: float = 0.0
 
 
+class Pace(msgspec.Struct, frozen=True):
+    """How often to trace."""
+
+    budget: float = 0.028
+    """The share of wall time that bursts may take from the model."""
+    shortest_period_s: float = 1.5
+
+
 class Measure(msgspec.Struct, tag=True):
     settings: RunSettings
     plan: Plan | None
     """None runs until stopped."""
-    failed_tracers: dict[str, str]
+    pace: Pace = Pace()
+    failed_tracers: dict[str, str] = {}
     """Tracers that earlier runners gave up on, with the cause."""
 
 
@@ -116,6 +125,8 @@ class Burst(msgspec.Struct, tag=True):
     nodes: list[TracedNode] | None = None
     """What `Call.node` and `Launch.node` index. None when it has not changed."""
     shapes_vary: bool = False
+    completed_runs: int = 0
+    """The traced runs, and the untimed ones around them."""
     ended: float = 0.0
     cost: float | None = None
     residual: float | None = None

@@ -2,10 +2,8 @@
 
 from collections import deque
 
-BUDGET = 0.028
-"""The share of wall time that bursts may take from the model."""
+from onnxtop.profiler.runtime.messages import Pace
 
-_SHORTEST_PERIOD_S = 1.5
 _BURST_S = 0.04
 _MOST_RUNS = 4  # the kernel sums of runs in one burst agree to about 0.1%
 
@@ -17,7 +15,8 @@ def runs_in_burst(run_s: float) -> int:
 class Pacer:
     """Spaces bursts by what the recent ones cost."""
 
-    def __init__(self) -> None:
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
         self.due = 0.0
         self.cost: float | None = None
         self._losses_s: deque[float] = deque(maxlen=5)
@@ -28,6 +27,6 @@ class Pacer:
         self._losses_s.append(max(0.0, length - useful_s))
         loss = sum(self._losses_s) / len(self._losses_s)
         # Where one run outlasts the period, clean runs still get half of the time.
-        period = max(_SHORTEST_PERIOD_S, loss / BUDGET, 2 * length)
+        period = max(self._pace.shortest_period_s, loss / self._pace.budget, 2 * length)
         self.due = started + period
         self.cost = loss / period

@@ -13,7 +13,7 @@ from onnxtop.profiler.model.inputs import make_inputs
 from onnxtop.profiler.model.source import display_name, resolve
 from onnxtop.profiler.runtime.binding import BoundSession, can_bind
 from onnxtop.profiler.runtime.channel import Outbox
-from onnxtop.profiler.runtime.messages import Loaded, Phase
+from onnxtop.profiler.runtime.messages import Loaded, Notice, Phase
 from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
 from onnxtop.profiler.runtime.providers.base import Workload
 from onnxtop.profiler.runtime.selection import Selection, select_provider
@@ -69,6 +69,8 @@ class Subject:
     def open(self, options: OrtObject, *, on_device: bool = True) -> None:
         self.enter_phase("compiling" if self.provider.fuses_graph else "loading the model")
         self.bound = self.bind(self.path, options, on_device=on_device)
+        for note in self.provider.notes():
+            self._outbox.send(Notice(note))
 
     def bind(self, path: Path, options: OrtObject, *, on_device: bool = True) -> BoundSession:
         """A session of this model, or of a copy of it."""

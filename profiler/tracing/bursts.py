@@ -45,8 +45,8 @@ class Bursts(ABC):
         """Learn which nodes execute, and turn ONNX Runtime's profiler off."""
 
     @abstractmethod
-    def burst(self, runs: int, run_s: float) -> tuple[Burst, int]:
-        """Trace that many runs. Also returns the number that ran, traced or not."""
+    def burst(self, runs: int, run_s: float) -> Burst:
+        """Trace that many runs, which take about `run_s` each."""
 
     def _profiling_options(self) -> OrtObject:
         options = self._subject.options()

@@ -41,7 +41,7 @@ class DeviceBursts(Bursts):
     def survey(self, first_run_s: float) -> Burst | None:
         if self._subject.provider.fuses_graph:
             self._note_nodes(self._nodes.observe(take_profile(self._subject.bound.session)[-1]))
-            return None if self._captures else self.burst(1, first_run_s)[0]
+            return None if self._captures else self.burst(1, first_run_s)
 
         runs = _BRANCHING_SURVEY_RUNS if self._subject.model.has_control_flow else _SURVEY_RUNS
         self._tracer.start(launches=True)
@@ -59,12 +59,12 @@ class DeviceBursts(Bursts):
             burst.runs = []  # the graph's replays are what will be measured
         return burst
 
-    def burst(self, runs: int, run_s: float) -> tuple[Burst, int]:
+    def burst(self, runs: int, run_s: float) -> Burst:
         self._tracer.start()
         traced = self._run_and_stop(runs)
         if not self._captures:
             self._tracer.detach()
-        return self._burst_of(traced), runs
+        return self._burst_of(traced)
 
     def _without_capture(self) -> OrtObject:
         """Run options under which nodes execute one by one, and no graph comes to exist."""
@@ -106,7 +106,7 @@ class DeviceBursts(Bursts):
                 raise TracerUnavailableError("it recorded no kernels in runs that finished")
         names: dict[str, int] = {}
         runs = [self._traced_run(window, activities, names) for window, activities in traced]
-        return Burst(runs, list(names), self._nodes.news(), self._nodes.shapes_vary)
+        return Burst(runs, list(names), self._nodes.news(), self._nodes.shapes_vary, len(runs))
 
     def _traced_run(
         self, window: Window, activities: list[Activity], names: dict[str, int]

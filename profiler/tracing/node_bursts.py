@@ -5,6 +5,7 @@ quick from the saved optimised graph, and leaves the session of the clean runs u
 """
 
 import onnx
+from msgspec.structs import replace
 
 from onnxtop.profiler.errors import OnnxtopError
 from onnxtop.profiler.runtime.binding import BoundSession
@@ -25,12 +26,12 @@ class NodeBursts(Bursts):
             self._subject.bound.time_runs(0)
         return self._collect(self._subject.bound, runs or 1)
 
-    def burst(self, runs: int, run_s: float) -> tuple[Burst, int]:
+    def burst(self, runs: int, run_s: float) -> Burst:
         bound = self._from_optimised_copy() or self._reloaded()
         total = runs + (run_s < _COLD_START_MATTERS_BELOW_S)
         for _ in range(total):
             bound.time_runs(0)
-        return self._collect(bound, runs), total
+        return replace(self._collect(bound, runs), completed_runs=total)
 
     def _drop_dead_inputs(self) -> None:
         """The copy of an IR 3 model demands, as inputs, weights that were folded away."""

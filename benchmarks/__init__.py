@@ -1,0 +1,1 @@
+"""What onnxtop costs, measured. See docs/performance.md."""

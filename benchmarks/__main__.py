@@ -1,0 +1,37 @@
+"""Run the benchmarks and print their tables: `python -m benchmarks [NAME ...]`."""
+
+import argparse
+
+from benchmarks import kernel_sum, rate, responsiveness, scaling, soak, tracing
+from benchmarks.common import Options, default_cases, describe_machine, parse_case
+
+QUICK = {
+    "rate": rate.run,
+    "tracing": tracing.run,
+    "kernel-sum": kernel_sum.run,
+    "responsiveness": responsiveness.run,
+    "scaling": scaling.run,
+}
+BENCHMARKS = QUICK | {"soak": soak.run}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all but soak)")
+    add("--case", action="append", type=parse_case, metavar="MODEL@BATCH", help="may be repeated")
+    add("--rounds", type=int, default=5, help="interleaved rounds (default: 5)")
+    add("--seconds", type=float, default=5.0, help="length of one measurement (default: 5)")
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark named {min(unknown)!r}")
+
+    description, on_gpu = describe_machine()
+    options = Options(args.case or default_cases(on_gpu), args.rounds, args.seconds, on_gpu)
+    print(description)
+    for name in args.names or QUICK:
+        print(f"\n### {name}\n", flush=True)
+        BENCHMARKS[name](options)
+
+
+main()

@@ -1,0 +1,87 @@
+"""The reference: `run_with_iobinding` in a loop, in a process of its own. Prints its rate.
+
+onnxtop supplies the model, its inputs and the provider's spellings, and takes no part in the loop.
+"""
+
+import argparse
+import ctypes
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from onnxtop.profiler.analysis.statistics import trimmed_mean
+from onnxtop.profiler.model.graph import read_model
+from onnxtop.profiler.model.inputs import make_inputs
+from onnxtop.profiler.model.source import resolve
+from onnxtop.profiler.runtime.ort import load_runtime
+from onnxtop.profiler.runtime.selection import select_provider
+from onnxtop.profiler.runtime.sessions import build_session
+from onnxtop.profiler.settings import RunSettings
+
+_WARM_UP_S = 0.5
+
+
+def command(case: RunSettings, seconds: float, *flags: str) -> list[str]:
+    return [sys.executable, "-P", __file__, case.model, str(case.batch), str(seconds), *flags]
+
+
+def bare_rate(case: RunSettings, seconds: float, *flags: str) -> float:
+    return float(subprocess.check_output(command(case, seconds, *flags)).split()[-1])
+
+
+def _load(settings: RunSettings, profile_folder: Path | None) -> Callable[[], None]:
+    path = resolve(settings.model, lambda phase: None)
+    provider = select_provider(settings, before_load=lambda provider: None).provider
+    options = load_runtime().SessionOptions()
+    options.log_severity_level = 3
+    if profile_folder:
+        options.enable_profiling = True
+        options.profile_file_prefix = str(profile_folder / "profile")
+    session = build_session(path, options, provider)
+    binding = session.io_binding()
+    values = make_inputs(read_model(path), settings).values
+    inputs = {name: provider.to_device(np.asarray(value)) for name, value in values.items()}
+    for name, value in inputs.items():
+        binding.bind_ortvalue_input(name, value)
+    for output in session.get_outputs():
+        provider.bind_output(binding, output.name)
+    return lambda keep_alive=inputs: session.run_with_iobinding(binding)
+
+
+def _time(run: Callable[[], None], seconds: float) -> Sequence[float]:
+    times, deadline = [], time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline:
+        run()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("batch", type=int)
+    parser.add_argument("seconds", type=float)
+    parser.add_argument("--ort-profiler", action="store_true")
+    parser.add_argument("--mark-one-run", action="store_true", help="for Nsight Compute")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = RunSettings(model=args.model, batch=args.batch)
+        run = _load(settings, Path(folder) if args.ort_profiler else None)
+        run()
+        _time(run, _WARM_UP_S)
+        if args.mark_one_run:
+            driver = ctypes.CDLL("libcuda.so.1")
+            driver.cuProfilerStart()
+            run()
+            driver.cuProfilerStop()
+        else:
+            print(args.batch / trimmed_mean(np.array(_time(run, args.seconds))))
+
+
+if __name__ == "__main__":
+    _main()
