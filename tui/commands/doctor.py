@@ -1,0 +1,78 @@
+"""`onnxtop doctor`: what works on this machine, as text for a bug report."""
+
+import argparse
+import contextlib
+import getpass
+import os
+import platform
+import re
+import textwrap
+from typing import TYPE_CHECKING
+
+from onnxtop.profiler.errors import EXIT_OK, EXIT_RUN_FAILED
+from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
+from onnxtop.profiler.text import printable_lines
+from onnxtop.tui.output import Progress, result
+
+if TYPE_CHECKING:
+    from onnxtop.profiler.analysis.machine import Check
+
+_MARGIN = " " * 21
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--provider", choices=PROVIDER_NAMES, default="auto", help="the provider that must work")
+    add("--device", type=int, default=0, metavar="N", help="the GPU to try (default: 0)")
+    add("--tracer", choices=TRACER_NAMES, default="auto", help="the source of kernel times to try")
+
+
+def run(args: argparse.Namespace) -> int:
+    from onnxtop.profiler.analysis.doctor import Doctor
+    from onnxtop.tui.progress import show_progress
+
+    settings = RunSettings.checked(
+        model="sample:tiny", provider=args.provider, device=args.device, tracer=args.tracer
+    )
+    result(f"{_heading()}\n\n")
+    failures = 0
+    with Progress() as progress:
+        doctor = Doctor(settings, show_progress(progress))
+        for check in doctor.examine():
+            progress.clear()
+            result(anonymous(_lines(check)))
+            failures += check.state == "FAIL"
+
+    problems = f" {failures} {'check' if failures == 1 else 'checks'} failed." if failures else ""
+    if not (doctor.profiled and doctor.profiled.setup):
+        result(f"\nModels cannot be profiled here.{problems}")
+        return EXIT_RUN_FAILED
+    result(f"\nModels can be profiled on {doctor.profiled.setup.provider_label}.{problems}")
+    return EXIT_OK
+
+
+def anonymous(text: str) -> str:
+    """Take the home folder and the user's name out of the paths that messages quote."""
+    if home := os.environ.get("HOME", "").rstrip("/"):
+        text = re.sub(rf"(?<![\w/]){re.escape(home)}(?![\w.-])", "~", text)
+    with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
+        name = re.escape(getpass.getuser())
+        text = re.sub(rf"(/(?:[\w.-]*[._-])?){name}(?![^\W_])", r"\1$USER", text)
+    return text
+
+
+def _heading() -> str:
+    from importlib.metadata import version
+
+    system = platform.system()
+    with contextlib.suppress(OSError):
+        system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return (
+        f"onnxtop {version('onnxtop')}, Python {platform.python_version()}, {system}, "
+        f"kernel {platform.release()} {platform.machine()}"
+    )
+
+
+def _lines(check: "Check") -> str:
+    body = printable_lines(check.detail + (f"\nfix: {check.fix}" if check.fix else ""))
+    return f"{check.state:<6}{check.subject:<15}{textwrap.indent(body, _MARGIN).lstrip()}"
