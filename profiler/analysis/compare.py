@@ -126,7 +126,9 @@ def _causes(old: Profile | None, new: Profile | None, change_ms: float) -> tuple
 
 def _has_kernels_inside_nodes(profile: Profile) -> bool:
     """Otherwise its kernels are its operators over again."""
-    return any(each.node and each.kernels for each in profile.instructions)
+    return any(
+        each.kernels[0].symbol != each.group for each in profile.instructions if each.kernels
+    )
 
 
 def _changes(old: Profile, new: Profile, by: Literal["operator", "kernel"]) -> Iterator[Cause]:

@@ -87,6 +87,11 @@ def report_text(report: Report, *, units_in_labels: bool = False) -> str:
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
+def is_plausible(number: float) -> bool:
+    """Finite, and of a size that neither a product nor a ratio of such numbers can overflow."""
+    return number == 0 or 1e-30 <= abs(number) <= 1e30
+
+
 def percent_of_instructions(time_ms: float, total_ms: float) -> float:
     """Rounded up, so that any time at all shows."""
     # Without the inner rounding, the error of a sum can make the only group 101%.

@@ -117,9 +117,8 @@ def _operation(instruction: Instruction, producers: Mapping[str, str]) -> str:
 def _lone_kernel(instruction: Instruction) -> Kernel | None:
     """The kernel of an instruction that is one launch, and not a node or a copy."""
     kernels = instruction.kernels
-    if instruction.node is None and kernels and kernels[0].kind == "kernel":
-        return kernels[0] if kernels[0].symbol == instruction.group else None
-    return None
+    is_launch = kernels and kernels[0].kind == "kernel" and kernels[0].symbol == instruction.group
+    return kernels[0] if is_launch else None
 
 
 def _launch_attributes(kernel: Kernel) -> str:

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="[TEST=]PERCENT",
-        help="the change in rate that counts, overall (default: 3) or for one test; may be repeated",
+        help="the change in rate that counts, overall (default: 3) or for one test",
     )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--markdown", action="store_true", help="print Markdown even on a terminal")

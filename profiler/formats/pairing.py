@@ -1,0 +1,100 @@
+"""Which old report goes with which new one: two files, or two folders paired by file name."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.reading import Note, read_reports
+from onnxtop.profiler.formats.snapshot import snapshot_paths
+from onnxtop.profiler.frame import Frame
+
+# A file named like this is a result even when it holds no report: its run will have crashed.
+_RESULT_SUFFIXES = (".txt", ".log", ".out", ".json")
+
+
+class Pair(NamedTuple):
+    test: str
+    old: Frame | None
+    new: Frame | None
+    problems: tuple[str, ...]
+
+
+def read_pairs(old: Path, new: Path, note: Note) -> Iterator[Pair]:
+    """Pairs are read one at a time, since a folder of large snapshots may not fit in memory."""
+    old_files, new_files = _listing(old, note), _listing(new, note)
+    if old_files is None and new_files is None:
+        problems: list[str] = []
+        frames = (_frames(path, problems) for path in (old, new))
+        yield from _in_order(_test_name(new), next(frames), next(frames), problems)
+    elif old_files is None or new_files is None:
+        raise InputError(
+            f"compare two files or two folders; only one of {old} and {new} is a folder"
+        )
+    else:
+        found = False
+        for test in sorted(old_files.keys() | new_files.keys()):
+            for pair in _folder_pairs(test, old_files.get(test), new_files.get(test), note):
+                found = True
+                yield pair
+        if not found:
+            raise InputError(f"neither {old} nor {new} holds a report")
+
+
+def _listing(folder: Path, note: Note) -> dict[str, Path] | None:
+    """The file of each test. None if this is no folder."""
+    try:
+        paths = [each for each in folder.iterdir() if each.name[0] != "." and each.is_file()]
+    except NotADirectoryError:
+        return None
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from None
+    files: dict[str, Path] = {}
+    for path in sorted(paths, key=_preference):
+        chosen = files.setdefault(_test_name(path), path)
+        if path not in (chosen, snapshot_paths(chosen)[1]):
+            note(f"{path} is passed over for {chosen.name}")
+    return files
+
+
+def _preference(path: Path) -> tuple[int, str]:
+    return (*_RESULT_SUFFIXES, path.suffix).index(path.suffix), path.name
+
+
+def _test_name(path: Path) -> str:
+    return snapshot_paths(path)[1].stem
+
+
+def _folder_pairs(test: str, old: Path | None, new: Path | None, note: Note) -> Iterator[Pair]:
+    problems: list[str] = []
+    sides: list[list[Frame]] = []
+    for side, path in (("old", old), ("new", new)):
+        try:
+            if path is None:
+                raise InputError(f"the {side} folder has no such file")
+            sides.append(_frames(path, problems))
+        except InputError as error:
+            problems.append(str(error))
+            sides.append([])
+    paths = [path for path in (old, new) if path]
+    if any(sides) or any(path.suffix in _RESULT_SUFFIXES for path in paths):
+        yield from _in_order(test, sides[0], sides[1], problems)
+    else:
+        note(f"{paths[0].name} is passed over: it holds no report")
+
+
+def _frames(path: Path, problems: list[str]) -> list[Frame]:
+    return [each.frame for each in read_reports(path, problems.append)]
+
+
+def _in_order(
+    test: str, old: Sequence[Frame], new: Sequence[Frame], problems: Sequence[str]
+) -> Iterator[Pair]:
+    """Where files hold several reports, the first goes with the first, and so on."""
+    pairs = list(zip_longest(old, new)) or [(None, None)]
+    for number, (before, after) in enumerate(pairs, start=1):
+        causes = list(problems)
+        if old and new and not (before and after):
+            causes.append(f"the files hold {len(old)} and {len(new)} reports")
+        yield Pair(test if len(pairs) == 1 else f"{test} ({number})", before, after, tuple(causes))

@@ -1,0 +1,183 @@
+"""Undoing what terminals, logs, mail and web pages do to a report, to get its lines back.
+
+Every pattern here is bounded or anchored, so time stays linear on any input.
+"""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from onnxtop.profiler.formats.details import HEADING, LABELS
+
+FOOTER_LABEL = (
+    r"(?i:Batch ?size|Rate|Total ?(?:instructions ?)?time|Overhead(?: ?time)?|Percentiles)"
+    r"(?: ?\([^()]{1,20}\)){0,2} ?:"
+)
+INSTRUCTION_START = re.compile(r"(?:[^\s@]{1,200}:)?@\d{1,9} ?=|.{1,200}? = @param:")
+DETAIL_START = re.compile(rf"{HEADING}\b|(?:{'|'.join(LABELS)}): ")
+SUMMARY_HEADING = "Summary:"
+REPORT_ANNOUNCED = "Running performance report"
+
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,500}\x07|\(B)")
+_ATTRIBUTES = r"(?:\s[^<>]{0,500})?/?>"
+_BREAKING_TAG = re.compile(rf"(?i)<(?:br|/p|/div|/li|/tr|/?pre){_ATTRIBUTES}\n?")
+_OTHER_TAG = re.compile(rf"(?i)</?(?:span|code|p|div|li|tr|td|a|b|i|em|strong|font){_ATTRIBUTES}")
+_ENTITY = re.compile(r"&#?\w{1,8};")
+_MARKDOWN = re.compile(r"\*\*|`|\\(?=[_\[\]<>#*{}()])")
+_LOOKALIKES = str.maketrans(
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+    | dict.fromkeys("\0\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", "")
+    | dict.fromkeys("\f\x85\u2028\u2029", "\n")
+    | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
+    | {"\u2192": "->", "\u2026": "..."}
+)
+# `@return` ends without a line break of its own.
+_AFTER_RETURN = re.compile(r"(= @return\([^()\n]{0,2000}\))(?=\S)")
+
+_HEADLINE_FIGURE = re.compile(r"Rate ?(?:\(inf/sec\))?: ?\d|Total time|^\W{0,9}Summary: \S")
+_RUN_TOGETHER = re.compile(
+    rf"(?<=\d%) (?!\d)|(?<=Summary:) |(?<={REPORT_ANNOUNCED} \.\.\.) | (?={FOOTER_LABEL})"
+)
+_LANDMARK = re.compile(rf"(?<![^\W\d])(?:{FOOTER_LABEL} ?[-(\d]|Summary:)|(?<=\s)(?:main:)?@\d+ = ")
+_FAMILIAR_PREFIX = re.compile(
+    r"(?:\s*(?:\d{4}-\d\d-\d\d[T ][\d:.,+]{5,30}Z?|\[[^\[\]]{1,80}\]:?|[>|+#*-]|//)(?= )){0,8}"
+)
+_PREFIX_PART = re.compile(r"(\d+)|(\s+)|(.)")
+_LONGEST_PREFIX = 200
+_MOST_PREFIXES = 4
+
+_RECORD_START = re.compile(rf"{FOOTER_LABEL}|{SUMMARY_HEADING}|{REPORT_ANNOUNCED}|\.\.\.$")
+_TIME = re.compile(r": ?[\d.e+-]{1,40} ?ms( ?/)?")
+_GROUP_START = re.compile(r"[A-Za-z@_][\w:@]*+(?:<|$|(?<=:) \d)")
+_FINISHED = re.compile(r"(?:[\d)]%|nan%|n/a|Summary:|\.\.\.)$")
+_UNFINISHED = re.compile(r"(?:\(90%|, 95%|, 99%|-> n/a)$")
+
+_Kind = Literal["instruction", "footer", "detail", "other"]
+
+
+class Line(NamedTuple):
+    text: str
+    """With single spaces, and none at either end."""
+    may_be_cut: bool
+    """It is the last of the file, or ends at the column where other lines end too."""
+
+
+def restore_lines(text: str) -> list[Line]:
+    """The lines as the driver wrote them, among whatever else the text holds."""
+    physical = [piece for line in _plain(text).split("\n") for piece in _separated(line)]
+    return list(_unwrapped(physical, _without_prefixes(physical)))
+
+
+def is_group_name(name: str) -> bool:
+    """As against the end of a longer name or of an instruction, whose start is elsewhere."""
+    balanced = all(name.count(left) == name.count(right) for left, right in ("()", "<>", "[]"))
+    return balanced and "}" not in name and re.match(r"[^\W\d]|[@_\\]", name) is not None
+
+
+def _plain(text: str) -> str:
+    text = _TERMINAL_CODE.sub("", text)
+    text = _OTHER_TAG.sub("", _BREAKING_TAG.sub("\n", text))
+    for _ in range(2):  # a page that quotes a page escapes twice
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    return _AFTER_RETURN.sub("\\1\n", _MARKDOWN.sub("", text.translate(_LOOKALIKES)))
+
+
+def _separated(line: str) -> list[str]:
+    """Split a report whose line breaks became spaces, as they do in a paragraph of HTML."""
+    if not _HEADLINE_FIGURE.search(line):
+        return [line]
+    pieces = _RUN_TOGETHER.split(" ".join(line.split()))
+    records = sum(bool(_RECORD_START.match(piece) or _TIME.search(piece)) for piece in pieces)
+    return pieces if records > 1 else [line]
+
+
+def _without_prefixes(lines: Sequence[str]) -> list[str]:
+    """Strip what a logger put before each line: whatever stands before the lines that we know."""
+    tidy = [" ".join(line.split()) for line in lines]
+    shapes: Counter[str] = Counter()
+    for line in tidy:
+        landmark = _LANDMARK.search(line, 0, _LONGEST_PREFIX)
+        if landmark and landmark.start() and not _is_bare_record(line, landmark.start()):
+            shapes[_prefix_pattern(line[: landmark.start()].rstrip())] += 1
+    learnt = [shape for shape, _ in shapes.most_common(_MOST_PREFIXES)]
+    prefix = re.compile(
+        "|".join([*sorted(learnt, key=len, reverse=True), _FAMILIAR_PREFIX.pattern])
+    )
+    return [prefix.sub("", line, count=1).lstrip() for line in tidy]
+
+
+def _is_bare_record(line: str, landmark_at: int) -> bool:
+    """A line of the report itself, in which a name happens to look like a landmark."""
+    start = INSTRUCTION_START.match(line)
+    return bool(DETAIL_START.match(line) or (start and start.end() <= landmark_at))
+
+
+def _prefix_pattern(prefix: str) -> str:
+    """Matches this prefix with any other time stamp or line number in it."""
+    parts = _PREFIX_PART.findall(prefix)
+    return "".join(r"\d++" if digits else " ?" if gap else re.escape(c) for digits, gap, c in parts)
+
+
+def _unwrapped(physical: Sequence[str], lines: Sequence[str]) -> Iterator[Line]:
+    width = max(map(len, physical))
+    at_edge = [len(line) == width for line in physical]
+    many_at_edge = sum(at_edge) > 1
+    # A file that was cut at some column looks like one wrapped there, but has no loose ends.
+    wrapped = any(
+        edge and not _is_finished(before) and _is_loose_end(after)
+        for edge, (before, after) in zip(at_edge, pairwise(lines), strict=False)
+    )
+    last = max((index for index, line in enumerate(lines) if line), default=0)
+
+    index = 0
+    while index <= last:
+        kind, parts = _kind(lines[index]), [lines[index]]
+        while index < last:
+            end = "".join(parts[-2:])
+            if not _continues(kind, end, lines[index + 1], wrapped and at_edge[index]):
+                break
+            broken_word = at_edge[index] and not (
+                physical[index][-1].isspace() or physical[index + 1][0].isspace()
+            )
+            index += 1
+            parts.append(lines[index] if broken_word else f" {lines[index]}")
+        if parts[0]:
+            yield Line("".join(parts), index == last or (many_at_edge and at_edge[index]))
+        index += 1
+
+
+def _continues(kind: _Kind, end: str, after: str, wrapped_here: bool) -> bool:
+    """Whether a record of this kind, whose text so far ends with `end`, goes on in `after`."""
+    if not end or not after or _kind(after) != "other":
+        return False
+    if kind == "detail":
+        return wrapped_here
+    if _is_finished(end):
+        return False
+    time = _TIME.search(after)
+    if kind == "footer" or time is None or not is_group_name(after[: time.start()]):
+        return True
+    # It could be a line of the Summary, or the end of one, or the end of an instruction.
+    if kind == "instruction":
+        return time[1] is None
+    return wrapped_here and not _TIME.search(end)
+
+
+def _kind(line: str) -> _Kind:
+    if _RECORD_START.match(line):
+        return "footer"
+    if DETAIL_START.match(line):
+        return "detail"
+    return "instruction" if INSTRUCTION_START.match(line) else "other"
+
+
+def _is_loose_end(line: str) -> bool:
+    """It cannot be the start of any line of a report."""
+    return bool(line) and _kind(line) == "other" and not _GROUP_START.match(line)
+
+
+def _is_finished(line: str) -> bool:
+    return bool(_FINISHED.search(line[-12:])) and not _UNFINISHED.search(line[-12:])

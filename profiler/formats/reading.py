@@ -1,0 +1,131 @@
+"""Opening a file of reports: our snapshots, by either of their files, and anyone's text."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.decoding import decode_text
+from onnxtop.profiler.formats.dialect import Report
+from onnxtop.profiler.formats.parsing import parse_reports
+from onnxtop.profiler.formats.pasted import REPORT_ANNOUNCED
+from onnxtop.profiler.formats.report_frames import frame_of_report
+from onnxtop.profiler.formats.snapshot import snapshot_paths
+from onnxtop.profiler.formats.snapshot_reading import decode_snapshots
+from onnxtop.profiler.frame import Frame
+
+MIB = 2**20
+MAX_JSON_BYTES = 256 * MIB
+MAX_TEXT_BYTES = 32 * MIB
+MAX_LINES = 500_000
+
+_JSON_START = re.compile(r'\s*+(?:\[\s*+)*+(?:\{\s*+["}]|\]|$)')
+_MOST_QUOTED = 3
+
+Note = Callable[[str], None]
+
+
+class Opened(NamedTuple):
+    report: Report
+    frame: Frame
+    is_snapshot: bool
+    """The frame is the one that was saved, and not one made from the report's figures."""
+
+
+def _ignore(note: str) -> None:
+    pass
+
+
+def read_frames(path: Path) -> list[Frame]:
+    """One frame for each report in the file. `InputError` if there is none."""
+    return [each.frame for each in read_reports(path)]
+
+
+def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
+    """Like `read_frames`. `note` is told of what had to be left out."""
+    text = _read_text(path)
+    opened = _open(text, str(path), note)
+    json_path = snapshot_paths(path)[1]
+    if len(opened) > 1 or opened[0].is_snapshot or json_path == path:
+        return opened
+    try:
+        return _with_json(opened[0], json_path)
+    except InputError as error:
+        note(f"only the text of {path} is read: {error}")
+        return opened
+
+
+def read_stream(stream: BinaryIO, name: str, note: Note = _ignore) -> list[Opened]:
+    return _open(_stream_text(stream, name), name, note)
+
+
+def _with_json(from_text: Opened, json_path: Path) -> list[Opened]:
+    """The snapshot of which this report is the text, if the JSON beside it is its own."""
+    if not from_text.report.details or not json_path.exists():
+        return [from_text]
+    snapshots = _open(_read_text(json_path), str(json_path), _ignore)
+    if [_headline(each.report) for each in snapshots] != [_headline(from_text.report)]:
+        raise InputError(f"{json_path} holds other figures")
+    return snapshots
+
+
+def _headline(report: Report) -> list[str]:
+    return [f"{value or 0:g}" for value in (report.batch_size, report.rate, report.total_time_ms)]
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            return _stream_text(stream, str(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _stream_text(stream: BinaryIO, name: str) -> str:
+    data = stream.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        if not _JSON_START.match(decode_text(data[:4096], name)):
+            raise InputError(
+                f"{name} is over the limit of {MAX_TEXT_BYTES // MIB} MiB for a report"
+            )
+        data += stream.read(MAX_JSON_BYTES - MAX_TEXT_BYTES)
+        if len(data) > MAX_JSON_BYTES:
+            limit = f"{MAX_JSON_BYTES // MIB} MiB"
+            raise InputError(f"{name} is over the limit of {limit} for a snapshot")
+    return decode_text(data, name)
+
+
+def _open(text: str, name: str, note: Note) -> list[Opened]:
+    if not text or text.isspace():
+        raise InputError(f"{name} is empty")
+    if _JSON_START.match(text):
+        opened = [
+            Opened(report, frame or frame_of_report(report), frame is not None)
+            for report, frame in decode_snapshots(text, name)
+        ]
+    else:
+        opened = [Opened(each, frame_of_report(each), False) for each in _parse(text, name, note)]
+    if not opened:
+        raise InputError(f"{name} holds no report: {_why_no_report(text)}")
+    return opened
+
+
+def _parse(text: str, name: str, note: Note) -> list[Report]:
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines for a report")
+    damaged: list[str] = []
+    reports = parse_reports(text, damaged.append)
+    for line in damaged[:_MOST_QUOTED]:
+        note(f"{name}: a figure is cut off or unreadable, and is left out: {line[:100]!r}")
+    return reports
+
+
+def _why_no_report(text: str) -> str:
+    _, announced, rest = text.rpartition(REPORT_ANNOUNCED)
+    if not announced:
+        return "it has no timed instruction, no Summary, and no whole rate or total time"
+    cause = re.search(r"what\(\): *(.{1,200})", rest)
+    return f"the driver stopped after '{REPORT_ANNOUNCED}'" + (
+        f" with: {cause[1]}" if cause else ""
+    )

@@ -1,0 +1,90 @@
+"""The last traced run in the Trace Event format, which Perfetto and chrome://tracing open."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from onnxtop.profiler.errors import RunError
+from onnxtop.profiler.frame import Frame, Instruction, Kernel, Profile, Span
+
+_PROCESS = 1
+_TRACKS = {"kernel": "Kernels", "copy": "Copies", "fill": "Copies"}
+
+_Event = dict[str, Any]
+
+
+def trace_json(frame: Frame) -> str:
+    profile = frame.profile
+    if profile is None or not profile.timeline:
+        raise RunError(f"there is no trace: {frame.tracing.unavailable or 'no run was traced'}")
+    title = f"{frame.setup.model_name} on {frame.setup.device.name}" if frame.setup else "onnxtop"
+    tracks = _Tracks()
+    slices = [tracks.place(*each) for each in _slices(profile)]
+    process = _metadata("process_name", 0, f"{title} ({profile.clock} time)")
+    events = ",\n".join(map(json.dumps, [process, *tracks.names(), *slices]))
+    return f'{{"displayTimeUnit": "ns", "traceEvents": [\n{events}\n]}}\n'
+
+
+class _Tracks:
+    """Perfetto drops slices that overlap on one track, so concurrent ones get further lanes."""
+
+    def __init__(self) -> None:
+        self._ids: dict[tuple[str, int], int] = {}
+        self._busy_until_ns: dict[tuple[str, int], int] = {}
+
+    def place(self, track: str, start_ms: float, end_ms: float, event: _Event) -> _Event:
+        """Slices of a track must come in the order of their starts."""
+        start_ns, end_ns = round(start_ms * 1e6), round(end_ms * 1e6)
+        lane = 0
+        while self._busy_until_ns.get((track, lane), start_ns) > start_ns:
+            lane += 1
+        self._busy_until_ns[track, lane] = end_ns
+        thread = self._ids.setdefault((track, lane), len(self._ids) + 1)
+        times = {"ts": start_ns / 1000, "dur": (end_ns - start_ns) / 1000}
+        return {"ph": "X", "pid": _PROCESS, "tid": thread, **times, **event}
+
+    def names(self) -> Iterator[_Event]:
+        for (track, lane), thread in self._ids.items():
+            yield _metadata("thread_name", thread, f"{track} {lane + 1}" if lane else track)
+
+
+def _slices(profile: Profile) -> Iterator[tuple[str, float, float, _Event]]:
+    spans = sorted(profile.timeline, key=lambda span: span.start_ms)
+    origin_ms = min(0.0, spans[0].start_ms)  # the device's clock may be a little behind the host's
+    if profile.traced_run_ms:
+        yield "Run", -origin_ms, profile.traced_run_ms - origin_ms, {"name": "traced run"}
+    for span in spans:
+        instruction = profile.instructions[span.instruction]
+        kernel = None if span.kernel is None else instruction.kernels[span.kernel]
+        start_ms = span.start_ms - origin_ms
+        times = (start_ms, start_ms + span.duration_ms)
+        if instruction.node:
+            yield "Nodes", *times, _node_event(instruction)
+        if kernel or not instruction.node:
+            yield _TRACKS[span.kind], *times, _kernel_event(span, instruction, kernel)
+
+
+def _node_event(instruction: Instruction) -> _Event:
+    arguments = {"node": instruction.name}
+    if node := instruction.node:
+        for side, tensors in (("inputs", node.inputs), ("outputs", node.outputs)):
+            arguments[side] = ", ".join(f"{each.dtype} {list(each.shape)}" for each in tensors)
+    return {"name": instruction.group, "cat": "node", "args": arguments}
+
+
+def _kernel_event(span: Span, instruction: Instruction, kernel: Kernel | None) -> _Event:
+    if kernel is None:
+        return {"name": instruction.group, "cat": span.kind}
+    arguments = {
+        "full name": kernel.name,
+        "instruction": instruction.name,
+        "library": kernel.library,
+        "grid": kernel.grid,
+        "block": kernel.block,
+    }
+    known = {key: value for key, value in arguments.items() if value}
+    return {"name": kernel.symbol, "cat": span.kind, "args": known}
+
+
+def _metadata(kind: str, thread: int, name: str) -> _Event:
+    return {"ph": "M", "name": kind, "pid": _PROCESS, "tid": thread, "args": {"name": name}}

@@ -1,0 +1,57 @@
+"""`onnxtop show`: a snapshot or anyone's report, in the panes or as text or JSON."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from onnxtop.profiler.errors import EXIT_OK, InputError
+from onnxtop.tui.output import note, result
+
+STDIN = "-"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help=f"a snapshot (.txt or .json), a report, or {STDIN} for stdin")
+    add("--json", action="store_true", help="print an array with one object for each report")
+    add("-d", "--detailed", action="store_true", help="split a snapshot's Summary by shape")
+    add("--units-in-labels", action="store_true", help="print 'Total time (ms): 1.5' and the like")
+
+
+def run(args: argparse.Namespace) -> int:
+    from onnxtop.profiler.formats.dialect import report_text
+    from onnxtop.profiler.formats.reading import read_reports, read_stream
+    from onnxtop.profiler.formats.report import build_report
+    from onnxtop.profiler.formats.snapshot import object_json, report_object
+
+    if args.json and args.units_in_labels:
+        raise InputError("--units-in-labels is a form of the text, so it cannot go with --json")
+    if args.file != STDIN:
+        opened = read_reports(Path(args.file), note)
+    elif sys.stdin is None:
+        raise InputError("standard input is closed")
+    else:
+        opened = read_stream(sys.stdin.buffer, "standard input", note)
+
+    if args.detailed:
+        if not all(each.is_snapshot for each in opened):
+            raise InputError("--detailed needs the shapes in a snapshot's JSON file")
+        opened = [each._replace(report=build_report(each.frame, detailed=True)) for each in opened]
+
+    if args.json:
+        objects = (
+            report_object(report, frame if saved else None) for report, frame, saved in opened
+        )
+        result("[" + ", ".join(map(object_json, objects)) + "]")
+    elif _on_terminal() and not (args.detailed or args.units_in_labels):
+        from onnxtop.tui.launch import show_frames
+
+        show_frames([each.frame for each in opened])
+    else:
+        texts = (report_text(each.report, units_in_labels=args.units_in_labels) for each in opened)
+        result("\n".join(texts))
+    return EXIT_OK
+
+
+def _on_terminal() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
