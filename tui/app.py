@@ -212,10 +212,14 @@ class OnnxtopApp(App[None]):
         return self.session
 
     def _usual_theme(self) -> str:
+        """With few colours or none, only a theme of the terminal's own stays legible."""
+        usable = self._themes.colors
+        fallback = DEFAULT_THEME
         if self.no_color or self.console.color_system not in ("256", "truecolor"):
-            return TERMINAL_THEME
+            usable = {name: c for name, c in usable.items() if not c["background"].startswith("#")}
+            fallback = TERMINAL_THEME
         remembered = remembered_theme()
-        return remembered if remembered and remembered in self._themes.colors else DEFAULT_THEME
+        return remembered if remembered and remembered in usable else fallback
 
     def _use_theme(self, name: str) -> None:
         try:

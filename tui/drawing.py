@@ -16,6 +16,8 @@ Line = list[Run]
 
 BOX_MARGIN = 4
 """The columns that a box takes for its sides and padding."""
+WIDEST_TEXT = 110
+"""Paragraphs stay this narrow on a wide screen, to be easy to read."""
 
 
 def width_of(line: Line) -> int:
@@ -114,6 +116,13 @@ def box(
         side = (" ┃", "muted") if y in thumb else (" │", look)
         lines.append([("│ ", look), *fit_line(body[y] if y < len(body) else [], inner), side])
     return [*lines, _edge("╰╯", [], footnote or [], width, look)]
+
+
+def message_box(title: str, message: str, width: int, height: int) -> list[Line]:
+    """A box that has nothing to show, and says why."""
+    inner = width - BOX_MARGIN
+    body = centred(wrap(message, min(inner, WIDEST_TEXT), "muted"), inner, height - 2)
+    return box(body, width, height, title=[(title, "text bold")])
 
 
 def scroll_thumb(top: int, shown: int, total: int) -> range:

@@ -43,6 +43,11 @@ def gigabytes_per_s(group: Group) -> float | None:
     return group.bytes_moved / group.time_ms / 1e6 if group.bytes_moved and group.time_ms else None
 
 
+def intensity(group: Group) -> float | None:
+    """FLOP a byte."""
+    return group.flops / group.bytes_moved if group.flops and group.bytes_moved else None
+
+
 def throughput(value: float | None) -> str:
     """Blank for a row whose work cannot be counted."""
     if value is None:
@@ -54,4 +59,4 @@ def absence(frame: Frame) -> str:
     """Why a figure that takes a running model is missing."""
     reasons = {"failed": "the run failed", "finished": "not in this report"}
     reason = reasons.get(frame.status.state)
-    return f"{units.MISSING}: {reason}" if reason else "waiting for the model"
+    return f"{units.MISSING}: {reason}" if reason else "waiting for a run"

@@ -65,6 +65,9 @@ ROOFLINE_KEYS = [
     _key("g", "group", "group", "Plot operators or nodes"),
     _key("c", "app.measure_ceilings", "measure ceilings", "Measure the device's ceilings"),
 ]
+MOVE = Binding(
+    "down", "", "scroll", key_display="↑↓", tooltip="Move; also j, k, PgUp, PgDn, Home, End"
+)
 BACK = _key("escape", "back", "back", "Go back")
 
 APP_KEYS = [*RUN_KEYS, *PAGE_KEYS, *GENERAL_KEYS]

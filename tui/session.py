@@ -124,8 +124,8 @@ class LiveSession(Session):
     def is_starting(self) -> bool:
         """Whether the first figures are about to arrive."""
         frame = self.frame
-        complete = frame.profile or frame.tracing.unavailable or frame.status.failure
-        return self.source is not None and not (complete or self.paused)
+        complete = frame.timing and (frame.profile or frame.tracing.unavailable)
+        return self.source is not None and not (complete or frame.status.failure or self.paused)
 
     def __enter__(self) -> Self:
         if self.settings.model:
@@ -163,7 +163,7 @@ class LiveSession(Session):
     def show(self, frame: Frame) -> None:
         """Put a polled frame on display. A failure ends a pause, which would hide it."""
         failure = frame.status.failure
-        if failure and failure != self.frame.status.failure:
+        if failure and not self.frame.status.failure:
             self.paused = False
         if not self.paused:
             self.frame = frame

@@ -1,6 +1,7 @@
 """`onnxtop [MODEL]`: the live view."""
 
 import argparse
+import signal
 from pathlib import Path
 
 from onnxtop.profiler.errors import EXIT_OK
@@ -33,6 +34,8 @@ def run(args: argparse.Namespace) -> int:
 
         return report(run_settings(args))
 
+    # Until the screen is up there is nothing to save, and an import can swallow an exception.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     from onnxtop.profiler.monitor import Monitor
     from onnxtop.tui.session import LiveSession
 

@@ -100,11 +100,12 @@ class Columns:
     def headings(self, layout: Sequence[Column]) -> Line:
         line: Line = []
         for column in layout:
-            heading, look = column.heading, "muted"
+            words, look = [column.heading], "muted"
             if column.name == self._query.sort:
                 arrow = "↑" if self._query.reverse != (column.name == "name") else "↓"
-                heading, look = arrow + heading if column.right else heading + arrow, "accent bold"
-            line.append((" " * _GAP + fit(heading, column.width, right=column.right), look))
+                words, look = [arrow, *words] if column.right else [*words, arrow], "accent bold"
+            text = " ".join(words) if column.right else " " * _GAP + " ".join(words)
+            line.append((fit(text, _GAP + column.width, right=column.right), look))
         return line
 
     def sort_at(self, layout: Sequence[Column], x: int) -> str | None:
@@ -141,7 +142,7 @@ class Columns:
             "flops": lambda: (throughput(teraflops(group)), "text"),
             "bytes": lambda: (throughput(gigabytes_per_s(group)), "text"),
             "type": lambda: (_one_of(group.compute_types), "muted"),
-            "library": lambda: (", ".join(group.libraries), "muted"),
+            "library": lambda: (_one_of(group.libraries), "muted"),
         }
         return cells[column.name]()
 
@@ -169,5 +170,5 @@ def _role(row: Row) -> str:
     return "copy" if kernels and all(each.kind != "kernel" for each in kernels) else "kernel"
 
 
-def _one_of(types: Sequence[str]) -> str:
-    return "mix" if len(types) > 1 else "".join(types)
+def _one_of(names: Sequence[str]) -> str:
+    return "mix" if len(names) > 1 else "".join(names)

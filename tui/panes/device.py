@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame, Reading, Sensors
 from onnxtop.tui.charts import graph
-from onnxtop.tui.drawing import BOX_MARGIN, Line, box, fit, joined, wrap
+from onnxtop.tui.drawing import (
+    BOX_MARGIN,
+    Line,
+    box,
+    first_that_fits,
+    fit,
+    joined,
+    message_box,
+    width_of,
+)
 from onnxtop.tui.figures import absence, change
 from onnxtop.tui.panes.base import Pane
 
@@ -30,9 +39,9 @@ class DevicePane(Pane):
         frame = self.session.frame
         inner, rows = width - BOX_MARGIN, height - 2
         on_cpu = frame.setup is not None and frame.setup.device.vendor == "cpu"
-        title = [("Host" if on_cpu else "GPU" if frame.setup else "Device", "text bold")]
+        name = "Host" if on_cpu else "GPU" if frame.setup else "Device"
         if not (sensors := frame.sensors):
-            return box(wrap(_why_no_sensors(frame), inner, "muted"), width, height, title=title)
+            return message_box(name, _why_no_sensors(frame), width, height)
         gauges = _gauges(sensors, on_cpu)
         shown, spare = gauges[:rows], gauges[rows:]
         text_width = max((len(gauge.text or "") for gauge in shown), default=0)
@@ -42,19 +51,32 @@ class DevicePane(Pane):
             tall = extra_rows if gauge.history and gauge.text else 0
             extra_rows -= tall
             body += _lines(gauge, sensors.latest, inner, max(text_width, 3), 1 + tall)
-        footnote = joined([(gauge.text, "text")] for gauge in spare if gauge.text)
+        title = [(name, "text bold")]
         if causes := sensors.latest.throttling:
             title += [(" · ", "muted"), (f"throttled: {', '.join(causes)}", "warning bold")]
-        return box(
-            body, width, height, title=title, corner=self._energy(sensors), footnote=footnote
-        )
-
-    def _energy(self, sensors: Sensors) -> Line:
-        if (joules := sensors.energy_per_inference_j) is None:
-            return []
         baseline = self.session.baseline
-        pinned = baseline.sensors.energy_per_inference_j if baseline and baseline.sensors else None
-        return joined([[(f"{units.energy(joules)}/inf", "text")], change(joules, pinned)], " ")
+        pinned = baseline.sensors if baseline else None
+        corner = _energy(sensors, pinned, inner - width_of(title) - 3)
+        footnote = joined([(gauge.text, "text")] for gauge in spare if gauge.text)
+        footnote = footnote or _held(sensors, pinned, inner)
+        return box(body, width, height, title=title, corner=corner, footnote=footnote)
+
+
+def _energy(sensors: Sensors, pinned: Sensors | None, width: int) -> Line:
+    if (joules := sensors.energy_per_inference_j) is None:
+        return []
+    versus = change(joules, pinned.energy_per_inference_j if pinned else None)
+    wordings = [[(units.energy(joules) + per, "text")] for per in ("/inf", "")]
+    return first_that_fits([joined([wording, versus], " ") for wording in wordings], width)
+
+
+def _held(sensors: Sensors, pinned: Sensors | None, width: int) -> Line:
+    """The memory of this run, as against that of all processes."""
+    if (held := sensors.run_memory_bytes) is None:
+        return []
+    line = [(f"this run holds {units.size(held)}", "muted")]
+    versus = change(held, pinned.run_memory_bytes if pinned else None)
+    return first_that_fits([joined([line, versus], " "), line, []], width)
 
 
 def power_text(reading: Reading) -> str | None:

@@ -6,13 +6,22 @@ from onnxtop.profiler.analysis.precision import audit
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame
 from onnxtop.tui.charts import meter
-from onnxtop.tui.drawing import BOX_MARGIN, Line, box, fit, hanging, section, spread, wrap
+from onnxtop.tui.drawing import (
+    BOX_MARGIN,
+    WIDEST_TEXT,
+    Line,
+    box,
+    fit,
+    hanging,
+    section,
+    spread,
+    wrap,
+)
 from onnxtop.tui.figures import absence
 from onnxtop.tui.panes.base import FittedPane
 from onnxtop.tui.panes.scrolling import Document
 from onnxtop.tui.session import LiveSession
 
-_WIDEST_TEXT = 110
 _ROWS_FOR_A_HEADLINE = 12
 
 
@@ -45,7 +54,7 @@ class FailurePane(FittedPane):
         title = "The runner has stalled" if frame.status.state == "stalled" else "The run failed"
         keys = {"i": "whole log"}
         if isinstance(self.session, LiveSession):
-            keys = {"R": "restart", "o": "options"} | keys
+            keys = {"R": "restart", "o": "options", "m": "model"} | keys
         footnote: Line = []
         for key, label in keys.items():
             footnote += [(f"  {key}" if footnote else key, "accent bold"), (f" {label}", "muted")]
@@ -67,7 +76,7 @@ class FindingsPage(Document):
 
     def body(self, width: int) -> list[Line]:
         frame = self.session.frame
-        text_width = min(width, _WIDEST_TEXT)
+        text_width = min(width, WIDEST_TEXT)
         lines: list[Line] = []
         for finding in frame.findings:
             lines += [[]] if lines else []

@@ -12,12 +12,13 @@ from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Device, Reading
 from onnxtop.profiler.sensors.base import Sensor, SensorUnavailableError
 from onnxtop.tui.charts import meter
-from onnxtop.tui.drawing import BOX_MARGIN, Line, box, centred, fit, wrap
+from onnxtop.tui.drawing import BOX_MARGIN, Line, box, fit, message_box
 from onnxtop.tui.keys import DEVICE_KEYS
 from onnxtop.tui.panes.device import memory_text, power_text, with_unit
 from onnxtop.tui.panes.scrolling import ListPane
 from onnxtop.tui.session import Session
 
+_TITLE = "GPUs of this node"
 _POLL_S = 1.0
 _HEADINGS = ("Busy", "Power", "Memory", "Temp", "Procs")
 _WIDTHS = (5, 11, 13, 6, 6)
@@ -51,11 +52,11 @@ class GpuList(ListPane):
 
     def draw(self, width: int, height: int) -> list[Line]:
         inner = width - BOX_MARGIN
-        title = [("GPUs of this node", "text bold")]
         if not (readings := self._readings):
             none = "No sensor sees a GPU. 'onnxtop doctor' says why."
-            lines = wrap("looking for GPUs" if readings is None else none, inner, "muted")
-            return box(centred(lines, inner, height - 2), width, height, title=title)
+            return message_box(
+                _TITLE, "looking for GPUs" if readings is None else none, width, height
+            )
         room = inner - 2 - 9 - sum(_WIDTHS)
         name_width = min(max(len(device.name) for device, _ in readings) + 15, max(room - 8, 8))
         bar_width = max(room - name_width, 0)
@@ -65,7 +66,13 @@ class GpuList(ListPane):
             self.marked(index, self._row(*readings[index], name_width, bar_width))
             for index in self.rows_around_cursor(height - 3)
         ]
-        return box([[(headings, "muted")], *rows], width, height, title=title, thumb=self.thumb())
+        return box(
+            [[(headings, "muted")], *rows],
+            width,
+            height,
+            title=[(_TITLE, "text bold")],
+            thumb=self.thumb(),
+        )
 
     def _row(self, device: Device, reading: Reading | str, name_width: int, bar_width: int) -> Line:
         setup = self.session.frame.setup

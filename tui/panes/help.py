@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from onnxtop.tui import keys
-from onnxtop.tui.drawing import Line, fit, hanging, section
+from onnxtop.tui.drawing import WIDEST_TEXT, Line, fit, hanging, section
 from onnxtop.tui.panes.scrolling import Document
 
-_WIDEST_TEXT = 110
-
 _KEYS = {
-    "The run": keys.RUN_KEYS,
-    "The table": keys.TABLE_KEYS,
     "Pages": [*keys.PAGE_KEYS, keys.BACK],
+    "The run": keys.RUN_KEYS,
+    "The table": [keys.MOVE, *keys.TABLE_KEYS],
     "Timeline and roofline": [*keys.TIMELINE_KEYS, *keys.ROOFLINE_KEYS],
     "Anywhere": keys.GENERAL_KEYS,
 }
@@ -29,10 +27,11 @@ _FIGURES = {
         "p50 p90 p99": "The times that 50%, 90% and 99% of clean runs stay within.",
         "drift": "How much slower the later half of the runs was than the earlier.",
         "steady": "The drift is small. While it is not, the run reads as unsettled.",
+        "histogram": "How many of the clean runs took each time, from a sample of them.",
         "kernels": "The time of all kernels in a run. On the CPU, of all nodes.",
         "copies": "The time of copies and fills in a run.",
         "overhead": "A clean run less its kernels and copies: launching, waiting and host work.",
-        "traced +4%": "Traced times add up to that much more than a clean run; overhead shows 0.",
+        "traced sum": "Traced times add up to that much more than a clean run; overhead shows 0.",
         "launches": "Kernels, copies and fills in a run.",
         "empty run": "A run that computes nothing, through the same provider.",
     },
@@ -41,6 +40,7 @@ _FIGURES = {
         "J/inf": "Energy for one inference, from the energy counter or else from mean power.",
         "Busy, CPU": "The share of time in which the device had work, from any process.",
         "VRAM, RAM": "Memory in use by all processes, and the total.",
+        "this run": "Memory that the runner holds, workspace included.",
         "Clock, Temp": "The clock of the compute units, and the temperature of the GPU.",
         "throttled": "The GPU is holding its clock down, for the cause that is named.",
     },
@@ -53,7 +53,7 @@ _FIGURES = {
         "TFLOP/s": "Arithmetic counted from the shapes, over the time.",
         "GB/s": "Bytes that the inputs and outputs hold, over the time. Caches can raise it.",
         "Type": "The type of the arithmetic, or mix for several.",
-        "Library": "Where the kernel comes from, judged by its name.",
+        "Library": "Where the kernel comes from, judged by its name; mix for several.",
         "on CPU": "Nodes that the GPU provider left to the CPU. Their host time is measured once "
         "at start-up, and is in no total.",
         "traced ago": "The age of the kernel times.",
@@ -62,9 +62,17 @@ _FIGURES = {
     "Timeline and roofline": {
         "lanes": "A column is as tall as the share of its time that was spent in that lane.",
         "idle": "Time of the traced run with nothing executing. Tracing itself adds some.",
+        "Idle before": "The gap between a kernel and the end of the work before it.",
         "FLOP/B": "Arithmetic for each byte moved. Where it is low, memory is the limit.",
         "ceilings": "The best TFLOP/s and GB/s that this device was measured to reach.",
         "Of its roof": "Achieved TFLOP/s over what the lower ceiling allows, and which that is.",
+    },
+    "Other pages": {
+        "Precision": "The share of the time, and of the counted arithmetic, in each type.",
+        "TF32": "fp32 convolutions and matrix products are computed with fewer bits.",
+        "grid, block": "A launch's size: blocks in the grid, and threads in a block.",
+        "Procs": "Processes with memory on that GPU.",
+        "hidden": "A GPU that this run's provider does not see.",
     },
 }
 
@@ -88,4 +96,4 @@ def _entries(
 ) -> Iterator[Line]:
     yield from section(heading, width)
     for term, meaning in entries:
-        yield from hanging((fit(term, indent), "accent bold"), meaning, min(width, _WIDEST_TEXT))
+        yield from hanging((fit(term, indent), "accent bold"), meaning, min(width, WIDEST_TEXT))

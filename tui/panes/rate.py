@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Timing
 from onnxtop.tui.charts import graph
-from onnxtop.tui.drawing import BOX_MARGIN, Line, box, first_that_fits, fit, spread, wrap
+from onnxtop.tui.drawing import (
+    BOX_MARGIN,
+    Line,
+    box,
+    first_that_fits,
+    fit,
+    message_box,
+    spread,
+    width_of,
+)
 from onnxtop.tui.figures import absence, change
 from onnxtop.tui.panes.base import Pane
 
@@ -17,23 +26,20 @@ class RatePane(Pane):
     def draw(self, width: int, height: int) -> list[Line]:
         frame, baseline = self.session.frame, self.session.baseline
         inner = width - BOX_MARGIN
-        title = [("Rate", "text bold"), (" · clean runs", "muted")]
         if not (timing := frame.timing):
-            return box(wrap(absence(frame), inner, "muted"), width, height, title=title)
+            return message_box("Rate", absence(frame), width, height)
         pinned = baseline.timing.rate if baseline and baseline.timing else None
         versus = change(timing.rate, pinned, more_is_better=True)
         rate = (units.rate(timing.rate), "accent bold")
-        headlines = [
-            spread([rate, (unit, "text")], versus, inner)
-            for unit in (" inferences/sec", " inf/s")
-            if len(rate[0] + unit) + sum(len(text) + 1 for text, _ in versus) <= inner
-        ]
+        wordings = [[rate, (unit, "text")] for unit in (" inferences/sec", " inf/s")]
+        headline = first_that_fits(wordings, inner - width_of(versus) - bool(versus))
         latency, unit = _latency(timing, inner)
         body = [
-            headlines[0] if headlines else [rate],
+            spread(headline, versus, inner),
             *_history(frame.rate_history, inner, max(height - 4, 1)),
             latency,
         ]
+        title = [("Rate", "text bold"), (" · clean runs", "muted")]
         corner = [] if timing.drift is None else [(f"drift {timing.drift:+.1%}", "muted")]
         footnote = [(f"host time, {unit}", "muted")] if latency else []
         return box(body, width, height, title=title, corner=corner, footnote=footnote)

@@ -92,9 +92,10 @@ class ListPane(ScrollingPane):
         return self.window(self.row_count(), rows)
 
     def thumb(self) -> range:
-        """The scroll thumb, for a box that has headings above its rows."""
+        """The scroll thumb, in lines of the box's body."""
         rows = scroll_thumb(self.top, self.rows_in_view, self.row_count())
-        return range(rows.start + self.first_row_y - 1, rows.stop + self.first_row_y - 1)
+        headings = max(self.first_row_y - 1, 0)
+        return range(rows.start + headings, rows.stop + headings)
 
     def marked(self, index: int, line: Line) -> Line:
         """A row behind the cursor's gutter, two cells wide. Its first run takes the cursor."""

@@ -10,6 +10,8 @@ from onnxtop.tui.drawing import (
     first_that_fits,
     fit,
     joined,
+    message_box,
+    width_of,
     wrap,
 )
 from onnxtop.tui.figures import absence, change, whole_percent
@@ -24,23 +26,19 @@ class SplitPane(Pane):
     def draw(self, width: int, height: int) -> list[Line]:
         frame, baseline = self.session.frame, self.session.baseline
         inner = width - BOX_MARGIN
-        title = [("Run", "text bold")]
-        footnote: Line = []
-        if timing := frame.timing:
-            title.append((f" {units.duration(timing.total_ms)}", "text"))
-            if baseline and baseline.timing:
-                footnote = change(timing.total_ms, baseline.timing.total_ms)
-        if not (timing and frame.profile):
-            body = wrap(_why_no_split(frame), inner, "muted")
-            return box(body, width, height, title=title, footnote=footnote)
-        body = self._bars(inner)
-        if (rows := height - 7) >= 2 and len(timing.samples_ms) > 1:
-            caption = [("how long clean runs take", "muted")]
-            body += [caption, *histogram(timing.samples_ms, inner, rows - 1, "accent")]
+        if not (timing := frame.timing):
+            return message_box("Run", absence(frame), width, height)
+        title = [("Run ", "text bold"), (units.duration(timing.total_ms), "text")]
+        pinned_ms = baseline.timing.total_ms if baseline and baseline.timing else None
+        corner, footnote = change(timing.total_ms, pinned_ms), _excess(timing, frame.profile)
+        if width_of(title + corner) + 3 > inner:
+            corner, footnote = [], corner or footnote
+        body = self._bars(inner) or wrap(_why_no_split(frame), inner, "muted")
+        if height - 7 >= 2 and len(timing.samples_ms) > 1:
+            body += [[]] * (3 - len(body)) + [[("how long clean runs take", "muted")]]
+            body += histogram(timing.samples_ms, inner, height - 8, "accent")
         body += [[]] * (height - 3 - len(body)) + [_facts(timing, frame.profile, inner)]
-        if not footnote and frame.profile.total_ms > timing.total_ms * 1.01:
-            footnote = [(f"traced {frame.profile.total_ms / timing.total_ms - 1:+.0%}", "muted")]
-        return box(body, width, height, title=title, footnote=footnote)
+        return box(body, width, height, title=title, corner=corner, footnote=footnote)
 
     def _bars(self, width: int) -> list[Line]:
         frame, baseline = self.session.frame, self.session.baseline
@@ -69,9 +67,14 @@ def _parts(frame: Frame) -> dict[str, float]:
     return {"kernel": frame.profile.kernel_ms, "copy": frame.profile.copy_ms, "overhead": overhead}
 
 
-def _facts(timing: Timing, profile: Profile, width: int) -> Line:
+def _excess(timing: Timing, profile: Profile | None) -> Line:
+    excess = profile.total_ms / timing.total_ms - 1 if profile and timing.total_ms else 0.0
+    return [(f"traced sum {excess:+.0%}", "muted")] if excess >= 0.01 else []
+
+
+def _facts(timing: Timing, profile: Profile | None, width: int) -> Line:
     facts = []
-    if profile.launches:
+    if profile and profile.launches:
         facts.append(units.counted(profile.launches, "launch", "launches"))
     if timing.empty_run_ms is not None:
         facts.append(f"empty run {units.duration(timing.empty_run_ms)}")
@@ -82,6 +85,6 @@ def _facts(timing: Timing, profile: Profile, width: int) -> Line:
 def _why_no_split(frame: Frame) -> str:
     if frame.tracing.unavailable:
         return f"{units.MISSING}: no kernel times"
-    if frame.timing and frame.status.state == "running":
+    if frame.status.state == "running":
         return "waiting for the first trace"
     return absence(frame)

@@ -209,10 +209,12 @@ class KernelTable(ListPane):
     def _why_empty(self, width: int) -> list[Line]:
         frame = self.session.frame
         status = frame.status
+        if isinstance(self.session, LiveSession) and not self.session.source:
+            return []
         if frame.profile and self.view.needle:
             return [[("No row matches the filter. Esc clears it.", "muted")]]
         if frame.profile:
-            return [[("The run executed nothing that can be timed.", "muted")]]
+            return [[("There is no time for any node or kernel.", "muted")]]
         if frame.tracing.unavailable:
             return wrap(f"No kernel times: {frame.tracing.unavailable}", width, "muted")
         if status.state in ("failed", "finished"):

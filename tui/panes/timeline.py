@@ -1,52 +1,37 @@
-"""One traced run along a time axis: kernels, copies, and the idle gaps between them."""
+"""One traced run along a time axis, above the list of what it executed."""
 
-import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
 
 from onnxtop.profiler.formats import units
-from onnxtop.profiler.frame import Profile, Span
-from onnxtop.tui.charts import columns
-from onnxtop.tui.drawing import BOX_MARGIN, Line, box, centred, fit, fit_name, joined, wrap
-from onnxtop.tui.figures import absence
+from onnxtop.profiler.frame import Profile
+from onnxtop.tui.drawing import BOX_MARGIN, Line, box, fit, fit_name, joined, message_box
+from onnxtop.tui.figures import absence, change
 from onnxtop.tui.keys import TIMELINE_KEYS
+from onnxtop.tui.panes.lanes import LABEL_WIDTH, Axis, Lanes
 from onnxtop.tui.panes.scrolling import ListPane
 
-_LANE_LABEL = 9
 _MOST_ZOOM = 2**16
-_TICK_SPACING = 12
-_SHORTEST_LABEL = 5
+_HEADINGS = ("Start", "Time", "Idle before")
+_FIGURE_WIDTHS = (10, 10, 13)
 
 
-class _Axis:
-    """The part of a run that is in view, cut into the cells of a lane."""
-
-    def __init__(self, run_ms: float, zoom: float, centre_ms: float, cells: int) -> None:
-        self.run_ms = run_ms
-        self.cells = cells
-        self.length_ms = run_ms / zoom
-        self.start_ms = max(min(centre_ms - self.length_ms / 2, run_ms - self.length_ms), 0.0)
-
-    def place(self, ms: float) -> float:
-        return min(max((ms - self.start_ms) / self.length_ms, 0.0), 1.0) * self.cells
-
-    def cover(self, spans: Iterable[tuple[int, Span]]) -> tuple[list[float], list[int | None]]:
-        """For each cell, the share that the spans cover, and the span that covers most."""
-        shares, largest = [0.0] * self.cells, [0.0] * self.cells
-        owners: list[int | None] = [None] * self.cells
-        for index, span in spans:
-            left, right = self.place(span.start_ms), self.place(span.start_ms + span.duration_ms)
-            for cell in range(int(left), math.ceil(right)):
-                overlap = min(right, cell + 1) - max(left, cell)
-                shares[cell] += overlap
-                if overlap > largest[cell]:
-                    largest[cell], owners[cell] = overlap, index
-        return shares, owners
+class _TracedRun:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.spans = spans = profile.timeline
+        # Spans on different streams can overlap, so idle time starts at the latest end so far.
+        *ends, busy_until = accumulate(
+            (s.start_ms + s.duration_ms for s in spans), max, initial=0.0
+        )
+        self.gaps = [max(span.start_ms - end, 0.0) for span, end in zip(spans, ends, strict=True)]
+        self.length_ms = max(profile.traced_run_ms or 0.0, busy_until, 1e-6)
+        self.idle_share = (sum(self.gaps) + self.length_ms - busy_until) / self.length_ms
+        self.names_kernels = any(i.node and i.kernels for i in profile.instructions)
 
 
 class Timeline(ListPane):
@@ -58,15 +43,11 @@ class Timeline(ListPane):
 
     zoom = 1.0
     _gap_rank = -1
-    _axis: _Axis | None = None
-
-    @property
-    def spans(self) -> Sequence[Span]:
-        profile = self.session.frame.profile
-        return profile.timeline if profile else ()
+    _run: _TracedRun | None = None
+    _lanes: Lanes | None = None
 
     def row_count(self) -> int:
-        return len(self.spans)
+        return len(self._run.spans) if self._run else 0
 
     def action_zoom(self, factor: float) -> None:
         self.zoom = min(max(self.zoom * factor, 1.0), _MOST_ZOOM)
@@ -74,156 +55,81 @@ class Timeline(ListPane):
 
     def action_next_gap(self) -> None:
         """Go through the gaps from the longest down."""
-        if gaps := _gaps(self.spans):
-            order = sorted(range(len(gaps)), key=lambda index: -gaps[index])
+        if self._run:
+            order = sorted(range(self.row_count()), key=self._run.gaps.__getitem__, reverse=True)
             self._gap_rank = (self._gap_rank + 1) % len(order)
             self.action_step(order[self._gap_rank] - self.cursor)
 
     def on_click(self, event: events.Click) -> None:
-        if (axis := self._axis) and 0 < event.y < self.first_row_y - 1:
-            ms = axis.start_ms + (event.x - 2 - _LANE_LABEL + 1) / axis.cells * axis.length_ms
-            index = bisect_right(self.spans, ms, key=lambda span: span.start_ms) - 1
+        if self._run and self._lanes and 1 < event.y < self.first_row_y - 1:
+            axis = self._lanes.axis
+            ms = axis.start_ms + (event.x - LABEL_WIDTH - 1) / axis.cells * axis.length_ms
+            index = bisect_right(self._run.spans, ms, key=lambda span: span.start_ms) - 1
             self.action_step(index - self.cursor)
 
     def draw(self, width: int, height: int) -> list[Line]:
         frame, inner = self.session.frame, width - BOX_MARGIN
-        title = [("Timeline", "text bold")]
-        if not (frame.profile and self.spans):
-            reason = frame.tracing.unavailable or absence(frame)
-            body = centred(wrap(reason, inner, "muted"), inner, height - 2)
-            return box(body, width, height, title=title)
-        profile, gaps = frame.profile, _gaps(self.spans)
+        if not (frame.profile and frame.profile.timeline):
+            self._run = None
+            return message_box(
+                "Timeline", frame.tracing.unavailable or absence(frame), width, height
+            )
+        if not self._run or self._run.profile is not frame.profile:
+            self._run = _TracedRun(frame.profile)
+        run = self._run
         self.step(0)
-        busy_until = max(span.start_ms + span.duration_ms for span in self.spans)
-        run_ms = max(profile.traced_run_ms or 0.0, busy_until) or 1.0
-        selected = self.spans[self.cursor]
-        centre_ms = selected.start_ms + min(selected.duration_ms, run_ms / self.zoom) / 2
-        self._axis = axis = _Axis(run_ms, self.zoom, centre_ms, max(inner - _LANE_LABEL, 1))
-        chart = [*self._lanes(profile, axis, lane_height=min(max(height // 8, 1), 4)), []]
-        self.first_row_y = len(chart) + 2
+        chart = self._lanes_of(run, inner).draw(self.cursor, min(max(height // 10, 1), 4))
+        self.first_row_y = len(chart) + 3
         shown = self.rows_around_cursor(height - self.first_row_y - 1)
-        rows = [self.marked(i, _row(profile, self.spans[i], gaps[i], inner - 2)) for i in shown]
-        idle = (sum(gaps) + run_ms - busy_until) / run_ms
-        facts = [f"one traced run of {units.duration(run_ms)}", f"idle {units.percent(idle)}"]
+        rows = [self.marked(index, _row(run, index, inner - 2)) for index in shown]
         return box(
-            [*chart, _headings(profile, inner - 2), *rows],
+            [*chart, [], _headings(run, inner - 2), *rows],
             width,
             height,
-            title=joined([title, *([(fact, "muted")] for fact in facts)]),
+            title=self._title(run),
             corner=[(f"zoom {self.zoom:,.0f}×", "accent")] if self.zoom > 1 else [],
-            footnote=[(f"{self.cursor + 1:,} of {len(self.spans):,}", "muted")],
+            footnote=[(f"{self.cursor + 1:,} of {len(run.spans):,}", "muted")],
             thumb=self.thumb(),
         )
 
-    def _lanes(self, profile: Profile, axis: _Axis, lane_height: int) -> Iterator[Line]:
-        spans = list(enumerate(self.spans))
-        work, owners = axis.cover(each for each in spans if each[1].kind == "kernel")
-        copies, copy_owners = axis.cover(each for each in spans if each[1].kind != "kernel")
-        idle = [max(1 - a - b - 1e-6, 0.0) for a, b in zip(work, copies, strict=True)]
-        yield _labelled(
-            "whole run" if self.zoom > 1 else "", _overview(axis) if self.zoom > 1 else []
+    def _lanes_of(self, run: _TracedRun, width: int) -> Lanes:
+        """The view is centred on the selected span, as far as the run's ends allow."""
+        span, length_ms = run.spans[self.cursor], run.length_ms / self.zoom
+        start_ms = span.start_ms + (min(span.duration_ms, length_ms) - length_ms) / 2
+        start_ms = max(min(start_ms, run.length_ms - length_ms), 0.0)
+        axis = Axis(run.length_ms, start_ms, length_ms, max(width - LABEL_WIDTH, 1))
+        if not self._lanes or self._lanes.profile is not run.profile or self._lanes.axis != axis:
+            self._lanes = Lanes(run.profile, axis)
+        return self._lanes
+
+    def _title(self, run: _TracedRun) -> Line:
+        baseline = self.session.baseline
+        pinned_ms = baseline.profile.traced_run_ms if baseline and baseline.profile else None
+        length = [(f"one traced run, {units.duration(run.length_ms)}", "muted")]
+        return joined(
+            [
+                [("Timeline", "text bold")],
+                joined([length, change(run.length_ms, pinned_ms)], " "),
+                [(f"idle {units.percent(run.idle_share)}", "text")],
+            ]
         )
-        yield _labelled("", _names(profile, owners))
-        label = "kernels" if profile.clock == "device" else "nodes"
-        for y, row in enumerate(columns(work, lane_height)):
-            yield _labelled("" if y else label, self._shaded(row, owners, "kernel"))
-        if profile.clock == "device":
-            row = columns(copies)[0]
-            yield _labelled("copies", self._shaded(row, copy_owners, "copy"))
-        yield _labelled("idle", [(columns(idle)[0], "overhead")])
-        span = self.spans[self.cursor]
-        left = min(int(axis.place(span.start_ms)), axis.cells - 1)
-        cells = max(round(axis.place(span.start_ms + span.duration_ms)) - left, 1)
-        yield from (_labelled("", line) for line in _ruler(axis, range(left, left + cells)))
-
-    def _shaded(self, row: str, owners: Sequence[int | None], role: str) -> Line:
-        """Neighbours differ in shade where they are wide enough to tell apart."""
-        line: Line = []
-        x = 0
-        for owner, cells in groupby(owners):
-            width = len(list(cells))
-            look = f"{role} 70%" if width > 1 and owner and owner % 2 else role
-            line.append((row[x : x + width], "accent" if owner == self.cursor else look))
-            x += width
-        return line
 
 
-def _gaps(spans: Sequence[Span]) -> list[float]:
-    """The idle time before each span. Spans on different streams can overlap."""
-    ends = accumulate((span.start_ms + span.duration_ms for span in spans), max, initial=0.0)
-    return [max(span.start_ms - end, 0.0) for span, end in zip(spans, ends, strict=False)]
+def _cells(run: _TracedRun, name: str, kernel: str, figures: list[str], width: int) -> list[str]:
+    room = width - sum(_FIGURE_WIDTHS)
+    kernel_width = room // 2 if run.names_kernels else 0
+    aligned = (fit(text, w, right=True) for text, w in zip(figures, _FIGURE_WIDTHS, strict=True))
+    return [fit_name(name, room - kernel_width), fit(f"  {kernel}", kernel_width), "".join(aligned)]
 
 
-def _labelled(label: str, line: Line) -> Line:
-    return [(fit(label, _LANE_LABEL), "muted"), *line]
+def _headings(run: _TracedRun, width: int) -> Line:
+    return [("  " + "".join(_cells(run, "Name", "Kernel", list(_HEADINGS), width)), "muted")]
 
 
-def _overview(axis: _Axis) -> Line:
-    left = min(int(axis.start_ms / axis.run_ms * axis.cells), axis.cells - 1)
-    width = max(round(axis.length_ms / axis.run_ms * axis.cells), 1)
-    right = max(axis.cells - left - width, 0)
-    return [("․" * left, "border"), ("━" * width, "accent"), ("․" * right, "border")]
-
-
-def _names(profile: Profile, owners: Sequence[int | None]) -> Line:
-    text = ""
-    for owner, cells in groupby(owners):
-        width = len(list(cells))
-        named = owner is not None and width >= _SHORTEST_LABEL
-        name = profile.instructions[profile.timeline[owner or 0].instruction].group
-        text += fit(name, width - 1) + " " if named else " " * width
-    return [(text, "text")]
-
-
-def _ruler(axis: _Axis, selected: range) -> list[Line]:
-    """Ticks at round times, with the selected span marked on the rule."""
-    rough = axis.length_ms * _TICK_SPACING / axis.cells
-    exponent = math.floor(math.log10(rough))
-    step = next(n * 10.0**exponent for n in (1, 2, 5, 10) if n * 10.0**exponent >= rough)
-    unit, scale = ("µs", 3) if axis.run_ms < 1 else ("ms", 0) if axis.run_ms < 5e3 else ("s", -3)
-    decimals = max(-math.floor(math.log10(step) + 1e-9) - scale, 0)
-    rule, labels = ["─"] * axis.cells, ""
-    for tick in range(
-        math.ceil(axis.start_ms / step), int((axis.start_ms + axis.length_ms) / step) + 1
-    ):
-        x = int(axis.place(tick * step))
-        label = f"{tick * step * 10.0**scale:,.{decimals}f} {unit}"
-        if len(labels) <= x <= axis.cells - len(label):
-            rule[x] = "┬"
-            labels = labels.ljust(x) + label
-    before, after = "".join(rule[: selected.start]), "".join(rule[selected.stop :])
-    return [
-        [(before, "border"), ("▲" * len(selected), "accent"), (after, "border")],
-        [(labels, "muted")],
-    ]
-
-
-def _name_widths(profile: Profile, width: int) -> tuple[int, int]:
-    """The widths of the node's name and of the kernel's."""
-    room = width - 3 * 11 - 2
-    first = profile.instructions[profile.timeline[0].instruction]
-    return (
-        (room // 2, room - room // 2 - 2) if first.node and profile.clock == "device" else (room, 0)
-    )
-
-
-def _headings(profile: Profile, width: int) -> Line:
-    node, kernel = _name_widths(profile, width)
-    figures = "".join(fit(text, 11, right=True) for text in ("Start", "Time", "Idle before"))
-    names = fit("Node", node) + "  " + fit("Kernel", kernel) if kernel else fit("Name", node)
-    return [(f"  {names}  {figures}", "muted")]
-
-
-def _row(profile: Profile, span: Span, gap_ms: float, width: int) -> Line:
-    instruction = profile.instructions[span.instruction]
-    node, kernel = _name_widths(profile, width)
-    symbol = "" if span.kernel is None else instruction.kernels[span.kernel].symbol
-    figures = (span.start_ms, span.duration_ms, gap_ms)
-    return [
-        (fit_name(instruction.name, node), "text"),
-        (
-            "  " + fit(symbol, kernel) if kernel else "",
-            "muted" if span.kind == "kernel" else "copy",
-        ),
-        ("  " + "".join(fit(units.duration(ms), 11, right=True) for ms in figures), "text"),
-    ]
+def _row(run: _TracedRun, index: int, width: int) -> Line:
+    span = run.spans[index]
+    instruction = run.profile.instructions[span.instruction]
+    kernel = "" if span.kernel is None else instruction.kernels[span.kernel].symbol
+    figures = [units.duration(ms) for ms in (span.start_ms, span.duration_ms, run.gaps[index])]
+    looks = ("text", "muted" if span.kind == "kernel" else "copy", "text")
+    return list(zip(_cells(run, instruction.name, kernel, figures, width), looks, strict=True))

@@ -79,7 +79,7 @@ class Page(FullScreen):
 
     def hints(self) -> Sequence[Binding]:
         shared = self.offered("pause", "snapshot", "page('help')", "quit")
-        return [keys.BACK, *self._own_keys, *shared]
+        return [keys.BACK, *(self._own_keys or [keys.MOVE]), *shared]
 
     def action_back(self) -> None:
         self.dismiss()

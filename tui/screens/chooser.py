@@ -47,9 +47,10 @@ class ChoiceList(ListPane, can_focus=False):
         lines = []
         for index in self.rows_around_cursor(height):
             choice = self.choices[index]
-            note = fit(f"  {choice.note}", width - label_width)
+            note = fit(f"  {choice.note}", width - label_width - 1)
+            side = ("┃" if index - self.top in self.thumb() else " ", "muted")
             label = fit_name(choice.label, label_width - 2)
-            lines.append(self.marked(index, [(label, "text"), (note, "muted")]))
+            lines.append(self.marked(index, [(label, "text"), (note, "muted"), side]))
         return lines
 
 
@@ -91,8 +92,9 @@ class Chooser(Dialog[str]):
     def on_input_changed(self, event: Input.Changed) -> None:
         words = event.value.lower().split()
         found = [c for c in self._choices if all(w in f"{c.label} {c.note}".lower() for w in words)]
-        typed = self._typed(event.value.strip()) if words else None
-        if typed and typed.value not in (choice.value for choice in found):
+        text = event.value.strip()
+        found.sort(key=lambda choice: choice.label != text)
+        if text and not (found and found[0].label == text) and (typed := self._typed(text)):
             found.append(typed)
         self._list.choices = found
         self.action_step(-self._list.cursor)

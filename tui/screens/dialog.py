@@ -14,7 +14,7 @@ Answer = TypeVar("Answer")
 
 
 class Dialog(ModalScreen[Answer | None]):
-    """Escape, or a click outside, closes it with no answer."""
+    """Escape closes it with no answer."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "answer(None)")]
 

@@ -1,7 +1,9 @@
-"""The options dialog: what people most often change between two runs."""
+"""The options dialog: what people most often change between two runs, and any other flag."""
 
+import argparse
+import shlex
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from textual import events
 from textual.app import ComposeResult
@@ -13,12 +15,13 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.settings import PRECISIONS, PROVIDER_NAMES, RunSettings
 from onnxtop.tui.drawing import Line
 from onnxtop.tui.panes.base import Pane
-from onnxtop.tui.run_options import parse_input_dims
+from onnxtop.tui.run_options import add_run_options, run_fields
 from onnxtop.tui.screens.dialog import Dialog, Field, Words
 from onnxtop.tui.session import LiveSession, Session
 
 _AS_SAVED = "as saved"
 _MOST_DIMS = 8
+_WITH_OWN_ROW = ("model", "batch", "dim_params", "provider", "device", *PRECISIONS)
 
 
 class Switch(Pane, can_focus=True):
@@ -35,10 +38,8 @@ class Switch(Pane, can_focus=True):
         self.value = value
 
     def draw(self, width: int, height: int) -> list[Line]:
-        chosen = "accent cursor" if self.has_focus else "text bold"
-        return [
-            [(f"[{w}]", chosen) if w == self.value else (f" {w} ", "muted") for w in self._words]
-        ]
+        chosen = (f"[{self.value}]", "accent cursor" if self.has_focus else "text")
+        return [[chosen if word == self.value else (f" {word} ", "muted") for word in self._words]]
 
     def action_turn(self, step: int) -> None:
         self.value = self._words[(self._words.index(self.value) + step) % len(self._words)]
@@ -68,67 +69,97 @@ class OptionsDialog(Dialog[RunSettings]):
     def __init__(self, session: LiveSession) -> None:
         super().__init__()
         self._settings = settings = session.settings
-        known = (frame.setup for frame in (session.frame, session.baseline) if frame)
-        chosen_dims = next((setup.dims for setup in known if setup), {})
-        names = list(dict.fromkeys([*settings.dim_params, *chosen_dims]))[:_MOST_DIMS]
+        chosen_dims = _chosen_dims(session)
         self._batch = _number_field(settings.batch, session.frame.batch)
         self._dims = {
-            n: _number_field(settings.dim_params.get(n), chosen_dims.get(n)) for n in names
+            name: _number_field(settings.dim_params.get(name), chosen_dims.get(name))
+            for name in list(settings.dim_params | chosen_dims)[:_MOST_DIMS]
         }
-        shapes = (
-            f"@{name} {' '.join(map(str, dims))}" for name, dims in settings.input_dims.items()
-        )
-        self._old_shapes = " ".join(shapes)
-        self._shapes = Field(self._old_shapes, "automatic; or such as @input 1 3 224 224")
         precision = "+".join(settings.precisions) or _AS_SAVED
         self._precision = Switch(session, [_AS_SAVED, *PRECISIONS], precision)
         self._provider = Switch(session, PROVIDER_NAMES, settings.provider)
-        self._device = _number_field(settings.device, 0)
-        self._threads = _number_field(settings.threads, None)
+        self._device = _number_field(settings.device, None)
+        self._others = {
+            name: getattr(settings, name)
+            for name in settings.__struct_fields__
+            if name not in _WITH_OWN_ROW
+        }
+        flags = shlex.join(RunSettings(model="", **self._others).arguments()[1:])
+        self._flags = Field(flags, "such as --fixed-shapes, or --input-dim @x 1 3 224 224")
+        self._first_flags = self._flags.value
         self._problem = Words(classes="problem")
 
     def compose(self) -> ComposeResult:
         rows: list[tuple[str, Widget]] = [
             ("Batch", self._batch),
             *((f"Dim {name}", field) for name, field in self._dims.items()),
-            ("Whole shapes", self._shapes),
             ("Precision", self._precision),
             ("Provider", self._provider),
             ("Device", self._device),
-            ("CPU threads", self._threads),
+            ("Other flags", self._flags),
         ]
-        with self.window("Options", "↑↓ field · ←→ change · enter restart · esc cancel"):
+        with self.window("Options", "↑↓ field · ← → change · enter restart · esc cancel"):
             for label, widget in rows:
                 yield Horizontal(Words(label, classes="label"), widget, classes="row")
-            yield Words("The present run is pinned, to compare with.", classes="spaced hint")
+            yield Words("This run will be pinned, to compare with.", classes="spaced hint")
             yield self._problem
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        for label in self.query(".label"):
+            label.set_class(label.parent is event.widget.parent, "current")
 
     def on_input_submitted(self) -> None:
         self.action_apply()
 
     def action_apply(self) -> None:
         try:
-            self.action_answer(self._settings.changed(**self._fields()))
+            self.action_answer(RunSettings.checked(**self._fields()))
         except InputError as error:
             self._problem.say(str(error))
 
     def _fields(self) -> dict[str, Any]:
-        settings = self._settings
-        dims = settings.dim_params | {n: _number(f"Dim {n}", f) for n, f in self._dims.items()}
+        typed_dims = {name: _number(f"Dim {name}", field) for name, field in self._dims.items()}
+        dims = self._settings.dim_params | typed_dims
         precisions = self._precision.value.split("+")
-        fields: dict[str, Any] = {
+        untouched = self._flags.value == self._first_flags
+        return {
+            "model": self._settings.model,
             "batch": _number("Batch", self._batch),
             "dim_params": {name: size for name, size in dims.items() if size is not None},
             "provider": self._provider.value,
             "device": _number("Device", self._device) or 0,
-            "threads": _number("CPU threads", self._threads),
             **{name: name in precisions for name in PRECISIONS},
+            **(self._others if untouched else _parse_flags(self._flags.value)),
         }
-        if self._shapes.value != self._old_shapes:  # a name with a space would not survive
-            fields["input_dims"] = parse_input_dims(self._shapes.value.split())
-        if not {"int8", "fp8"} & set(precisions):
-            fields["calibration_table"] = None
-        return fields
+
+
+class _FlagParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"Other flags: {message}")
+
+
+def _parse_flags(text: str) -> dict[str, Any]:
+    parser = _FlagParser(add_help=False, allow_abbrev=False)
+    add_run_options(parser)
+    try:
+        args = parser.parse_args(shlex.split(text))
+    except ValueError as error:
+        parser.error(str(error).lower())
+    if args.model is not None:
+        parser.error(f"{args.model!r} is not a flag")
+    return run_fields(args)
+
+
+def _chosen_dims(session: Session) -> dict[str, int]:
+    """The named dims but the batch. After a failed restart, only the pinned run knows them."""
+    for frame in (session.frame, session.baseline):
+        if frame and frame.setup:
+            return {
+                name: size
+                for name, size in frame.setup.dims.items()
+                if not (size == frame.batch and "batch" in name.lower())
+            }
+    return {}
 
 
 def _number_field(value: int | None, chosen: int | None) -> Field:

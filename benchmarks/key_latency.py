@@ -1,0 +1,91 @@
+"""The time from a key to its effect in the terminal, while a model of 10,000 nodes runs.
+
+Run it alone with `python -m benchmarks.key_latency`.
+"""
+
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+from onnx import TensorProto, helper
+
+from benchmarks.common import heading, row
+from benchmarks.live_view import live_view
+from onnxtop.profiler.settings import RunSettings
+
+_ROWS = 10_000
+_ROUNDS = 5
+_PAUSE_S = 0.09
+"""Between keys, so that they meet the screen's own refreshes as a person's do."""
+
+
+def measure_key_latency() -> list[float]:
+    """Milliseconds for each key of a session of moving, sorting, filtering and regrouping."""
+    return [ms for times in _measure().values() for ms in times]
+
+
+def _measure() -> dict[str, list[float]]:
+    times = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        settings = RunSettings(model=str(_model(Path(folder))), threads=1)
+        with live_view(settings) as view:
+            view.wait_for("by operator")
+            view.press("g<<")  # by node, and by name, an order that no burst changes
+            view.wait_for("Name ↑")
+            for _ in range(_ROUNDS):
+                for kind, key, effect in _session():
+                    view.watch(_PAUSE_S)
+                    began = time.monotonic()
+                    view.press(key)
+                    view.wait_for(effect)
+                    times[kind].append((time.monotonic() - began) * 1000)
+    return times
+
+
+def _session() -> Iterator[tuple[str, str, str]]:
+    """Each key's kind, its bytes, and the text that shows that it has been drawn."""
+    for position in range(2, 42):
+        yield "move", "\x1b[B", f"{position} of {_ROWS:,}"
+    yield "move", "\x1b[F", f"{_ROWS:,} of {_ROWS:,}"
+    for key, heading_text in ((">", "↓ Calls"), (">", "↓ Time"), ("<", "↓ Calls"), ("<", "Name ↑")):
+        yield "sort", key, heading_text
+    yield "filter", "/", "keep the filter"
+    for length in range(1, len("sin") + 1):
+        yield "filter", "sin"[length - 1], f"{'sin'[:length]}_"
+    yield "filter", "\x15", f"1 of {_ROWS:,}"
+    yield "filter", "\r", "snapshot"
+    for grouping in ("kernel", "module", "operator", "node"):
+        yield "regroup", "g", f"by {grouping}"
+
+
+def _model(folder: Path) -> Path:
+    """A chain of operators that ONNX Runtime cannot fuse, in modules of 100."""
+    nodes = []
+    for index in range(_ROWS):
+        operator = ("Sin", "Cos", "Abs", "Neg")[index % 4]
+        name = f"/block.{index // 100}/layer.{index % 100}/{operator}"
+        nodes.append(helper.make_node(operator, [f"x{index}"], [f"x{index + 1}"], name))
+    ends = [[helper.make_tensor_value_info(f"x{n}", TensorProto.FLOAT, [64])] for n in (0, _ROWS)]
+    graph = helper.make_graph(nodes, "rows", *ends)
+    path = folder / "rows.onnx"
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path
+    )
+    return path
+
+
+def main() -> None:
+    times = _measure()
+    times["all"] = [ms for kind in times.values() for ms in kind]
+    heading("Keys", "Presses", "Median", "p95")
+    for kind, values in times.items():
+        p95 = statistics.quantiles(values, n=20, method="inclusive")[-1]
+        row(kind, len(values), f"{statistics.median(values):.0f} ms", f"{p95:.0f} ms")
+
+
+if __name__ == "__main__":
+    main()
