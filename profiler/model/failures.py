@@ -1,13 +1,126 @@
 """Turning ONNX Runtime's errors into a cause and a remedy."""
 
+import re
+import shlex
+
 from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
+from onnxtop.profiler.frame import Input
+from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.inputs import Inputs
+from onnxtop.profiler.model.origins import Origins
+from onnxtop.profiler.model.protos import opsets, show_shape
+
+_MAX_MESSAGE = 20_000
+_MAX_CAUSE = 400
+_LISTED_INPUTS = 4
+
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|Load model from .*? failed:"
+    r"|Exception during initialization: "
+    r"|Error in execution: "
+    r"|Non-zero status code returned while running \S+ node\. Name:'.*?' Status Message: "
+    # Where in its source it was raised: the file and line, then the function and its condition.
+    r"|\S+\.(?:cc|cpp|cu|h):\d+ (?:[^\n]*? was false\. |[^\n]*?\)(?: const)?(?:::<lambda\(\)>)?"
+    r"(?: \[with .*?\])? (?=[A-Z])|\S+ )"
+)
+_FAILED_NODE = re.compile(r"while running (\S+) node\. Name:'(.*?)' Status Message", re.DOTALL)
+_OUT_OF_MEMORY = re.compile(
+    r"failed to allocate memory|out of memory|bad_alloc|OutOfMemory|ALLOC_FAILED"
+    r"|Available memory of \d+ is smaller",
+    re.IGNORECASE,
+)
+_DEVICE_FAULT = re.compile(
+    r"(CUDA|CUDNN|CUBLAS|HIP|MIOPEN|ROCBLAS) failure|could not start \w+Provider|migraphx",
+    re.IGNORECASE,
+)
+_IR_VERSION = re.compile(r"Unsupported model IR version: (\d+), max supported IR version: (\d+)")
+_OPSET = re.compile(r"official support for domain (\S+) is till opset (\d+)")
+_UNKNOWN_OP = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op")
+_NO_KERNEL = re.compile(r"Could not find an implementation for (\S+) node with name '(.*?)'")
+_LOCALE = re.compile(r"Failed to construct locale with name:([\w.@-]+)")
+_UPGRADE = "upgrade ONNX Runtime, or export the model for an older one"
 
 
 def explain_load_failure(model: Model, message: str) -> OnnxtopError:
-    return InputError(f"cannot load {model.path.name}: {message}")
+    """For the message of an `InferenceSession` that could not be built."""
+    name, message = model.path.name, message[:_MAX_MESSAGE]
+    if found := _IR_VERSION.search(message):
+        return InputError(
+            f"{name} has IR version {found[1]}, and this ONNX Runtime reads up to {found[2]}: "
+            + _UPGRADE
+        )
+    if found := _OPSET.search(message):
+        used = opsets(model.proto).get("" if found[1] == "ai.onnx" else found[1], "a later one")
+        return InputError(
+            f"{name} uses opset {used} of {found[1]}, and this ONNX Runtime has up to {found[2]}: "
+            + _UPGRADE
+        )
+    if found := _UNKNOWN_OP.search(message):
+        return InputError(
+            f"{name} uses the operator {found[1].lstrip(':')}, which ONNX Runtime does not have; "
+            "if it is a custom one, load it with --custom-op-library FILE"
+        )
+    if found := _NO_KERNEL.search(message):
+        return RunError(f"ONNX Runtime has no kernel for {found[1]} with the types of {found[2]!r}")
+    if found := _LOCALE.search(message):
+        return RunError(f"{name} needs the locale {found[1]}, which this machine lacks")
+    if "escapes model directory" in message:
+        return InputError(
+            f"the weights of {name} are linked from another folder under another name, which "
+            "ONNX Runtime refuses: replace the links with copies or hard links"
+        )
+    if _OUT_OF_MEMORY.search(message):
+        return RunError(f"{name} does not fit in memory: {_cause(message)}")
+    kind = RunError if _DEVICE_FAULT.search(message) or "capture" in message else InputError
+    return kind(f"ONNX Runtime cannot load {name}: {_cause(message)}")
 
 
 def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopError:
-    return RunError(f"{model.path.name} failed to run: {message}")
+    """Names the node that failed, the inputs that reach it, and the flags that change them."""
+    message = message[:_MAX_MESSAGE]
+    failed = _FAILED_NODE.findall(message)
+    op, name = failed[-1] if failed else ("", "")  # the last is the innermost
+    place = f" at {op} {name!r}" if name else f" at an unnamed {op}" if op else ""
+    if _OUT_OF_MEMORY.search(message):
+        return RunError(
+            f"out of memory{place} with a batch of {inputs.batch}: {_cause(message)}. "
+            "Lower --batch, --dim-param or --input-dim"
+        )
+    lines = [f"{model.path.name} failed{place}: {_cause(message)}"]
+    suspects = _suspects(model, inputs, op, name)
+    if suspects and (op or not _DEVICE_FAULT.search(message)):
+        lines += (
+            f"  input {spec.name!r} was {spec.dtype} {show_shape(spec.shape)}, {spec.fill}"
+            for spec in suspects[:_LISTED_INPUTS]
+        )
+        lines.append(_remedy(model, suspects[0]))
+    return RunError("\n".join(lines))
+
+
+def _cause(message: str) -> str:
+    cause = " ".join(_NOISE.sub("", message).split()).rstrip(".")
+    return cause if len(cause) <= _MAX_CAUSE else f"{cause[:_MAX_CAUSE]}..."
+
+
+def _suspects(model: Model, inputs: Inputs, op: str, name: str) -> list[Input]:
+    """The inputs that reach the node, the nearest first. All, if the node cannot be found."""
+    specs = {spec.name: spec for spec in inputs.specs}
+    step: Step | None = Origins(model.flow).find(name, None)
+    if step is None:
+        alike = [step for step in model.flow.steps if step.op == op]
+        step = alike[0] if len(alike) == 1 else None
+    reaching = [specs[n] for n in model.flow.sources(step) if n in specs] if step else []
+    return reaching or list(inputs.specs)
+
+
+def _remedy(model: Model, spec: Input) -> str:
+    marked, plain = shlex.quote(f"@{spec.name}"), shlex.quote(spec.name)
+    tensor = model.inputs[spec.name].type.tensor_type
+    is_free = not tensor.HasField("shape") or any(dim.dim_value <= 0 for dim in tensor.shape.dim)
+    resize = f"Set its shape with --input-dim {marked} SIZE..., or its" if is_free else "Set its"
+    return (
+        f"{resize} values with --fill0 {plain}, --fill1 {plain} or --load-arg {marked} FILE.npy; "
+        "--inputs FILE.npz gives real data for all inputs"
+    )

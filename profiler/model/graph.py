@@ -13,7 +13,7 @@ from onnxtop.profiler.model import skeleton
 from onnxtop.profiler.model.flow import Flow
 from onnxtop.profiler.model.ort_format import read_ort_format
 from onnxtop.profiler.model.protos import all_nodes, all_tensors, subgraphs, type_name
-from onnxtop.profiler.model.weights import find_weights, needed_bytes, weight_files
+from onnxtop.profiler.model.weights import find_weights, linked_folder, needed_bytes, weight_files
 
 MAX_NODES = 500_000
 MAX_FILE_BYTES = 2**31
@@ -59,6 +59,14 @@ class Model:
         stored = {tensor.name for tensor in graph.initializer}
         stored |= {tensor.values.name for tensor in graph.sparse_initializer}
         return {value.name: value for value in graph.input if value.name not in stored}
+
+    @cached_property
+    def weights_folder(self) -> Path | None:
+        """Where its weights really are, if links lead there from the model's folder.
+
+        ONNX Runtime follows such links only when it is told the folder.
+        """
+        return linked_folder(self.path, self.files[1:])
 
     @cached_property
     def flow(self) -> Flow:

@@ -12,6 +12,16 @@ from onnx import AttributeProto, GraphProto, NodeProto, TensorProto
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+_COMPUTE_TYPES = {
+    "float64": "f64",
+    "float32": "f32",
+    "float16": "f16",
+    "bfloat16": "bf16",
+    "float8": "fp8",
+    "int8": "i8",
+    "uint8": "i8",
+}
+
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH]
@@ -108,6 +118,11 @@ def type_name(element_type: int) -> str:
         return numpy_type(element_type).name
     except KeyError:
         return "undefined"
+
+
+def compute_type_of(dtype: str) -> str | None:
+    """rocMLIR's spelling of a `type_name`. None for the types of indices, flags and text."""
+    return _COMPUTE_TYPES.get(dtype.partition("_")[0])
 
 
 def bits(dtype: str) -> int:

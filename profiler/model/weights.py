@@ -1,8 +1,10 @@
 """Weights that are stored outside the graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
@@ -18,7 +20,7 @@ class Extent:
 
     location: str
     offset: int
-    length: int | None
+    length: int
 
 
 def is_external(tensor: TensorProto) -> bool:
@@ -36,26 +38,34 @@ def extent_of(tensor: TensorProto) -> Extent:
         )
     if not all(number.isdecimal() and len(number) < 20 for number in (offset, length) if number):
         raise InputError(f"the weights of {tensor.name!r} have a damaged offset or length")
-    return Extent(location, int(offset or 0), int(length) if length else None)
+    size = byte_size(type_name(tensor.data_type), tuple(tensor.dims))
+    return Extent(location, int(offset or 0), int(length) if length else max(size, 0))
 
 
 def read_tensor(tensor: TensorProto, folder: Path) -> Array:
     """The values of a tensor of the model in `folder`, wherever they are stored."""
-    if is_external(tensor):
-        extent = extent_of(tensor)
-        shape = tuple(tensor.dims)
-        with (folder / extent.location).open("rb") as file:
-            file.seek(extent.offset)
-            content = file.read(byte_size(type_name(tensor.data_type), shape))
-        tensor = TensorProto(dims=shape, data_type=tensor.data_type, raw_data=content)
-    return numpy_helper.to_array(tensor)
+    if not is_external(tensor):
+        return numpy_helper.to_array(tensor)
+    content = read_bytes(tensor, folder)
+    if tensor.data_type == TensorProto.FLOAT:  # spares two copies of the usual large tensor
+        return np.frombuffer(content, np.float32).reshape(tensor.dims)
+    whole = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=content)
+    return numpy_helper.to_array(whole)
+
+
+def read_bytes(tensor: TensorProto, folder: Path) -> bytes:
+    """The data of an external tensor."""
+    extent = extent_of(tensor)
+    with (folder / extent.location).open("rb") as file:
+        file.seek(extent.offset)
+        return file.read(extent.length)
 
 
 def needed_bytes(path: Path, proto: onnx.ModelProto) -> dict[str, int]:
     """The other files that the model at `path` refers to, with the least size of each."""
     needed: dict[str, int] = {}
     for extent in map(extent_of, filter(is_external, all_tensors(proto.graph))):
-        end = extent.offset + (extent.length or 0)
+        end = extent.offset + extent.length
         needed[extent.location] = max(needed.get(extent.location, 0), end)
     needed.pop(path.name, None)
     return needed
@@ -84,3 +94,16 @@ def weight_files(path: Path, proto: onnx.ModelProto) -> list[Path]:
             raise InputError(f"{file} is cut short: it has {size:,} of {needed:,} bytes")
         files.append(file)
     return files
+
+
+def linked_folder(path: Path, files: Sequence[Path]) -> Path | None:
+    """The other folder that holds all the weights, under the names that the model uses."""
+    if not files:
+        return None
+    locations = [file.relative_to(path.parent) for file in files]
+    parents = files[0].resolve().parents
+    folder = parents[min(len(locations[0].parts), len(parents)) - 1]
+    has_all = all(
+        folder / location == file.resolve() for location, file in zip(locations, files, strict=True)
+    )
+    return folder if has_all and folder != path.parent.resolve() else None

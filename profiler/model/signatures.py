@@ -1,0 +1,67 @@
+"""The types that an operator takes and gives, from ONNX's schemas and ONNX Runtime's own."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import onnx
+
+from onnxtop.profiler.runtime.ort import load_runtime
+
+_ELEMENT_TYPES = {
+    f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()
+}
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Each parameter has a type variable, such as `T`. An unknown operator has no parameters."""
+
+    inputs: tuple[str, ...] = ("",)
+    outputs: tuple[str, ...] = ("",)
+    take_half: frozenset[str] = frozenset()
+    """The variables that may be fp16."""
+    fixed: Mapping[str, int] = field(default_factory=dict)
+    """The element type of each variable that has only one."""
+
+    def input(self, slot: int) -> str:
+        return self.inputs[min(slot, len(self.inputs) - 1)]  # the last may repeat
+
+    def output(self, slot: int) -> str:
+        return self.outputs[min(slot, len(self.outputs) - 1)]
+
+
+def find_signature(domain: str, op: str, opsets: Mapping[str, int]) -> Signature:
+    domain = "" if domain == "ai.onnx" else domain
+    return _signature(domain, op, opsets.get(domain, 1))
+
+
+@functools.cache
+def _signature(domain: str, op: str, opset: int) -> Signature:
+    if onnx.defs.has(op, opset, domain):
+        return _from_schema(onnx.defs.get_schema(op, opset, domain), "type_str")
+    versions = [s for s in _runtime_schemas() if (s.domain, s.name) == (domain, op)]
+    if usable := [schema for schema in versions if schema.since_version <= opset]:
+        return _from_schema(max(usable, key=lambda schema: schema.since_version), "typeStr")
+    return Signature()
+
+
+@functools.cache
+def _runtime_schemas() -> Iterable[Any]:
+    bindings = load_runtime().capi.onnxruntime_pybind11_state
+    return list(getattr(bindings, "get_all_operator_schema", list)())
+
+
+def _from_schema(schema: Any, variable: str) -> Signature:
+    allowed = {getattr(p, variable): set(p.types) for p in (*schema.inputs, *schema.outputs)}
+    return Signature(
+        tuple(getattr(parameter, variable) for parameter in schema.inputs) or ("",),
+        tuple(getattr(parameter, variable) for parameter in schema.outputs) or ("",),
+        frozenset(name for name, types in allowed.items() if "tensor(float16)" in types),
+        {
+            name: _ELEMENT_TYPES.get(min(types), onnx.TensorProto.UNDEFINED)
+            for name, types in allowed.items()
+            if len(types) == 1
+        },
+    )

@@ -1,0 +1,108 @@
+"""`onnxtop configs`: print a model's rocMLIR problem configs."""
+
+import argparse
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from onnxtop.profiler.errors import EXIT_OK, InputError
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.text import printable
+from onnxtop.tui.output import Progress, note, result
+from onnxtop.tui.run_options import add_run_options, run_fields, run_settings
+
+if TYPE_CHECKING:
+    from onnxtop.profiler.frame import Frame
+    from onnxtop.profiler.model.configs import Config
+
+_KINDS = ("conv", "gemm", "attention")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--kind", choices=_KINDS, help="one kind of problem (default: all)")
+    add("--output-dir", type=Path, metavar="DIR", help="write NAME.conv, NAME.gemm, NAME.attention")
+    add("--snapshot", type=Path, metavar="FILE", help="use its settings, and put the slowest first")
+    add_run_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from onnxtop.profiler.model.source import display_name
+
+    frame = _read_snapshot(args.snapshot) if args.snapshot else None
+    settings = _settings(args, frame)
+    kinds = [args.kind] if args.kind else _KINDS
+    configs = [config for config in _configs(settings) if config.kind in kinds]
+    if frame is not None and configs:
+        configs = _slowest_first(configs, frame, args.snapshot)
+
+    name = display_name(settings.model)
+    heading = f"#{printable(name)}"
+    lines = {kind: [config.line for config in configs if config.kind == kind] for kind in kinds}
+    if not configs:
+        note(f"{name} has no {args.kind or 'conv, gemm or attention'} problems")
+    if args.output_dir:
+        stem = PurePosixPath(name.replace("/", "-")).stem
+        texts = {
+            args.output_dir / f"{stem}.{kind}": "\n".join([heading, *lines[kind], ""])
+            for kind in kinds
+            if lines[kind]
+        }
+        _save(args.output_dir, texts)
+    else:
+        result("\n".join([heading, *(line for kind in kinds for line in lines[kind])]))
+    return EXIT_OK
+
+
+def _read_snapshot(path: Path) -> "Frame":
+    from onnxtop.profiler.formats.reading import read_frames
+
+    frame = read_frames(path)[0]
+    if frame.settings is None:
+        raise InputError(
+            f"--snapshot: {path} is a plain report; save one with 'onnxtop perf --save'"
+        )
+    return frame
+
+
+def _settings(args: argparse.Namespace, frame: "Frame | None") -> RunSettings:
+    if frame is None or frame.settings is None:
+        return run_settings(args)
+    return frame.settings.changed(model=args.model or frame.settings.model, **run_fields(args))
+
+
+def _configs(settings: RunSettings) -> "list[Config]":
+    from onnxtop.profiler.model.configs import list_configs
+    from onnxtop.profiler.model.graph import read_model
+    from onnxtop.profiler.model.inputs import make_inputs
+    from onnxtop.profiler.model.problems import find_problems
+    from onnxtop.profiler.model.source import resolve
+
+    with Progress() as progress:
+        path = resolve(settings.model, lambda phase: progress.show(*_stage_and_detail(phase)))
+    model = read_model(path)
+    return list_configs(find_problems(model, make_inputs(model, settings), settings))
+
+
+def _stage_and_detail(phase: str) -> tuple[str, str]:
+    stage, _, percentage = phase.rpartition(" ")
+    return (stage, percentage) if percentage.endswith("%") else (phase, "")
+
+
+def _slowest_first(configs: "list[Config]", frame: "Frame", path: Path) -> "list[Config]":
+    from onnxtop.profiler.model.configs import measured_ms
+
+    times = measured_ms(configs, frame.profile) if frame.profile else {}
+    if not times:
+        fused = frame.setup is not None and frame.setup.fused
+        cause = "its kernels are fused across nodes" if fused else "it has no node of these sizes"
+        note(f"{path} cannot time these problems, as {cause}: they are ordered by FLOPs")
+    return sorted(configs, key=lambda config: (-times.get(config.line, 0), -config.flops))
+
+
+def _save(folder: Path, texts: dict[Path, str]) -> None:
+    from onnxtop.profiler.formats import files
+
+    files.make_folder(folder)
+    files.write_all_new(texts)
+    for path in texts:
+        note(f"saved {path}")
