@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Literal, TypeVar
 
 from onnxtop.profiler.frame import Device, Reading, Sensors
@@ -102,10 +103,11 @@ def _mean_power(
     readings: list[_Timed],
 ) -> tuple[float, Literal["counter", "power samples"]] | tuple[None, None]:
     counted = [(moment, r.energy_j) for moment, r in readings if r.energy_j is not None]
-    if counted:
-        seconds, joules = counted[-1][0] - counted[0][0], counted[-1][1] - counted[0][1]
-        if seconds >= _SHORTEST_SPAN_S and joules > 0:  # a counter can stand still, or wrap
-            return joules / seconds, "counter"
+    # A counter can wrap or be reset, and on some devices it never moves.
+    steps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(counted) if b[1] >= a[1]]
+    seconds, joules = sum(step[0] for step in steps), sum(step[1] for step in steps)
+    if seconds >= _SHORTEST_SPAN_S and joules > 0:
+        return joules / seconds, "counter"
     sampled = [(moment, r.power_w) for moment, r in readings if r.power_w is not None]
     if sampled and sampled[-1][0] - sampled[0][0] >= _SHORTEST_SPAN_S:
         return statistics.fmean(watts for _, watts in sampled), "power samples"

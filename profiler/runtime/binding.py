@@ -32,6 +32,7 @@ class BoundSession:
         self._output_names = [output.name for output in session.get_outputs()]
         self._binding: OrtObject = None
         self._renews_outputs = False
+        self._opaque: set[str] = set()
         self.run: Callable[..., Any]
         """One inference, finished when it returns. Takes `RunOptions`. Call `prepare` first."""
 
@@ -39,12 +40,15 @@ class BoundSession:
         values = {name: value for name, value in values.items() if name in wanted}
         if on_device and can_bind(values):
             self._bind(values)
-        elif can_bind(values) and any(map(_numpy_lacks_output, session.get_outputs())):
-            feed = {name: _host_value(value) for name, value in values.items()}
-            self.run = functools.partial(session.run_with_ort_values, self._output_names, feed)
-        else:
-            feed = {name: _host_value(v) if _numpy_lacks(v) else v for name, v in values.items()}
-            self.run = functools.partial(session.run, self._output_names, feed)
+            return
+        self._opaque = {out.name for out in session.get_outputs() if _numpy_lacks_output(out)}
+        as_values = bool(self._opaque) and can_bind(values)
+        self._feed = {
+            name: _host_value(value) if as_values or _numpy_lacks(value) else value
+            for name, value in values.items()
+        }
+        run = session.run_with_ort_values if as_values else session.run
+        self.run = functools.partial(run, self._output_names, self._feed)
 
     def prepare(self) -> None:
         """Release the last run's outputs: the next run's may have other shapes."""
@@ -65,10 +69,14 @@ class BoundSession:
                 return durations
 
     def outputs(self) -> dict[str, Any]:
-        """Run once, and bring the results to the host."""
+        """Run for the results, on the host. One of a type that numpy lacks is an `OrtValue`."""
         self.prepare()
         results = self.run() or self._binding.copy_outputs_to_cpu()
-        return dict(zip(self._output_names, results, strict=True))
+        outputs = dict(zip(self._output_names, results, strict=True))
+        # Python cannot look into an `OrtValue` that holds a sequence or a map.
+        if self._opaque and (plain := [name for name in outputs if name not in self._opaque]):
+            outputs.update(zip(plain, self.session.run(plain, self._feed), strict=True))
+        return outputs
 
     def _bind(self, values: Mapping[str, Any]) -> None:
         self._binding = self.session.io_binding()

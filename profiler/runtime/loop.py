@@ -10,6 +10,7 @@ from onnxtop.profiler.runtime.channel import Inbox, Outbox
 from onnxtop.profiler.runtime.messages import (
     Burst,
     CeilingsMeasured,
+    Finished,
     Measure,
     MeasureCeilings,
     Notice,
@@ -41,6 +42,9 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     with subject.explaining_failures():
         loop.warm_up()
         loop.run(request.plan)
+    outbox.send(Finished())
+    outbox.drain()
+    inbox.receive(None)  # hold the model until dismissed, so that the last reading still shows it
 
 
 class _Loop:

@@ -53,8 +53,6 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
 
 def _decoded(value: OrtObject) -> NDArray[Any]:
     dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
-    if dtype.type.__module__ == "numpy":
-        return np.asarray(value.numpy())
     width = dtype.name.removeprefix("u").removeprefix("int").removeprefix("float")[0]
     bits = _BITS_OF_NARROW_TYPES.get(width, dtype.itemsize * 8)
     data = ctypes.string_at(value.data_ptr(), math.ceil(math.prod(value.shape()) * bits / 8))

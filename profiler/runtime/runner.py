@@ -25,9 +25,10 @@ def main() -> None:
     faulthandler.enable(all_threads=False)  # a crash leaves its place in the log
     descriptor = int(sys.argv[1])
     os.set_inheritable(descriptor, False)  # or a compiler's child process would hide our death
+    inbox: Inbox[Request] = Inbox(sys.stdin.fileno(), Request)
     outbox = Outbox(descriptor)
     try:
-        outbox.send(_serve(Inbox(sys.stdin.fileno(), Request), outbox))
+        outbox.send(_serve(inbox, outbox))
         outbox.drain()
     finally:
         # Exit handlers of GPU libraries crash or hang, and have nothing of ours to save.

@@ -4,6 +4,8 @@ Its profiler starts only with a session and stops for good, so each burst builds
 quick from the saved optimised graph, and leaves the session of the clean runs untouched.
 """
 
+from pathlib import Path
+
 import onnx
 from msgspec.structs import replace
 
@@ -19,12 +21,17 @@ _COLD_START_MATTERS_BELOW_S = 1.0
 
 
 class NodeBursts(Bursts):
-    def survey(self, first_run_s: float) -> Burst:
-        self._drop_dead_inputs()
-        runs = runs_in_burst(first_run_s) if first_run_s < _COLD_START_MATTERS_BELOW_S else 0
-        for _ in range(runs):
-            self._subject.bound.time_runs(0)
-        return self._collect(self._subject.bound, runs or 1)
+    def survey(self, first_run_s: float) -> Burst | None:
+        bound, is_quick = self._subject.bound, first_run_s < _COLD_START_MATTERS_BELOW_S
+        runs = runs_in_burst(first_run_s)
+        if self._optimised:
+            # The copy numbers its unnamed nodes anew, so only its own profiles can be compared.
+            Path(bound.session.end_profiling()).unlink(missing_ok=True)
+            self._drop_dead_inputs(self._optimised)
+            return self.burst(runs, first_run_s) if is_quick else None
+        for _ in range(runs if is_quick else 0):
+            bound.time_runs(0)
+        return self._collect(bound, runs)
 
     def burst(self, runs: int, run_s: float) -> Burst:
         bound = self._from_optimised_copy() or self._reloaded()
@@ -33,17 +40,15 @@ class NodeBursts(Bursts):
             bound.time_runs(0)
         return replace(self._collect(bound, runs), completed_runs=total)
 
-    def _drop_dead_inputs(self) -> None:
+    def _drop_dead_inputs(self, path: Path) -> None:
         """The copy of an IR 3 model demands, as inputs, weights that were folded away."""
-        if not self._optimised:
-            return
-        copy = onnx.load(self._optimised, load_external_data=False)
+        copy = onnx.load(path, load_external_data=False)
         known = {*self._subject.inputs.values, *(tensor.name for tensor in copy.graph.initializer)}
         live = [value for value in copy.graph.input if value.name in known]
         if len(live) < len(copy.graph.input):
             copy.graph.ClearField("input")
             copy.graph.input.extend(live)
-            self._optimised.write_bytes(copy.SerializeToString())
+            path.write_bytes(copy.SerializeToString())
 
     def _from_optimised_copy(self) -> BoundSession | None:
         if not self._optimised:

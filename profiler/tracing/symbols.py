@@ -35,7 +35,11 @@ def symbol_of(name: str) -> str:
     if not words:
         return name
     launcher = _LAUNCHER.search(name)
-    return launcher[1] if launcher and launcher[0].startswith(words[-1] + "<") else words[-1]
+    if launcher and launcher[0].startswith(words[-1] + "<"):
+        return launcher[1]
+    if words[-1].lower() == "kernel" and outside.rstrip().endswith(f"::{words[-1]}"):
+        return "::".join(words[-2:])  # only its namespace says what it does
+    return words[-1]
 
 
 def _cxa_demangle(name: str) -> str | None:

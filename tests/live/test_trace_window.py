@@ -1,0 +1,76 @@
+import pytest
+
+from onnxtop.profiler.frame import Node
+from onnxtop.profiler.live.trace_window import TraceWindow
+from onnxtop.profiler.runtime.messages import NO_NODE, Burst, Call, Launch, TracedNode, TracedRun
+
+MS = 1_000_000
+NAMES = ["_ZN2ns4convIfEEvPT_", "relu_kernel", "copy host to device"]
+CONV, RELU, COPY = range(3)
+NODES = [
+    TracedNode(Node("a", "Conv")),
+    TracedNode(Node("a", "Relu")),
+    TracedNode(Node("shape", "Shape"), on_cpu=True, host_ms=0.5),
+]
+
+
+def run(*launches, calls=(0, 1, 2)):
+    made, start = [], 0
+    for node, name, ms in launches:
+        made.append(Launch(node, name, "copy" if name == COPY else "kernel", start, ms * MS))
+        start += ms * MS
+    return TracedRun(start, list(map(Call, calls)), made)
+
+
+def profile_of(runs, *, fused=False):
+    return TraceWindow(on_device=True, fused=fused).add(Burst(runs, NAMES, NODES))
+
+
+def rows(profile):
+    return [(row.name, row.group, row.calls, row.time_ms) for row in profile.instructions]
+
+
+def test_a_node_takes_the_trimmed_mean_of_its_kernels():
+    runs = [
+        run((NO_NODE, COPY, 1), (0, CONV, ms), (0, RELU, 1), (1, RELU, 2)) for ms in (1, 4, 4, 90)
+    ]
+    profile = profile_of(runs)
+    assert rows(profile) == [
+        ("copy host to device (no node)", "copy host to device", 1, 1),
+        ("a", "Conv", 1, 5),
+        ("a (2)", "Relu", 1, 2),
+        ("shape", "Shape", 1, 0),
+    ]
+    conv = profile.instructions[1]
+    assert [(k.symbol, k.time_ms) for k in conv.kernels] == [("conv", 4), ("relu_kernel", 1)]
+    assert conv.samples_ms == (2, 5, 5, 91)
+    assert (profile.instructions[3].on_cpu, profile.instructions[3].host_ms) == (True, 0.5)
+    assert (profile.kernel_ms, profile.copy_ms, profile.launches) == (7, 1, 4)
+    assert (profile.unattributed_ms, profile.varies) == (0, False)
+    assert [(s.instruction, s.kernel) for s in profile.timeline] == [(0, 0), (1, 0), (1, 1), (2, 0)]
+
+
+def test_runs_that_differ_give_plain_means_and_unknown_kernels_stay_apart():
+    usual, rare = run((0, CONV, 4), calls=[0]), run((NO_NODE, CONV, 40), calls=[])
+    profile = profile_of([usual, usual, rare, usual])
+    assert rows(profile) == [("a", "Conv", 0.75, 3), ("conv (no node)", "conv", 0.25, 10)]
+    assert (profile.varies, profile.unattributed_ms, profile.total_ms) == (True, 10, 13)
+
+
+def test_under_a_fusing_provider_each_launch_is_an_instruction():
+    launches = [(NO_NODE, RELU, 1), (NO_NODE, CONV, 5), (NO_NODE, RELU, 2)]
+    profile = profile_of([run(*launches, calls=[])], fused=True)
+    assert rows(profile) == [
+        ("relu_kernel #1", "relu_kernel", 1, 1),
+        ("conv #1", "conv", 1, 5),
+        ("relu_kernel #2", "relu_kernel", 1, 2),
+    ]
+    assert profile.unattributed_ms == 0
+
+
+def test_old_runs_leave_the_window():
+    window = TraceWindow(on_device=False, fused=False)
+    for ms in [9] * 30 + [2] * 24:
+        profile = window.add(Burst([TracedRun(MS, [Call(0, 0, ms * MS)])], nodes=NODES))
+    assert (profile.clock, profile.traced_runs, profile.bursts) == ("host", 24, 54)
+    assert profile.total_ms == pytest.approx(2)

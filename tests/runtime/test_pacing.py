@@ -1,0 +1,24 @@
+import pytest
+
+from onnxtop.profiler.runtime.messages import Pace
+from onnxtop.profiler.runtime.pacing import Pacer, runs_in_burst
+
+
+@pytest.mark.parametrize(
+    ("length_s", "useful_s", "period_s", "cost"),
+    [
+        (0.04, 0.01, 1.5, 0.02),  # cheap: as often as is useful
+        (0.6, 0.04, 20, 0.028),  # dear: as often as the budget allows
+        (30, 30, 60, 0),  # slow runs: every other one stays clean
+        (29, 30, 58, 0),  # quicker than a clean run, by chance
+    ],
+)
+def test_bursts_are_spaced_by_their_cost(length_s, useful_s, period_s, cost):
+    pacer = Pacer(Pace())
+    pacer.record(100, 100 + length_s, useful_s)
+    assert pacer.due == pytest.approx(100 + period_s)
+    assert pacer.cost == pytest.approx(cost)
+
+
+def test_a_burst_has_one_to_four_runs():
+    assert [runs_in_burst(seconds) for seconds in (1e-5, 0.015, 30)] == [4, 2, 1]

@@ -1,0 +1,37 @@
+import json
+
+import pytest
+
+from onnxtop import profiler
+
+
+def test_the_public_names():
+    assert profiler.__all__ == ["InputError", "OnnxtopError", "RunError", "Snapshot", "profile"]
+
+
+def test_a_snapshot_has_the_same_figures_in_every_form(tmp_path):
+    snapshot = profiler.profile("sample:tiny", iterations=20, batch=4, provider="cpu")
+    assert snapshot.batch_size == 4
+    assert snapshot.rate == pytest.approx(4000 / snapshot.total_time_ms)
+    assert f"\nRate: {snapshot.rate:g} inferences/sec\n" in snapshot.report()
+    assert snapshot.to_dict()["total_time_ms"] == snapshot.total_time_ms
+
+    assert snapshot.save(tmp_path / "run.txt").read_text() == snapshot.report()
+    assert json.loads((tmp_path / "run.json").read_text()) == snapshot.to_dict()
+    with pytest.raises(profiler.InputError):
+        snapshot.save(tmp_path / "run.txt")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"iterations": 0}, "iterations must be"),
+        ({"duration": float("nan")}, "duration must be"),
+        ({"iterations": 1, "duration": 1}, "not both"),
+        ({"batch": 0}, "--batch"),
+        ({"bacth": 2}, "unknown field `bacth`"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(profiler.InputError, match=message):
+        profiler.profile("sample:tiny", **arguments)
