@@ -16,6 +16,8 @@ from onnxtop.profiler.runtime.elf import Needs, read_needs
 HIP_LIBRARY = "libamdhip64"
 PLUGIN_PACKAGE = "onnxruntime_ep_migraphx"
 
+_MAX_DEPTH = 16
+
 
 class LibraryNotFoundError(OSError):
     """No such file is in any of the places searched, as against one that fails to load."""
@@ -24,8 +26,7 @@ class LibraryNotFoundError(OSError):
 def rocm_roots() -> list[Path]:
     """Where ROCm may be: named by the user, installed by pip, or installed for the system."""
     named = [Path(path) for name in ("ROCM_PATH", "ROCM_HOME") if (path := os.environ.get(name))]
-    from_pip = [root for entry in sys.path for root in sorted(Path(entry).glob("_rocm_sdk_*/"))]
-    return list(dict.fromkeys([*named, *from_pip, Path("/opt/rocm")]))
+    return [*named, *_from_pip("_rocm_sdk_*"), Path("/opt/rocm")]
 
 
 def package_folder(package: str) -> Path | None:
@@ -51,12 +52,12 @@ def loaded_library(prefix: str) -> Path | None:
     return None
 
 
-def load_needed(name: str, needs: Needs, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
+def load_needed(name: str, needs: Needs) -> ctypes.CDLL:
     """Load a library for a provider, which then finds it in the process. Raises `OSError`."""
     try:
-        return ctypes.CDLL(name, mode | os.RTLD_NOLOAD)
+        return ctypes.CDLL(name, os.RTLD_NOLOAD)
     except OSError:
-        return _load([name], _folders(needs), mode)
+        return _load([name], _folders(needs))
 
 
 def load_tracer_library(names: Sequence[str], mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
@@ -85,7 +86,11 @@ def _folders(needs: Needs) -> list[Path]:
     # The linker path comes first, as it does for the linker: a private build of MIGraphX is there.
     linker = [Path(path) for path in os.environ.get("LD_LIBRARY_PATH", "").split(":") if path]
     *chosen, system = [root / "lib" for root in rocm_roots()]
-    return [*linker, *chosen, *needs.folders, system]
+    return [*linker, *_from_pip("migraphx_libs"), *chosen, *needs.folders, system]
+
+
+def _from_pip(pattern: str) -> list[Path]:
+    return [folder for entry in sys.path for folder in sorted(Path(entry).glob(f"{pattern}/"))]
 
 
 def _find(names: Sequence[str], folders: Sequence[Path]) -> Path | None:
@@ -93,9 +98,11 @@ def _find(names: Sequence[str], folders: Sequence[Path]) -> Path | None:
     return next((file for file in files if os.access(file, os.F_OK)), None)
 
 
-def _load(names: Sequence[str], folders: Sequence[Path], mode: int) -> ctypes.CDLL:
+def _load(
+    names: Sequence[str], folders: Sequence[Path], mode: int = ctypes.RTLD_LOCAL
+) -> ctypes.CDLL:
     if file := _find(names, folders):
-        return ctypes.CDLL(str(file), mode)
+        return _load_file(file, folders, mode)
     for name in names:
         try:
             return ctypes.CDLL(name, mode)  # from the linker's cache
@@ -103,3 +110,17 @@ def _load(names: Sequence[str], folders: Sequence[Path], mode: int) -> ctypes.CD
             if not str(error).startswith(f"{name}: cannot open"):
                 raise
     raise LibraryNotFoundError(f"{' or '.join(names)} was not found")
+
+
+def _load_file(file: Path, folders: Sequence[Path], mode: int, depth: int = 0) -> ctypes.CDLL:
+    """Libraries from pip often cannot find each other, so what one lacks is loaded for it."""
+    tried = set()
+    while True:
+        try:
+            return ctypes.CDLL(str(file), mode)
+        except OSError as error:
+            lacking = _find([str(error).partition(": cannot open")[0]], folders)
+            if lacking is None or lacking in tried or depth == _MAX_DEPTH:
+                raise
+            tried.add(lacking)
+            _load_file(lacking, folders, ctypes.RTLD_LOCAL, depth + 1)

@@ -35,6 +35,28 @@ _HOTSPOT_BIT = 1 << 36
 _HOTSPOT_THROTTLES_FROM_C = 100
 
 
+class EnergyCheck:
+    """On some cards, such as MI100, the counter stalls or jumps. One such step rules it out."""
+
+    _MIN_INTERVAL_S = 0.25  # the firmware's table is cached for less
+    _MIN_SHARE = 0.1  # of the power at both ends: the load may have dipped in between
+
+    def __init__(self) -> None:
+        self._passes = True
+        self._last: tuple[float, float, float] | None = None
+
+    def passes(self, joules: float, now_s: float, watts: float | None) -> bool:
+        if self._last:
+            last_joules, last_s, last_watts = self._last
+            if now_s - last_s < self._MIN_INTERVAL_S:
+                return self._passes
+            counted_watts = (joules - last_joules) / (now_s - last_s)
+            least_watts = self._MIN_SHARE * min(watts or 0, last_watts)
+            self._passes &= least_watts < counted_watts <= _MAX_WATTS
+        self._last = (joules, now_s, watts or 0)
+        return self._passes
+
+
 class AmdsmiSensor:
     name = "amdsmi"
 
@@ -46,6 +68,9 @@ class AmdsmiSensor:
             self._sysfs = SysfsSensor(device, driver)
         self._table: Any = None
         self._previous_table: Any = None
+        with contextlib.suppress(self._smi.AmdSmiException, AttributeError):
+            self._metrics()  # throttling is a difference between two tables
+        self._energy_check = EnergyCheck()
         self._processes_listed_at = -math.inf
         self._process_count: int | None = None
         self._readers: dict[str, Callable[[], object]] = {
@@ -119,7 +144,12 @@ class AmdsmiSensor:
         energy = self._smi.amdsmi_get_energy_count(self._handle)
         count = _first_valid([energy.get("energy_accumulator"), energy.get("power")])
         microjoules = _first_valid([energy["counter_resolution"]])
-        return count * microjoules / 1e6 if count and microjoules else None
+        if not (count and microjoules):
+            return None
+        joules = count * microjoules / 1e6
+        if not self._energy_check.passes(joules, time.monotonic(), self._power()):
+            raise ValueError("the energy counter does not follow the power")
+        return joules
 
     def _memory(self, key: str, low: int) -> int | None:
         mebibytes = self._smi.amdsmi_get_gpu_vram_usage(self._handle)[key]

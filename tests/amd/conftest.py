@@ -4,9 +4,11 @@ import subprocess
 import sys
 import textwrap
 
+import msgspec
 import pytest
 
-from tests.amd import stand_ins, wheels
+from onnxtop.profiler.frame import Frame
+from tests.amd import models, stand_ins, wheels
 from tests.cli import onnxtop
 
 _VARIABLES_OF_A_REAL_NODE = ("ROC", "HIP_", "HSA_", "MIGRAPHX_", "ORT_MIGRAPHX_", "CUDA_VISIBLE")
@@ -30,6 +32,10 @@ class Node:
             (self.rocm / "lib" / library.name).hardlink_to(library)
         self.use_runtime(wheels.MIGRAPHX)
         self.use_amdsmi(wheels.AMDSMI_7)
+        self.save_model()
+
+    def save_model(self, **keywords):
+        models.save_model(self.folder / "model.onnx", **keywords)
 
     def use_runtime(self, requirement):
         self.env["PYTHONPATH"] = str(wheels.unpacked(requirement))
@@ -60,6 +66,12 @@ class Node:
 
     def onnxtop(self, *arguments):
         return onnxtop(*arguments, env=self.env, cwd=self.folder)
+
+    def measure(self, *flags, length=("-n", 20)):
+        """The frame of a short `perf` of model.onnx."""
+        done = self.onnxtop("perf", "model.onnx", *length, "--json", *flags)
+        assert done.returncode == 0, done.stderr
+        return msgspec.convert(json.loads(done.stdout)["frame"], Frame)
 
     def python(self, code):
         """Run code in a process of its own, and return the value that it leaves in `result`."""

@@ -27,8 +27,7 @@ def each_version(request, node):
 
 
 def read(node, address):
-    """The second reading, as some figures are differences."""
-    return node.python(f"{PRELUDE}s = open_at({address!r}); s.read(); result = s.read()")
+    return node.python(f"{PRELUDE}result = open_at({address!r}).read()")
 
 
 def refusal(node, address=MI300):

@@ -1,6 +1,5 @@
 """What AMD's two providers share."""
 
-import ctypes
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -87,7 +86,7 @@ class AmdProvider(Provider):
             "Uninstall every onnxruntime package, then install one"
         )
 
-    def _load_needs_of(self, library: Path, mode: int = ctypes.RTLD_LOCAL) -> None:
+    def _load_needs_of(self, library: Path) -> None:
         """ONNX Runtime would fall back to the CPU, and name one missing library at most."""
         needs = read_needs(library)
         missing = []
@@ -95,7 +94,7 @@ class AmdProvider(Provider):
             if name.startswith("libonnxruntime"):
                 continue
             try:
-                load_needed(name, needs, mode)
+                load_needed(name, needs)
             except LibraryNotFoundError:
                 missing.append(name)
             except OSError as error:

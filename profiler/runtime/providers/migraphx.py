@@ -75,8 +75,6 @@ class MigraphxProvider(AmdProvider):
     def load(self) -> tuple[Device, ...]:
         devices = super().load()
         if _is_plugin():
-            # The plugin leaves MIGraphX's symbols for the process to supply.
-            self._load_needs_of(self._library(), ctypes.RTLD_GLOBAL)
             _register_plugin(self._library())
         return devices
 
@@ -150,19 +148,20 @@ class MigraphxProvider(AmdProvider):
     def _cache_folder(self, workload: Workload, options: dict[str, str]) -> str:
         """The provider names its files by the graph alone: not by weights, shapes or precision."""
         settings = self.settings
-        tables = [Path(settings.calibration_table)] if settings.calibration_table else []
+        if not _ranks_are_known(workload):
+            return ""
+        # Input values count too: they calibrate int8, and may decide a partition's shapes.
+        data = [settings.calibration_table, settings.inputs, *settings.load_args.values()]
         facts = {
-            "inputs": [(each.name, each.dtype, each.shape) for each in workload.inputs],
-            "calibration inputs": (settings.seed, workload.inputs) if tables else None,
-            "fixed shapes": settings.fixed_shapes,
+            "inputs": (workload.inputs, settings.seed, settings.fixed_shapes),
             "options": options,
             "variables": {k: v for k, v in os.environ.items() if k.startswith(_COMPILER_VARIABLES)},
             "gpu": (self._gpu.device.name, self._gpu.architecture),
             "versions": (load_runtime().__version__, self._rocm_version),
         }
         try:
-            tools = [self._library(), *_migraphx_files()]
-            return str(compiled_models.folder_for(workload.files, [*tables, *tools], facts))
+            others = [*map(Path, filter(None, data)), self._library(), *_migraphx_files()]
+            return str(compiled_models.folder_for(workload.files, others, facts))
         except OSError as error:
             if (note := f"the compiled model is not kept: {error}") not in self._notes:
                 self._notes.append(note)
@@ -177,8 +176,9 @@ def _is_plugin() -> bool:
 def _register_plugin(library: Path) -> None:
     runtime = load_runtime()
     try:
+        # The plugin links libonnxruntime.so.1, which the wheel holds under a longer name alone.
         for core in Path(runtime.__file__).parent.glob("capi/libonnxruntime.so.*"):
-            ctypes.CDLL(str(core), ctypes.RTLD_GLOBAL)
+            ctypes.CDLL(str(core))
         runtime.register_execution_provider_library(MigraphxProvider.runtime_name, str(library))
     except Exception as error:  # ONNX Runtime's errors share no other base
         raise ProviderUnavailableError(
@@ -196,12 +196,21 @@ def _plugin_devices() -> list[OrtObject]:
     return [device for device in devices if device.ep_name == MigraphxProvider.runtime_name]
 
 
+def _ranks_are_known(workload: Workload) -> bool:
+    """With its cache on, the provider crashes on an input that is declared without a shape."""
+    from onnxtop.profiler.model.graph import read_model
+
+    inputs = read_model(workload.files[0]).inputs.values()
+    return all(value.type.tensor_type.HasField("shape") for value in inputs)
+
+
 def _migraphx_files() -> list[Path]:
     """All of its libraries: whoever works on MIGraphX rebuilds them one at a time."""
     interface = loaded_library("libmigraphx_c")
-    patterns = ("libmigraphx*.so*", "migraphx/lib/libmigraphx*.so*") if interface else ()
-    folder = interface.parent if interface else Path()
-    return sorted(file for pattern in patterns for file in folder.glob(pattern) if file.exists())
+    if interface is None:
+        return []
+    folders = (interface.parent, interface.parent / "migraphx" / "lib")
+    return sorted(file for each in folders for file in each.glob("libmigraphx*") if file.is_file())
 
 
 def _is_text_table(table: Path) -> bool:

@@ -1,0 +1,46 @@
+"""The cache of compiled models, with the real MIGraphX provider deciding what to load."""
+
+import pytest
+
+pytestmark = pytest.mark.amd
+
+
+def start(node, *flags):
+    """What this start did with the model."""
+    node.log.unlink(missing_ok=True)
+    node.measure("--tracer", "none", *flags)
+    return node.calls("compile", "load")
+
+
+@pytest.mark.parametrize("shape", [("batch", 8), (2, 8)])
+def test_a_second_start_skips_the_compile(node, shape):
+    node.save_model(shape=shape)
+    assert [start(node), start(node)] == [["compile"], ["load"]]
+
+
+def test_other_shapes_settings_or_weights_are_compiled_afresh(node):
+    start(node)
+    assert start(node, "--batch", 2) == ["compile"]
+    assert start(node, "--fp16") == ["compile fp16"]
+    assert start(node, "--gemm", "rocblas") == ["compile"]
+    assert start(node) == ["load"]
+    node.save_model(weight=2.0)
+    assert start(node) == ["compile"]
+
+
+def test_a_runner_killed_while_saving_leaves_the_cache_usable(node):
+    node.set_faults("killed-while-saving")
+    assert node.onnxtop("perf", "model.onnx", "--tracer", "none").returncode == 3
+    assert len(list(node.folder.glob("cache/onnxtop/compiled/*/*.mxr"))) == 1
+    node.set_faults()
+    assert [start(node), start(node)] == [["compile"], ["load"]]
+
+
+def test_an_input_with_no_declared_shape_runs_without_the_cache(node):
+    node.save_model(shape=None)
+    assert start(node, "--input-dim", "@x", 2, 8) == ["compile"]
+
+
+def test_a_cache_that_cannot_be_written_costs_only_a_note(node):
+    (node.folder / "cache").write_text("a file, where the folder should be")
+    assert any("compiled model is not kept" in note for note in node.measure().setup.notes)

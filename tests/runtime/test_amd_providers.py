@@ -1,0 +1,56 @@
+"""What AMD's providers decide without ROCm. tests/amd runs them."""
+
+import struct
+
+import pytest
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.runtime.providers.migraphx import MigraphxProvider
+from onnxtop.profiler.runtime.providers.rocm import RocmProvider
+from onnxtop.profiler.settings import RunSettings
+
+
+def check(kind, **fields):
+    kind(RunSettings.checked(model="model.onnx", **fields)).refuse_ignored_settings()
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "message"),
+    [
+        (MigraphxProvider, {"int8": True}, "--int8 needs --calibration-table"),
+        (MigraphxProvider, {"fp8": True}, "--fp8 needs --calibration-table"),
+        (MigraphxProvider, {"int8": True, "calibration_table": "absent"}, "absent: No such file"),
+        (MigraphxProvider, {"provider_options": {"migraphx_fp16_enable": "1"}}, "use --fp16 in"),
+        (MigraphxProvider, {"provider_options": {"bf16_enable": "1"}}, "use --bf16 in"),
+        (RocmProvider, {"provider_options": {"device_id": "1"}}, "use --device in"),
+        (RocmProvider, {"bf16": True}, "the ROCm provider has no --bf16"),
+    ],
+)
+def test_a_request_that_would_be_ignored_or_misreported_is_refused(kind, fields, message):
+    with pytest.raises(InputError, match=message):
+        check(kind, **fields)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b'{"x": [0.1, 0.2]}',
+        b"x 3c010a14\n",
+        "TRT-8400\n".encode("utf-16"),
+        struct.pack("<I", 12),
+    ],
+)
+def test_a_file_that_is_no_calibration_table_is_refused(tmp_path, content):
+    (tmp_path / "table").write_bytes(content)
+    with pytest.raises(InputError, match="is neither"):
+        check(MigraphxProvider, int8=True, calibration_table=str(tmp_path / "table"))
+
+
+@pytest.mark.parametrize("kind", [MigraphxProvider, RocmProvider])
+def test_every_choice_for_tune_is_a_request_that_the_provider_honours(kind):
+    choices = kind(RunSettings(model="model.onnx")).choices()
+    assert {"gemm", "precision", "tuning"} <= {choice.axis for choice in choices}
+    for choice in choices:
+        check(kind, **choice.fields)
+        assert choice.lowers_precision == (choice.axis == "precision")
