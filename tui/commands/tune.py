@@ -10,6 +10,7 @@ import msgspec
 from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.text import printable
+from onnxtop.tui.columns import aligned
 from onnxtop.tui.commands.verify import add_tolerance_option
 from onnxtop.tui.output import Progress, result
 from onnxtop.tui.run_options import add_run_options, count, run_settings, seconds
@@ -18,17 +19,7 @@ if TYPE_CHECKING:
     from onnxtop.profiler.analysis.ranking import Trial
     from onnxtop.profiler.analysis.tune import Tuner
 
-_HEADINGS = (
-    "Settings",
-    "Rate",
-    "Gain",
-    "Spread",
-    "Rounds",
-    "Latency",
-    "Energy",
-    "Memory",
-    "Verify",
-)
+_COLUMNS = ("Settings", "Rate", "Gain", "Spread", "Rounds", "Latency", "Energy", "Memory", "Verify")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,13 +63,9 @@ def _batches(word: str) -> list[int]:
 def _text(tuner: "Tuner") -> str:
     assert tuner.setup
     setup = tuner.setup
-    rows = [_HEADINGS, *(_row(trial, tuner.baseline) for trial in _by_rate(tuner))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [f"{setup.model_name} on {setup.provider_label}, {setup.device.name}", ""]
-    for name, *cells in rows:
-        figures = map(str.rjust, cells, widths[1:])
-        lines.append("  ".join([name.ljust(widths[0]), *figures]))
-    lines.append("")
+    rows = [_COLUMNS, *(_row(trial, tuner.baseline) for trial in _by_rate(tuner))]
+    title = f"{setup.model_name} on {setup.provider_label}, {setup.device.name}"
+    lines = [title, "", *aligned(rows), ""]
     lines += [f"Dropped {t.candidate.label}: {_one_line(t)}" for t in tuner.trials if t.dropped]
     if tuner.untried:
         lines.append(f"Not reached: {', '.join(tuner.untried)}")

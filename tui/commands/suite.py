@@ -1,0 +1,169 @@
+"""`onnxtop suite`: many models into a folder of snapshots, and the table for a pull request."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import msgspec
+
+from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK, InputError
+from onnxtop.profiler.formats import units
+from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.settings import PROVIDER_NAMES
+from onnxtop.profiler.text import printable
+from onnxtop.tui.columns import aligned
+from onnxtop.tui.commands.compare import exit_status, print_comparisons
+from onnxtop.tui.output import Progress, note, result
+from onnxtop.tui.progress import show_progress
+from onnxtop.tui.run_options import add_run_options, run_fields
+
+if TYPE_CHECKING:
+    from onnxtop.profiler.analysis.compare import Comparison
+    from onnxtop.profiler.analysis.suite import Outcome
+    from onnxtop.profiler.analysis.suite_file import Entry
+
+_EMOJI = {"passed": ":white_check_mark:", "failed": ":red_circle:", "inconclusive": ":warning:"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="the suite, in TOML")
+    add(
+        "--output-dir",
+        type=Path,
+        metavar="DIR",
+        help="for snapshots (default: FILE's name-results)",
+    )
+    add("--baseline", type=Path, metavar="DIR", help="compare with this folder of results")
+    add("--provider", choices=PROVIDER_NAMES, help="for every model, whatever the file says")
+    add("--device", type=int, metavar="N", help="likewise, the GPU to use")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--markdown", action="store_true", help="with --baseline, even on a terminal")
+    form.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    from onnxtop.profiler.analysis.suite import claim_folder, compare_outcomes, read_baseline
+    from onnxtop.profiler.analysis.suite_file import read_suite
+
+    given = {key: value for key in ("provider", "device") if (value := vars(args)[key]) is not None}
+    entries = [
+        replace(entry, settings=entry.settings.changed(**given))
+        for entry in read_suite(args.file, read_options)
+    ]
+    folder = args.output_dir or Path(f"{args.file.stem}-results")
+    with claim_folder(folder):
+        baseline = args.baseline and read_baseline(args.baseline, folder, entries, note)
+        try:
+            outcomes = list(_run_entries(entries, folder))
+        except KeyboardInterrupt:
+            note(f"Finished results are in {folder}. The same command resumes from there.")
+            raise
+    note(f"The snapshots are in {folder}.")
+
+    comparisons = compare_outcomes(baseline, outcomes) if baseline else []
+    if args.json:
+        result(json.dumps(_object(outcomes, comparisons), indent=2))
+    else:
+        _print(outcomes, comparisons, markdown=args.markdown or not sys.stdout.isatty())
+    all_well = all(outcome.passed for outcome in outcomes) and exit_status(comparisons) == EXIT_OK
+    return EXIT_OK if all_well else EXIT_CHECK_FAILED
+
+
+class _OptionsParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def read_options(words: Sequence[str]) -> dict[str, Any]:
+    """The `RunSettings` fields that a suite's `options` set."""
+    parser = _OptionsParser(add_help=False, allow_abbrev=False)
+    add_run_options(parser)
+    args = parser.parse_args(words)
+    if args.model is not None:
+        raise InputError(f"{args.model!r} is not a flag")
+    return run_fields(args)
+
+
+def _run_entries(entries: Sequence["Entry"], folder: Path) -> Iterator["Outcome"]:
+    for number, entry in enumerate(entries, 1):
+        yield _run_entry(entry, folder, f"[{number}/{len(entries)}] {entry.name}")
+
+
+def _run_entry(entry: "Entry", folder: Path, label: str) -> "Outcome":
+    from onnxtop.profiler.analysis.suite import run_entry
+
+    with Progress() as progress:
+        outcome = run_entry(
+            entry,
+            folder,
+            on_progress=show_progress(progress, label),
+            on_phase=lambda phase: progress.show(f"{label}: verifying", phase),
+        )
+    kept = " (kept from an earlier run)" if outcome.kept else ""
+    rate = _figures(outcome.frame)[1] + kept if outcome.frame else ""
+    note(f"{label}: {'; '.join(filter(None, [rate, _accuracy(outcome)]))}")
+    return outcome
+
+
+def _figures(frame: Frame | None) -> tuple[str, str, str]:
+    if not (frame and frame.timing):
+        return units.MISSING, units.MISSING, units.MISSING
+    timing = frame.timing
+    return str(frame.batch), f"{units.rate(timing.rate)}/s", units.duration(timing.total_ms)
+
+
+def _accuracy(outcome: "Outcome") -> str:
+    """In the words of MIGraphX's CI. Empty for a model that ran and was not to be verified."""
+    if outcome.error:
+        return f"ERROR - {' '.join(outcome.error.split())}"
+    if not (verdict := outcome.verdict):
+        return ""
+    evidence = f" - output {verdict.outputs[0].summary}" if verdict.status == "failed" else ""
+    return verdict.line + evidence
+
+
+def _print(
+    outcomes: Sequence["Outcome"], comparisons: Sequence["Comparison"], *, markdown: bool
+) -> None:
+    from onnxtop.profiler.formats.ci_table import markdown_text
+
+    if comparisons:
+        print_comparisons(comparisons, markdown=markdown)
+    else:
+        rows = [(outcome.entry.name, *_figures(outcome.frame)) for outcome in outcomes]
+        result("\n".join(aligned([("Test", "Batch", "Rate", "Latency"), *rows])))
+
+    lines = []
+    for outcome in outcomes:
+        if not (accuracy := _accuracy(outcome)):
+            continue
+        line = f"{outcome.entry.name}: {accuracy}"
+        if markdown and comparisons:
+            mark = _EMOJI[outcome.verdict.status] if outcome.verdict else ":x:"
+            lines.append(f"\n{mark}{markdown_text(line)}")
+        else:
+            lines.append(printable(line) if lines else f"\n{printable(line)}")
+    if lines:
+        result("\n".join(lines))
+
+
+def _object(outcomes: Sequence["Outcome"], comparisons: Sequence["Comparison"]) -> dict[str, Any]:
+    from onnxtop.profiler.formats.ci_table import comparison_object
+
+    models = [
+        {
+            "name": outcome.entry.name,
+            "batch": outcome.frame and outcome.frame.batch,
+            "rate": outcome.frame and outcome.frame.timing and outcome.frame.timing.rate,
+            "kept": outcome.kept,
+            "verify": msgspec.to_builtins(outcome.verdict),
+            "error": outcome.error,
+        }
+        for outcome in outcomes
+    ]
+    return {"models": models, "comparison": comparison_object(comparisons) if comparisons else None}
