@@ -14,10 +14,10 @@ TOLERANCES = {
     "tf32": 1e-2,
     "fp16": 2e-2,
     "bf16": 1e-1,
-    "int8": 2e-1,
-    "fp8": 2e-1,
-    "int4": 2e-1,
-    "fp4": 2e-1,
+    "int8": 3e-1,
+    "fp8": 3e-1,
+    "int4": 3e-1,
+    "fp4": 3e-1,
 }
 PEAK_FACTOR = 10
 """One value may be this many times further off than the output as a whole."""

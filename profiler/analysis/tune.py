@@ -15,7 +15,7 @@ import msgspec
 
 from onnxtop.profiler.analysis.candidates import Candidate, Space
 from onnxtop.profiler.analysis.ranking import Figures, Trial, beats, by_merit
-from onnxtop.profiler.analysis.verify import Verifier
+from onnxtop.profiler.analysis.verify import NoReferenceError, Verdict, Verifier
 from onnxtop.profiler.errors import OnnxtopError, RunError
 from onnxtop.profiler.frame import Frame, Setup
 from onnxtop.profiler.measure import measure
@@ -191,9 +191,8 @@ class Tuner:
         return frame
 
     def _verify(self, trial: Trial) -> None:
-        watch = self._watcher(f"{trial.candidate.label}, verifying", self._deadline)
         with self._dropping_on_failure(trial):
-            trial.verdict = verdict = self._verifier.verify(trial.candidate.settings, watch)
+            trial.verdict = verdict = self._verdict(trial.candidate)
             if verdict.status == "failed":
                 cause = f"failed verify: output {verdict.outputs[0].summary}"
             elif verdict.status == "inconclusive" and trial.candidate.lower_precisions:
@@ -205,6 +204,13 @@ class Tuner:
         for other in self.ranking:
             if not other.verdict and (part := self._inaccurate_part(other.candidate)):
                 other.dropped = f"{part} did not pass verify in {trial.candidate.label}"
+
+    def _verdict(self, candidate: Candidate) -> Verdict:
+        watch = self._watcher(f"{candidate.label}, verifying", self._deadline)
+        try:
+            return self._verifier.verify(candidate.settings, watch)
+        except NoReferenceError as error:  # that is no fault of the candidate's
+            return Verdict("inconclusive", str(error), candidate.settings.provider, "", 0.0, ())
 
     @contextlib.contextmanager
     def _dropping_on_failure(self, trial: Trial) -> Iterator[None]:

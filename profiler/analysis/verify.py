@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from onnxtop.profiler.analysis.accuracy import TOLERANCES, OutputCheck, check_outputs, coarsest
-from onnxtop.profiler.errors import InputError, OnnxtopError
+from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.runtime.jobs import Evaluation, evaluate
 from onnxtop.profiler.settings import RunSettings
 
@@ -24,6 +24,10 @@ _REFERENCE_FIELDS = (
     "load_args",
     "seed",
 )
+
+
+class NoReferenceError(RunError):
+    """The model runs on the chosen provider, but not on the CPU."""
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -84,7 +88,7 @@ class Verifier:
                     on_phase=lambda phase: on_phase(f"{phase} (reference)"),
                 )
             except OnnxtopError as error:
-                raise type(error)(f"the reference run on the CPU failed: {error}") from None
+                raise NoReferenceError(f"the reference run on the CPU failed: {error}") from None
         return self._references[key]
 
 

@@ -4,6 +4,7 @@ import shlex
 import signal
 import subprocess
 
+from onnxtop.profiler.analysis.verify import NoReferenceError
 from onnxtop.tui.cli import main
 from tests.cli import ONNXTOP, onnxtop
 from tests.scripted_gpu import Bench, bert_1, resnet_1
@@ -40,6 +41,18 @@ def test_settings_that_are_all_inaccurate_fail(monkeypatch, capsys):
     found = json.loads(capsys.readouterr().out)
     assert (found["winner"], found["baseline"]["verify"]) == (None, "failed")
     assert all(each["cause"].startswith("failed verify") for each in found["dropped"])
+
+
+def test_a_model_that_the_cpu_cannot_run_is_tuned_at_its_own_precision(monkeypatch, capsys):
+    def verdict(on):
+        raise NoReferenceError("no kernel on the CPU")
+
+    Bench(monkeypatch, resnet_1, verdict=verdict)
+    assert main(["tune", "m.onnx", "--allow-lower-precision"]) == 0
+    *_, warning, winner, command = capsys.readouterr().out.splitlines()
+    assert warning == "Verify of CUDA graph + NHWC: INCONCLUSIVE: no kernel on the CPU"
+    assert winner.startswith("Winner: CUDA graph + NHWC,")
+    assert "--fp16" not in command
 
 
 def test_an_interrupt_prints_what_is_known_and_its_commands_run():
