@@ -54,12 +54,11 @@ class User:
 
     @property
     def strips(self):
-        update = self.app.screen._compositor.render_full_update
+        """The segments of each line, dialogs included."""
         with self.app._context():
-            from textual._context import visible_screen_stack
-
-            visible_screen_stack.set(self.app._background_screens)
-            return [[s for strip in line for s in strip] for line in update().strips]
+            compositor = self.app.screen._compositor
+            update = compositor.render_update(full=True, screen_stack=self.app._background_screens)
+        return [[segment for strip in line for segment in strip] for line in update.strips]
 
     @property
     def lines(self):
@@ -77,6 +76,13 @@ class User:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
+        await self.pilot.pause()
+
+    async def type(self, text):
+        await self.press(*text)
+
+    async def resize(self, width, height):
+        await self.pilot.resize_terminal(width, height)
         await self.pilot.pause()
 
     async def click(self, text, times=1):

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+from rich.console import RenderableType
+from textual._compositor import ChopsUpdate
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
@@ -13,10 +15,9 @@ from textual.screen import Screen
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.snapshot import save_snapshot
-from onnxtop.profiler.frame import Device, Frame
+from onnxtop.profiler.frame import Device
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui import keys
-from onnxtop.tui.driver import TerminalDriver
 from onnxtop.tui.glyphs import GlyphFilter, Glyphs
 from onnxtop.tui.looks import ScreenTheme
 from onnxtop.tui.panes.findings import FindingsPage
@@ -34,20 +35,13 @@ from onnxtop.tui.screens.main import MainScreen
 from onnxtop.tui.screens.options import OptionsDialog
 from onnxtop.tui.screens.picker import model_picker
 from onnxtop.tui.session import LiveSession, Notice, SavedSession, Session
+from onnxtop.tui.shadow import Shadow
 from onnxtop.tui.theming import DEFAULT_THEME, TERMINAL_THEME, load_themes
 
 _POLL_S = 1.0
 _STARTING_POLL_S = 0.25
 _NOTICE_S = 8.0
-_LIVE_ACTIONS = {
-    "snapshot",
-    "pause",
-    "reset",
-    "restart",
-    "options",
-    "pick_model",
-    "measure_ceilings",
-}
+_LIVE_ACTIONS = ("snapshot", "pause", "reset", "restart", "options", "pick_model")
 
 
 class OnnxtopApp(App[None]):
@@ -64,10 +58,11 @@ class OnnxtopApp(App[None]):
         self, session: Session, *, theme: str | None = None, glyphs: Glyphs = "unicode"
     ) -> None:
         """Raises `InputError` if `theme` cannot be used."""
-        super().__init__(TerminalDriver, ansi_color=True)
+        super().__init__(ansi_color=True)
         self.session = session
         self.animation_level = "none"
         self._glyph_filter = GlyphFilter(glyphs)
+        self._shadow = Shadow()
         self._themes = load_themes()
         for name, colors in self._themes.colors.items():
             self.register_theme(ScreenTheme(name, colors))
@@ -76,10 +71,6 @@ class OnnxtopApp(App[None]):
         self.theme = theme or self._usual_theme()
         if self._themes.problems:
             self.announce("\n".join(self._themes.problems.values()), is_error=True)
-
-    def current_frame(self) -> Frame:
-        """The run as it is now, even while the display is paused. Safe in any thread."""
-        return self.session.latest()
 
     def announce(self, text: str, *, is_error: bool = False, seconds: float = _NOTICE_S) -> None:
         """Show a notice above the keys. One given before the app runs is there at the start."""
@@ -112,9 +103,20 @@ class OnnxtopApp(App[None]):
         filters = super().get_line_filters()
         return [*filters, self._glyph_filter] if self._glyph_filter.enabled else filters
 
+    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
+        """Textual has no public hook between composing an update and writing it."""
+        if isinstance(renderable, ChopsUpdate):
+            renderable = self._shadow.thinned(renderable)
+        elif renderable is not None:
+            self._shadow.forget()
+        super()._display(screen, renderable)
+
+    def on_resize(self) -> None:
+        self._shadow.forget()  # a terminal may move or clear its text when it is resized
+
     def on_mount(self) -> None:
         self._tick()
-        if isinstance(self.session, LiveSession) and not self.session.source:
+        if self.session.is_choosing:
             self.action_pick_model()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -123,7 +125,7 @@ class OnnxtopApp(App[None]):
             return isinstance(session, SavedSession) and len(session.frames) > 1
         if action == "unpin":
             return session.baseline is not None
-        is_live = action in _LIVE_ACTIONS or (action == "page" and parameters == ("devices",))
+        is_live = action in (*_LIVE_ACTIONS, "measure_ceilings") or parameters == ("devices",)
         return isinstance(session, LiveSession) or not is_live
 
     def action_snapshot(self) -> None:
@@ -166,7 +168,7 @@ class OnnxtopApp(App[None]):
         def picked(model: str | None) -> None:
             if model:
                 self._run(self._live.settings_for(model), pin=False)
-            elif not self._live.source:
+            elif self.session.is_choosing:
                 self.exit()
 
         self.push_screen(model_picker(self.session), picked)
@@ -254,7 +256,7 @@ class OnnxtopApp(App[None]):
             self.pop_screen()
 
     def _run(self, settings: RunSettings, *, pin: bool = True) -> None:
-        if pin and (previous := self.current_frame()).timing:
+        if pin and (previous := self.session.latest()).timing:
             self.session.baseline = previous
         self._live.restart(settings)
         self.poll()

@@ -39,7 +39,7 @@ GENERAL_KEYS = [
     _key("T", "pick_theme", "theme", "Choose a theme"),
     _key("e", "export", "export", "Export the screen as an SVG picture"),
     _key("ctrl+p,colon", "palette", "commands", "Search all commands"),
-    _key("q", "quit", "quit", "Quit"),
+    _key("q", "quit", "quit", "Quit; Ctrl+C too. Ctrl+Z suspends"),
 ]
 TABLE_KEYS = [
     _key("enter", "open", "detail", "Open the row's detail"),

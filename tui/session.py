@@ -40,18 +40,19 @@ class Session:
         self.frame = frame
         self.baseline = baseline
         self.snapshot_dir = snapshot_dir
+        self.paused = False
         self.notice: Notice | None = None
         self.saved: list[Path] = []
         self._rows: Rows | None = None
         self._baseline_rows: Rows | None = None
 
     @property
-    def label(self) -> str:
-        """What to say in place of the run's state, if anything."""
-        return ""
+    def is_choosing(self) -> bool:
+        """No model has been chosen yet."""
+        return False
 
     def latest(self) -> Frame:
-        """The run as it is now, even while the display is paused. Safe in any thread."""
+        """The run as it is now, even while the display is paused."""
         return self.frame
 
     def usable(self, gpu: Device) -> Device | None:
@@ -109,7 +110,6 @@ class LiveSession(Session):
         super().__init__(Frame(), baseline, snapshot_dir)
         self.settings = settings
         self.source: Source | None = None
-        self.paused = False
         self.refusal: Failure | None = None
         """Bad input on the command line, which ends the session."""
         self._make_source = make_source
@@ -117,8 +117,8 @@ class LiveSession(Session):
         self._remembered = ""
 
     @property
-    def label(self) -> str:
-        return "paused" if self.paused else ""
+    def is_choosing(self) -> bool:
+        return self.source is None
 
     @property
     def is_starting(self) -> bool:

@@ -31,8 +31,8 @@ class Column:
 _COLUMNS = (
     Column("calls", "Calls", 6, sorts_by="calls"),
     Column("time", "Time", 8, sorts_by="time"),
-    Column("bar", "Share", 10, right=False, sorts_by="time"),
-    Column("share", "", 5),
+    Column("share", "Share", 5, sorts_by="time"),
+    Column("bar", "", 10, right=False),
     Column("trend", "Trend", 8, right=False),
     Column("change", "vs pinned", 10, sorts_by="change"),
     Column("flops", "TFLOP/s", 8, sorts_by="flops"),

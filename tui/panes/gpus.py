@@ -61,7 +61,7 @@ class GpuList(ListPane):
         name_width = min(max(len(device.name) for device, _ in readings) + 15, max(room - 8, 8))
         bar_width = max(room - name_width, 0)
         figures = "".join(fit(h, w, right=True) for h, w in zip(_HEADINGS, _WIDTHS, strict=True))
-        headings = f"  {'GPU':<9}{fit('Name', name_width)}{' ' * bar_width}{figures}"
+        headings = f"  {'GPU':<9}{fit('Name', name_width + bar_width)}{figures}"
         rows = [
             self.marked(index, self._row(*readings[index], name_width, bar_width))
             for index in self.rows_around_cursor(height - 3)

@@ -6,7 +6,7 @@ from onnxtop.profiler.frame import Frame
 from onnxtop.tui.drawing import Line, fit_name, spread
 from onnxtop.tui.figures import stopwatch
 from onnxtop.tui.panes.base import FittedPane
-from onnxtop.tui.session import LiveSession
+from onnxtop.tui.session import LiveSession, SavedSession
 
 _LONG_RUN_S = 3
 
@@ -35,13 +35,13 @@ class Header(FittedPane):
     def _state(self) -> Line:
         frame = self.session.frame
         status = frame.status
-        if not isinstance(self.session, LiveSession):
+        if isinstance(self.session, SavedSession):
             return [(self.session.label, "muted")]
-        if not self.session.source:
+        if self.session.is_choosing:
             return []
         clock = (f"  {stopwatch(status.elapsed_s)}", "muted")
-        if self.session.label:
-            return [(self.session.label, "warning bold"), clock]
+        if self.session.paused:
+            return [("paused", "warning bold"), clock]
         if status.failure:
             return [(status.state, "bad bold"), clock]
         if status.phase or status.state == "starting":

@@ -209,7 +209,7 @@ class KernelTable(ListPane):
     def _why_empty(self, width: int) -> list[Line]:
         frame = self.session.frame
         status = frame.status
-        if isinstance(self.session, LiveSession) and not self.session.source:
+        if self.session.is_choosing:
             return []
         if frame.profile and self.view.needle:
             return [[("No row matches the filter. Esc clears it.", "muted")]]

@@ -1,9 +1,11 @@
 """What all screens share, and the page that fills the terminal with one pane."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from rich.segment import Segment
+from textual.actions import parse as parse_action
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
@@ -43,8 +45,14 @@ class FullScreen(Screen[None]):
 
     def offered(self, *actions: str) -> list[Binding]:
         """The app's keys for those of `actions` that can be used now."""
-        bindings = (keys.APP_KEYS_BY_ACTION[action] for action in actions)
-        return [b for b in bindings if self.app.check_action(b.action.partition("(")[0], ())]
+        hints = []
+        for action in actions:
+            _, name, parameters = parse_action(action)
+            if self.app.check_action(name, parameters):
+                hint = keys.APP_KEYS_BY_ACTION[action]
+                resumes = name == "pause" and self.session.paused
+                hints.append(replace(hint, description="resume") if resumes else hint)
+        return hints
 
     def picture(self) -> str:
         """The screen as SVG."""

@@ -1,7 +1,6 @@
 """The first screen: rate, the split of a run, the device, and the kernel table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -17,7 +16,7 @@ from onnxtop.tui.panes.split import SplitPane
 from onnxtop.tui.panes.table import KernelTable
 from onnxtop.tui.rows import Row
 from onnxtop.tui.screens.base import FullScreen, Page
-from onnxtop.tui.session import LiveSession, Session
+from onnxtop.tui.session import Session
 
 # The classes that app.tcss lays the panes out by, and the sizes from which they apply.
 _WIDTHS = [(0, "-slim"), (56, "-narrow"), (78, "-usual"), (100, "-wide"), (170, "-vast")]
@@ -50,17 +49,13 @@ class MainScreen(FullScreen):
         if self.table.typing:
             return keys.FILTER_KEYS
         table = {binding.action: binding for binding in keys.TABLE_KEYS}
-        pause = self.offered("pause")
-        if isinstance(self.session, LiveSession) and self.session.paused:
-            pause = [replace(pause[0], description="resume")]
         folding = [table["unfold"], table["fold"]] if self.table.view.grouping == "module" else []
         return [
             *self.offered("turn(1)", "snapshot"),
             table["group"],
             *folding,
             table["filter"],
-            *self.offered("unpin" if self.session.baseline else "pin", "options"),
-            *pause,
+            *self.offered("unpin" if self.session.baseline else "pin", "options", "pause"),
             table["open"],
             *self.offered("page('timeline')", "page('roofline')"),
             table["sort(1)"],
