@@ -18,7 +18,9 @@ LAYOUT_SHARE = 0.10
 ELEMENTWISE_SHARE = 0.20
 THROTTLED_SHARE = 0.10
 
+# MIGraphX has such an option only as a plugin, and a frame does not tell which form ran.
 _GRAPH_CAPTURE = {"cuda": "enable_cuda_graph", "rocm": "enable_hip_graph"}
+_SHAPE_ARITHMETIC = frozenset(("Shape", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice"))
 _LAYOUT_OPERATORS = frozenset(("Transpose", "ReorderInput", "ReorderOutput"))
 _LAYOUT_KERNEL = re.compile("(?i)nchw_?(to|2)_?nhwc|nhwc_?(to|2)_?nchw|transpose|contiguous")
 # These may have a transpose fused into them, which then costs next to nothing.
@@ -47,8 +49,8 @@ def find(frame: Frame) -> tuple[Finding, ...]:
 
 
 def _shared_gpu(frame: Frame, setup: Setup) -> Iterator[Finding]:
-    processes = frame.sensors.latest.processes if frame.sensors else None
-    if processes is None or processes <= 1 or setup.device.vendor == "cpu":
+    processes = _processes(frame)
+    if processes <= 1 or setup.device.vendor == "cpu":
         return
     others = [each.ordinal for each in setup.visible_devices if each != setup.device]
     move = f", or use another GPU: --device {others[0]}" if others else ""
@@ -108,6 +110,8 @@ def _precision_mismatch(frame: Frame, setup: Setup) -> Iterator[Finding]:
 def _idle_gpu(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]:
     if profile.clock != "device" or frame.timing is None or not profile.launches:
         return
+    if setup.graph_capture or _processes(frame) > 1:
+        return  # a replay is a single launch, and on a shared GPU the gaps may be another's work
     run_ms = frame.timing.total_ms
     idle_ms = run_ms - profile.total_ms
     if idle_ms < IDLE_SHARE * run_ms:
@@ -129,7 +133,7 @@ def _idle_gpu(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]
 def _fewer_launches(frame: Frame, setup: Setup, profile: Profile) -> str:
     larger_batch = f"more work for each launch: --batch {8 * (frame.batch or 1)}"
     option = _GRAPH_CAPTURE.get(setup.provider)
-    if option is None or setup.graph_capture or profile.varies:
+    if option is None or profile.varies:
         return larger_batch.capitalize()
     flags = f"--provider-option {option}=1"
     if any(each.on_cpu for each in profile.instructions) and not _has_fixed_shapes(frame):
@@ -161,7 +165,8 @@ def _cpu_nodes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding
     advice = (
         f"Export the model with operators and types that the {setup.provider_label} provider has"
     )
-    if setup.dims and not _has_fixed_shapes(frame):
+    folds = setup.dims and any(each.group in _SHAPE_ARITHMETIC for each in nodes)
+    if folds and not _has_fixed_shapes(frame):
         advice = "--fixed-shapes, which folds away arithmetic on shapes"
     headline = f"{counted(len(nodes), 'node stays', 'nodes stay')} on the CPU"
     yield Finding("cpu-nodes", headline, evidence, advice)
@@ -224,6 +229,10 @@ def _slowest(times: dict[str, float], most: int = 3) -> str:
 @lru_cache(maxsize=4096)
 def _changes_layout(symbol: str) -> bool:
     return bool(_LAYOUT_KERNEL.search(symbol)) and not _COMPUTE_KERNEL.search(symbol)
+
+
+def _processes(frame: Frame) -> int:
+    return (frame.sensors and frame.sensors.latest.processes) or 0
 
 
 def _has_fixed_shapes(frame: Frame) -> bool:

@@ -46,6 +46,7 @@ _ORDER = ("start", "instructions", "heading", "summary", *_FOOTER, "details")
 _LISTS = ("instructions", "summary", "details")
 _SIGNED = ("overhead_ms", "overhead_percent", "empty_run_percent")
 _POSITIVE = ("batch_size", "rate", "total_time_ms")
+_LAST_IN_LINE = (*_POSITIVE, "total_instructions_time_ms", "overhead_ms")
 _PRINTED_DIGITS = 6
 
 
@@ -138,9 +139,10 @@ class _Reader:
 
         figures = {}
         for field, found, group in places:
-            ends_line = is_bare and rest.may_be_cut and found.end(group) == len(rest.text)
+            may_be_cut = rest.may_be_cut or field not in _LAST_IN_LINE
+            is_doubtful = is_bare and may_be_cut and found.end(group) == len(rest.text)
             value = _figure(field, found[group])
-            if value is not None and (not ends_line or self._is_whole(field, found[group])):
+            if value is not None and (not is_doubtful or self._is_whole(field, found[group])):
                 figures[field] = value
         if figures:
             self._enter(key)

@@ -49,7 +49,9 @@ _PREFIX_PART = re.compile(r"(\d+)|(\s+)|(.)")
 _LONGEST_PREFIX = 200
 _MOST_PREFIXES = 4
 
-_RECORD_START = re.compile(rf"{FOOTER_LABEL}|{SUMMARY_HEADING}|{REPORT_ANNOUNCED}|\.\.\.$")
+_RECORD_START = re.compile(
+    rf"{FOOTER_LABEL}|Percentiles ?\(|{SUMMARY_HEADING}|{REPORT_ANNOUNCED}|\.\.\.$"
+)
 _TIME = re.compile(r": ?[\d.e+-]{1,40} ?ms( ?/)?")
 _GROUP_START = re.compile(r"[A-Za-z@_][\w:@]*+(?:<|$|(?<=:) \d)")
 _FINISHED = re.compile(r"(?:[\d)]%|nan%|n/a|Summary:|\.\.\.)$")
@@ -124,12 +126,9 @@ def _prefix_pattern(prefix: str) -> str:
 def _unwrapped(physical: Sequence[str], lines: Sequence[str]) -> Iterator[Line]:
     width = max(map(len, physical))
     at_edge = [len(line) == width for line in physical]
-    many_at_edge = sum(at_edge) > 1
+    many_at_edge = sum(at_edge) > 2
     # A file that was cut at some column looks like one wrapped there, but has no loose ends.
-    wrapped = any(
-        edge and not _is_finished(before) and _is_loose_end(after)
-        for edge, (before, after) in zip(at_edge, pairwise(lines), strict=False)
-    )
+    wrapped = any(not _is_finished(one) and _is_loose_end(two) for one, two in pairwise(lines))
     last = max((index for index, line in enumerate(lines) if line), default=0)
 
     index = 0
@@ -137,11 +136,11 @@ def _unwrapped(physical: Sequence[str], lines: Sequence[str]) -> Iterator[Line]:
         kind, parts = _kind(lines[index]), [lines[index]]
         while index < last:
             end = "".join(parts[-2:])
-            if not _continues(kind, end, lines[index + 1], wrapped and at_edge[index]):
+            if not _continues(kind, end, lines[index + 1], wrapped, at_edge[index]):
                 break
-            broken_word = at_edge[index] and not (
-                physical[index][-1].isspace() or physical[index + 1][0].isspace()
-            )
+            seam = physical[index][-1] + physical[index + 1][0]
+            is_gap = " " in seam or (kind == "footer" and seam[0] == ",")
+            broken_word = at_edge[index] and not is_gap
             index += 1
             parts.append(lines[index] if broken_word else f" {lines[index]}")
         if parts[0]:
@@ -149,12 +148,12 @@ def _unwrapped(physical: Sequence[str], lines: Sequence[str]) -> Iterator[Line]:
         index += 1
 
 
-def _continues(kind: _Kind, end: str, after: str, wrapped_here: bool) -> bool:
+def _continues(kind: _Kind, end: str, after: str, wrapped: bool, at_edge: bool) -> bool:
     """Whether a record of this kind, whose text so far ends with `end`, goes on in `after`."""
     if not end or not after or _kind(after) != "other":
         return False
     if kind == "detail":
-        return wrapped_here
+        return wrapped
     if _is_finished(end):
         return False
     time = _TIME.search(after)
@@ -163,7 +162,7 @@ def _continues(kind: _Kind, end: str, after: str, wrapped_here: bool) -> bool:
     # It could be a line of the Summary, or the end of one, or the end of an instruction.
     if kind == "instruction":
         return time[1] is None
-    return wrapped_here and not _TIME.search(end)
+    return wrapped and at_edge and not _TIME.search(end)
 
 
 def _kind(line: str) -> _Kind:
@@ -175,8 +174,8 @@ def _kind(line: str) -> _Kind:
 
 
 def _is_loose_end(line: str) -> bool:
-    """It cannot be the start of any line of a report."""
-    return bool(line) and _kind(line) == "other" and not _GROUP_START.match(line)
+    """It ends as a line of a report does, and starts as none can."""
+    return line.endswith("%") and _kind(line) == "other" and not _GROUP_START.match(line)
 
 
 def _is_finished(line: str) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from onnxtop.profiler.errors import RunError
@@ -53,15 +54,17 @@ def _slices(profile: Profile) -> Iterator[tuple[str, float, float, _Event]]:
     origin_ms = min(0.0, spans[0].start_ms)  # the device's clock may be a little behind the host's
     if profile.traced_run_ms:
         yield "Run", -origin_ms, profile.traced_run_ms - origin_ms, {"name": "traced run"}
-    for span in spans:
-        instruction = profile.instructions[span.instruction]
-        kernel = None if span.kernel is None else instruction.kernels[span.kernel]
-        start_ms = span.start_ms - origin_ms
-        times = (start_ms, start_ms + span.duration_ms)
+    for index, consecutive in groupby(spans, key=lambda span: span.instruction):
+        instruction = profile.instructions[index]
+        bars = [(span, span.start_ms - origin_ms) for span in consecutive]
         if instruction.node:
-            yield "Nodes", *times, _node_event(instruction)
-        if kernel or not instruction.node:
-            yield _TRACKS[span.kind], *times, _kernel_event(span, instruction, kernel)
+            end_ms = max(start_ms + span.duration_ms for span, start_ms in bars)
+            yield "Nodes", bars[0][1], end_ms, _node_event(instruction)
+        for span, start_ms in bars:
+            kernel = None if span.kernel is None else instruction.kernels[span.kernel]
+            if kernel or not instruction.node:
+                event = _kernel_event(span, instruction, kernel)
+                yield _TRACKS[span.kind], start_ms, start_ms + span.duration_ms, event
 
 
 def _node_event(instruction: Instruction) -> _Event:

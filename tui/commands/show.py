@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onnxtop.profiler.errors import EXIT_OK, InputError
 from onnxtop.tui.output import note, result
+from onnxtop.tui.screen_options import add_screen_options, has_terminal, read_baseline
 
 STDIN = "-"
 
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print an array with one object for each report")
     add("-d", "--detailed", action="store_true", help="split a snapshot's Summary by shape")
     add("--units-in-labels", action="store_true", help="print 'Total time (ms): 1.5' and the like")
+    add_screen_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -33,6 +35,14 @@ def run(args: argparse.Namespace) -> int:
     else:
         opened = read_stream(sys.stdin.buffer, "standard input", note)
 
+    if has_terminal() and not (args.json or args.detailed or args.units_in_labels):
+        from onnxtop.tui.launch import show_frames
+
+        frames, baseline = [each.frame for each in opened], read_baseline(args)
+        return show_frames(frames, baseline=baseline, theme=args.theme, ascii_only=args.ascii)
+    if args.baseline:
+        raise InputError("--baseline works on the screen; for text, use 'onnxtop compare'")
+
     if args.detailed:
         if not all(each.is_snapshot for each in opened):
             raise InputError("--detailed needs the shapes in a snapshot's JSON file")
@@ -43,15 +53,7 @@ def run(args: argparse.Namespace) -> int:
             report_object(report, frame if saved else None) for report, frame, saved in opened
         )
         result("[" + ", ".join(map(object_json, objects)) + "]")
-    elif _on_terminal() and not (args.detailed or args.units_in_labels):
-        from onnxtop.tui.launch import show_frames
-
-        show_frames([each.frame for each in opened])
     else:
         texts = (report_text(each.report, units_in_labels=args.units_in_labels) for each in opened)
         result("\n".join(texts))
     return EXIT_OK
-
-
-def _on_terminal() -> bool:
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
