@@ -1,4 +1,3 @@
-import os
 import signal
 import tempfile
 import time
@@ -35,7 +34,7 @@ def monitor(tmp_path, monkeypatch):
     with Monitor(TINY) as monitor:
         frame_when(monitor, has_figures)
         yield monitor
-    assert (runners(), os.listdir(tmp_path)) == ([], [])
+    assert (runners(), list(tmp_path.iterdir())) == ([], [])
 
 
 def test_kernel_times_refresh_and_a_reset_forgets_the_runs(monitor):

@@ -31,10 +31,12 @@ class BoundSession:
         self._provider = provider
         self._output_names = [output.name for output in session.get_outputs()]
         self._binding: OrtObject = None
-        self._renews_outputs = False
+        self._can_release = False
+        # A sequence that is reused is added to.
+        self._outputs_vary = any(not out.type.startswith("tensor") for out in session.get_outputs())
         self._opaque: set[str] = set()
         self.run: Callable[..., Any]
-        """One inference, finished when it returns. Takes `RunOptions`. Call `prepare` first."""
+        """One inference, finished when it returns. Takes `RunOptions`."""
 
         wanted = {arg.name for arg in session.get_inputs() + session.get_overridable_initializers()}
         values = {name: value for name, value in values.items() if name in wanted}
@@ -50,33 +52,49 @@ class BoundSession:
         run = session.run_with_ort_values if as_values else session.run
         self.run = functools.partial(run, self._output_names, self._feed)
 
-    def prepare(self) -> None:
-        """Release the last run's outputs: the next run's may have other shapes."""
-        if self._renews_outputs:
+    def release_outputs(self) -> None:
+        """Let the next run allocate its outputs anew, so that they may have other shapes."""
+        if self._can_release:
             self._bind_outputs()
 
     def time_runs(self, seconds: float, limit: int | None = None) -> "array[int]":
         """The nanoseconds of each run, until `seconds` have passed or `limit` runs are done."""
-        durations, clock, prepare, run = array("q"), time.perf_counter_ns, self.prepare, self.run
-        deadline = clock() + int(seconds * 1e9)
-        while True:
-            prepare()
-            start = clock()
-            run()
-            end = clock()
-            durations.append(end - start)
-            if end >= deadline or len(durations) == limit:
-                return durations
+        try:
+            return self._time_runs(seconds, limit)
+        except Exception:
+            # Outputs are reused, as in a user's loop, until a run finds that they do not fit.
+            if self._outputs_vary or not self._can_release:
+                raise
+        self._outputs_vary = True
+        return self._time_runs(seconds, limit)
+
+    def run_afresh(self) -> None:
+        """One untimed run, which no earlier run's outputs can fail."""
+        self.release_outputs()
+        self.run()
 
     def outputs(self) -> dict[str, Any]:
         """Run for the results, on the host. One of a type that numpy lacks is an `OrtValue`."""
-        self.prepare()
+        self.release_outputs()
         results = self.run() or self._binding.copy_outputs_to_cpu()
         outputs = dict(zip(self._output_names, results, strict=True))
         # Python cannot look into an `OrtValue` that holds a sequence or a map.
         if self._opaque and (plain := [name for name in outputs if name not in self._opaque]):
             outputs.update(zip(plain, self.session.run(plain, self._feed), strict=True))
         return outputs
+
+    def _time_runs(self, seconds: float, limit: int | None) -> "array[int]":
+        durations, clock, run = array("q"), time.perf_counter_ns, self.run
+        deadline = clock() + int(seconds * 1e9)
+        while True:
+            if self._outputs_vary:
+                self.release_outputs()
+            start = clock()
+            run()
+            end = clock()
+            durations.append(end - start)
+            if end >= deadline or len(durations) == limit:
+                return durations
 
     def _bind(self, values: Mapping[str, Any]) -> None:
         self._binding = self.session.io_binding()
@@ -91,7 +109,7 @@ class BoundSession:
             self._binding.bind_ortvalue_input(name, value)
         self._binding.synchronize_inputs()
         self._bind_outputs()
-        self._renews_outputs = not self._provider.captures_graph()  # a graph keeps its addresses
+        self._can_release = not self._provider.captures_graph()  # a graph keeps its addresses
         self.run = functools.partial(self.session.run_with_iobinding, self._binding)
 
     def _bind_outputs(self) -> None:

@@ -4,10 +4,12 @@ import contextlib
 import fcntl
 import os
 import re
+import secrets
 import signal
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from typing import Self
 
 from onnxtop.profiler.errors import RunError
@@ -97,7 +99,7 @@ class RunnerProcess:
         self.stop()
 
     def _launch(self) -> None:
-        scratch = tempfile.mkdtemp(prefix="onnxtop-")
+        scratch = Path(tempfile.gettempdir(), f"onnxtop-{secrets.token_hex(8)}")
         # Both have sessions of their own, so Ctrl+C and Ctrl+Z reach the front process alone.
         self._janitor = subprocess.Popen(
             ["/bin/sh", "-c", _JANITOR, "onnxtop-janitor", scratch],
@@ -109,6 +111,7 @@ class RunnerProcess:
         )
         assert self._janitor.stdin
         self._leash = self._janitor.stdin
+        scratch.mkdir(mode=0o700)  # only now that there is someone to remove it
 
         messages, messages_end = _pipe()
         self._log_pipe, log_end = _pipe()
@@ -144,9 +147,9 @@ def _pipe() -> tuple[int, int]:
     return reading, writing
 
 
-def _runner_environment(scratch: str) -> dict[str, str]:
+def _runner_environment(scratch: Path) -> dict[str, str]:
     return {
-        "TMPDIR": scratch,
+        "TMPDIR": str(scratch),
         "ORT_DISABLE_TELEMETRY": "1",
         "OPENBLAS_NUM_THREADS": "1",  # numpy's idle threads would compete with the model's
         "PYTHONUNBUFFERED": "1",

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.frame import Setup
+from onnxtop.profiler.model.cost import flops_by_type
 from onnxtop.profiler.model.failures import explain_load_failure, explain_run_failure
 from onnxtop.profiler.model.graph import read_model
 from onnxtop.profiler.model.inputs import make_inputs
+from onnxtop.profiler.model.precision import convert_to_fp16
 from onnxtop.profiler.model.source import display_name, resolve
 from onnxtop.profiler.runtime.binding import BoundSession, can_bind
 from onnxtop.profiler.runtime.channel import Outbox
@@ -39,9 +41,10 @@ class Subject:
         self._outbox = outbox
 
         load_runtime()  # its absence is worth knowing before a download
-        self.path = resolve(settings.model, self.enter_phase)
+        path = resolve(settings.model, self.enter_phase)
         self.enter_phase("reading the model")
-        self.model = read_model(self.path)
+        self.model = read_model(path)
+        self.path = self.model.path
         self.inputs = make_inputs(self.model, settings)
 
         self.enter_phase("starting the provider")
@@ -56,8 +59,6 @@ class Subject:
         outbox.send(Loaded(self._setup(selection), self.inputs.batch, selection.empty_run_ms))
 
         if settings.fp16 and not self.provider.fuses_graph:
-            from onnxtop.profiler.model.precision import convert_to_fp16
-
             self.enter_phase("converting to fp16")
             self.path = convert_to_fp16(self.model, self.scratch)
 
@@ -80,6 +81,11 @@ class Subject:
     def bind(self, path: Path, options: OrtObject, *, on_device: bool = True) -> BoundSession:
         """A session of this model, or of a copy of it."""
         workload = Workload(tuple(self.model.files), tuple(self.inputs.specs))
+        if path == self.model.path and self.model.weights_folder:
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path",
+                str(self.model.weights_folder),
+            )
         try:
             session = build_session(path, options, self.provider, workload)
         except OnnxtopError:
@@ -110,11 +116,7 @@ class Subject:
         notes = [*selection.notes, *provider.notes(), *self.inputs.notes]
         if not can_bind(self.inputs.values):
             notes.append("times include passing inputs and outputs: only numeric tensors can stay")
-        flops_by_type: dict[str, float] = {}
-        if provider.fuses_graph:
-            from onnxtop.profiler.model import cost
-
-            flops_by_type = cost.flops_by_type(self.model, self.inputs, settings)
+        flops = flops_by_type(self.model, self.inputs, settings) if provider.fuses_graph else {}
         return Setup(
             model_name=display_name(settings.model),
             model_path=str(self.path.absolute()),
@@ -128,7 +130,7 @@ class Subject:
             tf32=provider.uses_tf32(),
             fused=provider.fuses_graph,
             graph_capture=provider.captures_graph(),
-            flops_by_type=flops_by_type,
+            flops_by_type=flops,
             visible_devices=selection.devices,
             notes=tuple(notes),
         )

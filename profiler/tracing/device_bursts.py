@@ -93,7 +93,7 @@ class DeviceBursts(Bursts):
         while len(windows) < runs and time.monotonic() < deadline:
             if windows:
                 time.sleep(_GAP_S)
-            bound.prepare()
+            bound.release_outputs()
             start_ns = self._tracer.now_ns()
             bound.run(options)
             windows.append((start_ns, self._tracer.now_ns()))

@@ -30,14 +30,14 @@ class NodeBursts(Bursts):
             self._drop_dead_inputs(self._optimised)
             return self.burst(runs, first_run_s) if is_quick else None
         for _ in range(runs if is_quick else 0):
-            bound.time_runs(0)
+            bound.run_afresh()
         return self._collect(bound, runs)
 
     def burst(self, runs: int, run_s: float) -> Burst:
         bound = self._from_optimised_copy() or self._reloaded()
         total = runs + (run_s < _COLD_START_MATTERS_BELOW_S)
         for _ in range(total):
-            bound.time_runs(0)
+            bound.run_afresh()
         return replace(self._collect(bound, runs), completed_runs=total)
 
     def _drop_dead_inputs(self, path: Path) -> None:
