@@ -40,12 +40,12 @@ class Doctor:
     def examine(self) -> Iterator[Check]:
         """Each check as it is made, so that a hang leaves the earlier ones on the screen."""
         runtimes = machine.installed_runtimes()
-        yield from machine.check_packages(runtimes)
         vendors = machine.gpu_vendors(self._root)
+        reinstall = machine.reinstall_command(runtimes, vendors)
+        yield from machine.check_packages(runtimes, reinstall)
         for vendor in vendors:
             yield machine.check_device_files(vendor, self._root)
             yield from machine.check_visibility(vendor, os.environ)
-        reinstall = machine.reinstall_command(runtimes)
         try:
             found = probe()
         except OnnxtopError as error:

@@ -3,8 +3,10 @@
 import contextlib
 import grp
 import importlib.metadata
+import importlib.util
 import os
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -14,7 +16,14 @@ from onnxtop.profiler.runtime.flavours import install_command
 
 VENDOR_NAMES: dict[Vendor, str] = {"amd": "AMD", "nvidia": "NVIDIA"}
 
-_FLAVOURS = ("", "-gpu", "-migraphx", "-rocm", "-openvino", "-qnn", "-training", "-webgpu")
+_PACKAGE_SUFFIXES = ("", "-gpu", "-migraphx", "-rocm", "-openvino", "-qnn", "-training", "-webgpu")
+_FLAVOUR_SIGNS = {
+    "nvidia": "cuda",  # first, since such a card often sits beside AMD's integrated graphics
+    "amd": "migraphx",
+    "onnxruntime-gpu": "cuda",
+    "onnxruntime-migraphx": "migraphx",
+    "onnxruntime-rocm": "rocm",
+}
 _PCI_VENDORS: dict[str, Vendor] = {"0x1002": "amd", "0x10de": "nvidia"}
 _PCI_GPU_CLASSES = ("0x03", "0x12")  # display controllers, and accelerators such as the MI300
 _DRIVERS = {"amd": "amdgpu", "nvidia": "nvidia"}
@@ -35,26 +44,31 @@ class Check:
 
 
 def installed_runtimes() -> dict[str, str]:
-    """The version of each flavour of ONNX Runtime that is installed."""
-    versions = {}
-    for name in (f"onnxruntime{flavour}" for flavour in _FLAVOURS):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return versions
+    """The version of each flavour of ONNX Runtime in the folder that it is imported from."""
+    spec = importlib.util.find_spec("onnxruntime")
+    folders = [str(Path(spec.origin).parents[1])] if spec and spec.origin else sys.path
+    return {
+        name: package.version
+        for name in (f"onnxruntime{suffix}" for suffix in _PACKAGE_SUFFIXES)
+        for package in importlib.metadata.distributions(name=name, path=folders)
+    }
 
 
-def check_packages(runtimes: Mapping[str, str]) -> Iterator[Check]:
+def check_packages(runtimes: Mapping[str, str], reinstall: str) -> Iterator[Check]:
     listed = ", ".join(f"{name} {version}" for name, version in runtimes.items())
     if len(runtimes) > 1:
         detail = f"{listed} share one folder, so the last one installed overwrote the others"
-        yield Check("FAIL", "packages", detail, reinstall_command(runtimes))
+        yield Check("FAIL", "packages", detail, reinstall)
     elif runtimes:
         yield Check("ok", "packages", listed)
 
 
-def reinstall_command(runtimes: Mapping[str, str]) -> str:
+def reinstall_command(runtimes: Mapping[str, str], vendors: Sequence[Vendor]) -> str:
     removal = f"pip uninstall -y {' '.join(runtimes)} && " if runtimes else ""
-    return removal + install_command()
+    # On a login node there is no GPU, and the packages tell which one the other nodes have.
+    signs = {*vendors, *runtimes}
+    flavour = next((flavour for sign, flavour in _FLAVOUR_SIGNS.items() if sign in signs), "cpu")
+    return removal + install_command(flavour)
 
 
 def gpu_vendors(root: Path) -> list[Vendor]:

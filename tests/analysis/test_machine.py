@@ -85,3 +85,12 @@ def test_visibility_variables(vendor, variables, culprit):
         ("FAIL", f"unset {culprit}_VISIBLE_DEVICES") if culprit else ("ok", "")
     )
     assert "secret" not in check.detail
+
+
+def test_the_reinstall_removes_every_flavour_and_fits_the_gpu():
+    clashing = {"onnxruntime": "1.30.0", "onnxruntime-rocm": "1.22.2"}
+    assert machine.reinstall_command(clashing, ["amd"]) == (
+        "pip uninstall -y onnxruntime onnxruntime-rocm && pip install onnxruntime-migraphx"
+    )
+    assert machine.reinstall_command(clashing, []).endswith("pip install onnxruntime-rocm")
+    assert machine.reinstall_command({}, []) == "pip install onnxruntime"

@@ -23,14 +23,15 @@ def test_a_broken_runtime_and_clashing_flavours_are_named_without_the_home_folde
     site = tmp_path / "alice" / "site"
     (site / "onnxruntime").mkdir(parents=True)
     (site / "onnxruntime/__init__.py").write_text("raise ImportError(f'{__file__} is damaged')")
-    (info := site / "onnxruntime_rocm-1.22.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: onnxruntime-rocm\nVersion: 1.22.0\n")
+    for name in ("onnxruntime_gpu", "onnxruntime_rocm"):
+        (info := site / f"{name}-1.22.0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1.22.0\n")
 
     done = onnxtop("doctor", env={"PYTHONPATH": str(site), "HOME": str(site.parent)})
     assert done.returncode == 3
     assert states(done.stdout)["packages"] == states(done.stdout)["runtime"] == "FAIL"
     assert "~/site/onnxruntime/__init__.py is damaged" in done.stdout
-    assert " onnxruntime-rocm && pip install " in done.stdout
+    assert "pip uninstall -y onnxruntime-gpu onnxruntime-rocm && pip install " in done.stdout
     assert "alice" not in done.stdout
 
 

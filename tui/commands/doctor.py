@@ -62,13 +62,15 @@ def anonymous(text: str) -> str:
 
 
 def _heading() -> str:
-    from importlib.metadata import version
+    from importlib import metadata
 
-    system = platform.system()
+    version, system = "(not installed)", platform.system()
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        version = metadata.version("onnxtop")
     with contextlib.suppress(OSError):
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
     return (
-        f"onnxtop {version('onnxtop')}, Python {platform.python_version()}, {system}, "
+        f"onnxtop {version}, Python {platform.python_version()}, {system}, "
         f"kernel {platform.release()} {platform.machine()}"
     )
 
