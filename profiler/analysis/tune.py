@@ -122,7 +122,7 @@ class Tuner:
     def _round(self) -> _Job | None:
         leader, *others = self.ranking
         entrants = [leader]
-        if others and self._has_time_for(_JOBS_FOR_FULL_FINALS + _ROUNDS):
+        if leader is self.baseline or self._has_time_for(_JOBS_FOR_FULL_FINALS + _ROUNDS):
             entrants += [t for t in others[:1] if t.rate > leader.rate * _CLOSE_SECOND]
         self._finalists += [trial for trial in entrants if trial not in self._finalists]
         rivals = [t for t in self._finalists if t is not self.baseline and not t.dropped]

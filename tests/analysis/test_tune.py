@@ -67,6 +67,14 @@ def test_drift_alone_seldom_gives_a_winner(bench):
     assert sum(tuner.winner is not None for tuner in runs) <= 2
 
 
+def test_one_lucky_round_of_the_baseline_does_not_settle_it(bench):
+    lucky_ms = iter([1.5])
+    gpu = bench(lambda on: 1.55 if on == {"graph"} else next(lucky_ms, 2.0))
+    tuner = gpu.tune(60)
+    assert tuner.ranking[0].candidate.label == "CUDA graph"
+    assert tuner.baseline.rate == 500
+
+
 def test_precision_is_not_lowered_unless_allowed(bench):
     gpu = bench(resnet_64)
     gpu.tune(300)
