@@ -1,7 +1,5 @@
 import json
 import os
-import signal
-import subprocess
 
 import pytest
 
@@ -12,7 +10,8 @@ from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.formats.reading import read_frames
 from onnxtop.tui.cli import main
 from tests import frames
-from tests.cli import ONNXTOP, onnxtop
+from tests.cli import onnxtop
+from tests.interrupting import interrupt
 
 
 def write_suite(folder, defaults="", **models):
@@ -29,12 +28,8 @@ def test_real_models_with_a_failure_an_interrupt_and_a_baseline(tmp_path):
         first='model = "sample:tiny"\nbatch = 2',
         second='model = "sample:tiny"\nverify = false',
     )
-    command = [*ONNXTOP, "suite", file]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as running:
-        next(line for line in running.stderr if line.startswith("[3/3] second"))
-        running.send_signal(signal.SIGINT)
-        assert "The same command resumes" in running.stderr.read()
-    assert running.returncode == 130
+    _, said = interrupt("suite", file, at="[3/3] second", cwd=tmp_path)
+    assert "The same command resumes" in said
 
     folder = tmp_path / "s-results"
     (baseline := tmp_path / "old").mkdir()
@@ -109,7 +104,7 @@ def test_an_inaccurate_model_fails_the_suite_and_its_names_stay_text(gpu):
     gpu.suite("--output-dir", "old")
     gpu.status = "failed"
     assert gpu.suite("--baseline", "old") == 1
-    assert "\n:red_circle:a: FAILED: as scripted - output `'<b>@y',` error 0.5" in gpu.out
+    assert "\n:red_circle:a: FAILED: as scripted - output `'<b>@y'` has error 0.5" in gpu.out
 
 
 def test_only_what_is_unfinished_is_done_again(gpu, tmp_path):

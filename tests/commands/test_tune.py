@@ -1,12 +1,11 @@
 import itertools
 import json
 import shlex
-import signal
-import subprocess
 
 from onnxtop.profiler.analysis.verify import NoReferenceError
 from onnxtop.tui.cli import main
-from tests.cli import ONNXTOP, onnxtop
+from tests.cli import onnxtop
+from tests.interrupting import interrupt
 from tests.scripted_gpu import Bench, bert_1, resnet_1
 
 
@@ -56,14 +55,9 @@ def test_a_model_that_the_cpu_cannot_run_is_tuned_at_its_own_precision(monkeypat
 
 
 def test_an_interrupt_prints_what_is_known_and_its_commands_run():
-    command = [*ONNXTOP, "tune", "sample:tiny", "--provider", "cpu", "--batches", "2,3", "--json"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as tuning:
-        next(line for line in tuning.stderr if line.startswith("batch 3"))
-        tuning.send_signal(signal.SIGINT)
-        found = json.loads(tuning.communicate()[0])
-    assert (tuning.returncode, found["winner"]) == (130, None)
+    flags = ("--provider", "cpu", "--batches", "2,3", "--json")
+    found = json.loads(interrupt("tune", "sample:tiny", *flags, at="batch 3")[0])
+    assert found["winner"] is None
     assert "fixed shapes" in found["not_reached"]
     swept = next(each for each in found["candidates"] if each["name"] == "batch 2")
     assert swept["rate"] * swept["latency_ms"] / 1000 > 1.99

@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output-dir",
         type=Path,
         metavar="DIR",
-        help="for snapshots (default: FILE's name-results)",
+        help="for snapshots (default: ./STEM-results)",
     )
     add("--baseline", type=Path, metavar="DIR", help="compare with this folder of results")
     add("--provider", choices=PROVIDER_NAMES, help="for every model, whatever the file says")
@@ -59,7 +59,10 @@ def run(args: argparse.Namespace) -> int:
     with claim_folder(folder):
         baseline = args.baseline and read_baseline(args.baseline, folder, entries, note)
         try:
-            outcomes = list(_run_entries(entries, folder))
+            outcomes = [
+                _run_entry(entry, folder, f"[{number}/{len(entries)}] {entry.name}")
+                for number, entry in enumerate(entries, 1)
+            ]
         except KeyboardInterrupt:
             note(f"Finished results are in {folder}. The same command resumes from there.")
             raise
@@ -87,11 +90,6 @@ def read_options(words: Sequence[str]) -> dict[str, Any]:
     if args.model is not None:
         raise InputError(f"{args.model!r} is not a flag")
     return run_fields(args)
-
-
-def _run_entries(entries: Sequence["Entry"], folder: Path) -> Iterator["Outcome"]:
-    for number, entry in enumerate(entries, 1):
-        yield _run_entry(entry, folder, f"[{number}/{len(entries)}] {entry.name}")
 
 
 def _run_entry(entry: "Entry", folder: Path, label: str) -> "Outcome":
@@ -123,8 +121,11 @@ def _accuracy(outcome: "Outcome") -> str:
         return f"ERROR - {' '.join(outcome.error.split())}"
     if not (verdict := outcome.verdict):
         return ""
-    evidence = f" - output {verdict.outputs[0].summary}" if verdict.status == "failed" else ""
-    return verdict.line + evidence
+    if verdict.status != "failed":
+        return verdict.line
+    worst = verdict.outputs[0]
+    fault = f"is wrong: {worst.detail}" if worst.error is None else f"has error {worst.error:.2g}"
+    return f"{verdict.line} - output {worst.name!r} {fault}"
 
 
 def _print(
@@ -138,18 +139,15 @@ def _print(
         rows = [(outcome.entry.name, *_figures(outcome.frame)) for outcome in outcomes]
         result("\n".join(aligned([("Test", "Batch", "Rate", "Latency"), *rows])))
 
-    lines = []
-    for outcome in outcomes:
-        if not (accuracy := _accuracy(outcome)):
-            continue
-        line = f"{outcome.entry.name}: {accuracy}"
-        if markdown and comparisons:
+    judged = [outcome for outcome in outcomes if _accuracy(outcome)]
+    if markdown and comparisons:
+        for outcome in judged:
             mark = _EMOJI[outcome.verdict.status] if outcome.verdict else ":x:"
-            lines.append(f"\n{mark}{markdown_text(line)}")
-        else:
-            lines.append(printable(line) if lines else f"\n{printable(line)}")
-    if lines:
-        result("\n".join(lines))
+            name, accuracy = map(markdown_text, (outcome.entry.name, _accuracy(outcome)))
+            result(f"\n{mark}{name}: {accuracy}")
+    elif judged:
+        lines = (printable(f"{outcome.entry.name}: {_accuracy(outcome)}") for outcome in judged)
+        result("\n".join(["", *lines]))
 
 
 def _object(outcomes: Sequence["Outcome"], comparisons: Sequence["Comparison"]) -> dict[str, Any]:
