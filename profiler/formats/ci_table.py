@@ -101,7 +101,7 @@ def _about_the_change(comparison: Comparison) -> Iterator[str]:
     if comparison.within_noise:
         yield f"The difference is within the noise: {wander}. Measure both again, for longer."
     else:
-        yield f"That is beyond the noise: {wander}. Two processes can differ by more."
+        yield f"The difference is beyond the noise: {wander}. Two processes can differ by more."
 
 
 def _code(text: str) -> str:

@@ -7,10 +7,12 @@ import html
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Literal, NamedTuple
 
 from onnxtop.profiler.formats.details import HEADING, LABELS
+
+MAX_LINES = 500_000
 
 FOOTER_LABEL = (
     r"(?i:Batch ?size|Rate|Total ?(?:instructions ?)?time|Overhead(?: ?time)?|Percentiles)"
@@ -42,7 +44,7 @@ _RUN_TOGETHER = re.compile(
     rf"(?<=\d%) (?!\d)|(?<=Summary:) |(?<={REPORT_ANNOUNCED} \.\.\.) | (?={FOOTER_LABEL})"
 )
 _LANDMARK = re.compile(rf"(?<![^\W\d])(?:{FOOTER_LABEL} ?[-(\d]|Summary:)|(?<=\s)(?:main:)?@\d+ = ")
-_FAMILIAR_PREFIX = re.compile(
+_FAMILIAR_PREFIX = (
     r"(?:\s*(?:\d{4}-\d\d-\d\d[T ][\d:.,+]{5,30}Z?|\[[^\[\]]{1,80}\]:?|[>|+#*-]|//)(?= )){0,8}"
 )
 _PREFIX_PART = re.compile(r"(\d+)|(\s+)|(.)")
@@ -60,6 +62,10 @@ _UNFINISHED = re.compile(r"(?:\(90%|, 95%|, 99%|-> n/a)$")
 _Kind = Literal["instruction", "footer", "detail", "other"]
 
 
+class TooManyLinesError(Exception):
+    """Counted after lines that ran together have been parted."""
+
+
 class Line(NamedTuple):
     text: str
     """With single spaces, and none at either end."""
@@ -69,7 +75,10 @@ class Line(NamedTuple):
 
 def restore_lines(text: str) -> list[Line]:
     """The lines as the driver wrote them, among whatever else the text holds."""
-    physical = [piece for line in _plain(text).split("\n") for piece in _separated(line)]
+    pieces = (piece for line in _plain(text).split("\n", MAX_LINES) for piece in _separated(line))
+    physical = list(islice(pieces, MAX_LINES + 1))
+    if len(physical) > MAX_LINES:
+        raise TooManyLinesError
     return list(_unwrapped(physical, _without_prefixes(physical)))
 
 
@@ -91,7 +100,7 @@ def _separated(line: str) -> list[str]:
     """Split a report whose line breaks became spaces, as they do in a paragraph of HTML."""
     if not _HEADLINE_FIGURE.search(line):
         return [line]
-    pieces = _RUN_TOGETHER.split(" ".join(line.split()))
+    pieces = _RUN_TOGETHER.split(" ".join(line.split()), MAX_LINES)
     records = sum(bool(_RECORD_START.match(piece) or _TIME.search(piece)) for piece in pieces)
     return pieces if records > 1 else [line]
 
@@ -99,22 +108,24 @@ def _separated(line: str) -> list[str]:
 def _without_prefixes(lines: Sequence[str]) -> list[str]:
     """Strip what a logger put before each line: whatever stands before the lines that we know."""
     tidy = [" ".join(line.split()) for line in lines]
-    shapes: Counter[str] = Counter()
-    for line in tidy:
-        landmark = _LANDMARK.search(line, 0, _LONGEST_PREFIX)
-        if landmark and landmark.start() and not _is_bare_record(line, landmark.start()):
-            shapes[_prefix_pattern(line[: landmark.start()].rstrip())] += 1
-    learnt = [shape for shape, _ in shapes.most_common(_MOST_PREFIXES)]
-    prefix = re.compile(
-        "|".join([*sorted(learnt, key=len, reverse=True), _FAMILIAR_PREFIX.pattern])
-    )
+    shapes = Counter(map(_prefix_pattern, filter(None, map(_before_landmark, tidy))))
+    # A word that stands before one line only is part of its label, as in `Compile Total time`.
+    learnt = [
+        shape
+        for shape, _ in shapes.most_common(_MOST_PREFIXES)
+        if not shape[-1].isalpha() or sum(bool(re.match(shape, line)) for line in tidy) > 1
+    ]
+    prefix = re.compile("|".join([*sorted(learnt, key=len, reverse=True), _FAMILIAR_PREFIX]))
     return [prefix.sub("", line, count=1).lstrip() for line in tidy]
 
 
-def _is_bare_record(line: str, landmark_at: int) -> bool:
-    """A line of the report itself, in which a name happens to look like a landmark."""
-    start = INSTRUCTION_START.match(line)
-    return bool(DETAIL_START.match(line) or (start and start.end() <= landmark_at))
+def _before_landmark(line: str) -> str:
+    landmark = _LANDMARK.search(line, 0, _LONGEST_PREFIX)
+    if landmark is None or DETAIL_START.match(line):
+        return ""
+    instruction = INSTRUCTION_START.match(line)
+    is_in_a_name = instruction is not None and instruction.end() <= landmark.start()
+    return "" if is_in_a_name else line[: landmark.start()].rstrip()
 
 
 def _prefix_pattern(prefix: str) -> str:

@@ -1,7 +1,8 @@
 """Opening a file of reports: our snapshots, by either of their files, and anyone's text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -9,7 +10,7 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.decoding import decode_text
 from onnxtop.profiler.formats.dialect import Report
 from onnxtop.profiler.formats.parsing import parse_reports
-from onnxtop.profiler.formats.pasted import REPORT_ANNOUNCED
+from onnxtop.profiler.formats.pasted import MAX_LINES, REPORT_ANNOUNCED, TooManyLinesError
 from onnxtop.profiler.formats.report_frames import frame_of_report
 from onnxtop.profiler.formats.snapshot import snapshot_paths
 from onnxtop.profiler.formats.snapshot_reading import decode_snapshots
@@ -18,7 +19,6 @@ from onnxtop.profiler.frame import Frame
 MIB = 2**20
 MAX_JSON_BYTES = 256 * MIB
 MAX_TEXT_BYTES = 32 * MIB
-MAX_LINES = 500_000
 
 _JSON_START = re.compile(r'\s*+(?:\[\s*+)*+(?:\{\s*+["}]|\]|$)')
 _MOST_QUOTED = 3
@@ -51,18 +51,20 @@ def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
         return opened
     try:
         return _with_json(opened[0], json_path)
-    except InputError as error:
+    except (InputError, OSError) as error:
         note(f"only the text of {path} is read: {error}")
         return opened
 
 
 def read_stream(stream: BinaryIO, name: str, note: Note = _ignore) -> list[Opened]:
-    return _open(_stream_text(stream, name), name, note)
+    with _explained(name):
+        text = _stream_text(stream, name)
+    return _open(text, name, note)
 
 
 def _with_json(from_text: Opened, json_path: Path) -> list[Opened]:
     """The snapshot of which this report is the text, if the JSON beside it is its own."""
-    if not from_text.report.details or not json_path.exists():
+    if not (from_text.report.details and json_path.is_file()):
         return [from_text]
     snapshots = _open(_read_text(json_path), str(json_path), _ignore)
     if [_headline(each.report) for each in snapshots] != [_headline(from_text.report)]:
@@ -75,11 +77,16 @@ def _headline(report: Report) -> list[str]:
 
 
 def _read_text(path: Path) -> str:
+    with _explained(str(path)), path.open("rb") as stream:
+        return _stream_text(stream, str(path))
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
     try:
-        with path.open("rb") as stream:
-            return _stream_text(stream, str(path))
+        yield
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {name}: {error.strerror}") from None
 
 
 def _stream_text(stream: BinaryIO, name: str) -> str:
@@ -112,10 +119,11 @@ def _open(text: str, name: str, note: Note) -> list[Opened]:
 
 
 def _parse(text: str, name: str, note: Note) -> list[Report]:
-    if text.count("\n") > MAX_LINES:
-        raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines for a report")
     damaged: list[str] = []
-    reports = parse_reports(text, damaged.append)
+    try:
+        reports = parse_reports(text, damaged.append)
+    except TooManyLinesError:
+        raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines for a report") from None
     for line in damaged[:_MOST_QUOTED]:
         note(f"{name}: a figure is cut off or unreadable, and is left out: {line[:100]!r}")
     return reports

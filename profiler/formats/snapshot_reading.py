@@ -16,9 +16,10 @@ MAX_NESTING = 32
 MAX_AXES = 64
 
 _LAST_DATE = 2**35
-_SIGNED = frozenset((
-    "overhead_ms", "overhead_percent", "drift", "residual", "cost", "temperature_c",
-    "temperature_history_c", "shape", "timeline", "exit_status", "age_s", "phase_s",
+# Sensors can glitch, and a snapshot that holds a glitch must still open. These cannot.
+_NEVER_NEGATIVE = frozenset((
+    "batch_size", "rate", "total_time_ms", "time_ms", "samples_ms", "kernel_ms", "copy_ms", "calls",
+    "count", "launches", "flops", "bytes_moved", "total_instructions_time_ms", "taken_at",
 ))  # fmt: skip
 
 
@@ -57,7 +58,7 @@ def _decode(fields: Any) -> Stored:
             " upgrade onnxtop"
         )
     # An older version is to be migrated here, as plain JSON, one version at a time.
-    _check_numbers(fields, "$", signed=False, depth=0)
+    _check_numbers(fields, "$", signed=True, depth=0)
     report = msgspec.convert(fields, Report)
     frame = msgspec.convert(fields, _Envelope).frame
     if problem := next(_problems(report, frame), None):
@@ -74,7 +75,7 @@ def _check_numbers(value: Any, place: str, signed: bool, depth: int) -> None:
         raise RecursionError
     items = value.items() if isinstance(value, dict) else enumerate(value)
     for key, item in items:
-        may_be_negative = signed or key in _SIGNED
+        may_be_negative = signed and key not in _NEVER_NEGATIVE
         if isinstance(item, dict | list):
             _check_numbers(item, _within(place, key), may_be_negative, depth + 1)
         elif isinstance(item, int | float) and not (

@@ -42,7 +42,7 @@ def test_verdicts(times, verdict):
 
 def test_a_regression_is_explained():
     text = markdown([compare("net", frames.gpu_frame(), frames.gpu_frame(12.5))])
-    assert "\n:red_circle: net\n- A run takes 1.430 ms more.\n- That is beyond the noise" in text
+    assert "\n:red_circle: net\n- A run takes 1.430 ms more.\n- The difference is beyond" in text
     assert "\n| operator | `Conv` | 7.449 ms | 8.411 ms | +962 µs |\n" in text
 
 

@@ -117,6 +117,7 @@ def test_several_reports_of_any_parts():
 
 def test_chatter_is_not_read():
     assert only_report(WITH_CHATTER) == only_report(CURRENT)
+    assert only_report(f"Compile Total time: 9ms\nMine says: {FOOTER}") == only_report(FOOTER)
     assert only_report(f"{SUMMARY}Compilation time: 12ms\n") == only_report(SUMMARY)
     assert parse_reports("Batch size: 32\nLearning Rate: 0.1\nloading took: 5ms, 3%\n") == []
 
