@@ -2,8 +2,9 @@
 
 import atexit
 import ctypes
+import math
 from ctypes import CFUNCTYPE, byref, c_size_t, c_uint32, c_uint64, c_void_p
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnxtop.profiler.runtime.hip import Hip
 from onnxtop.profiler.tracing import rocprofiler_types as sdk
@@ -25,6 +26,7 @@ from onnxtop.profiler.tracing.base import (
 
 _LIBRARIES = ("librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0")
 _CLIENT_NAME = b"onnxtop"
+_ALL_OPERATIONS = (None, c_size_t(0))
 _BUFFER_BYTES = 8 * 2**20  # a full buffer calls into Python in the middle of a run
 
 _COPIES = {
@@ -34,7 +36,17 @@ _COPIES = {
 }
 
 
+class _Recorder(NamedTuple):
+    """The SDK's ids of a context, which is started and stopped as one, and of its buffer."""
+
+    context: c_uint64
+    buffer: c_uint64
+
+
 class RocprofilerSdk:
+    _device_work: _Recorder
+    _host_calls: _Recorder
+
     def __init__(self) -> None:
         # HIP's hook looks for the SDK among the global symbols.
         self._library = load_library(_LIBRARIES, "rocprofiler-sdk", ctypes.RTLD_GLOBAL)
@@ -43,10 +55,7 @@ class RocprofilerSdk:
         self._names: dict[int, str] = {}
         self._burst = Burst()
         self._hip: Hip | None = None
-        self._buffer = c_uint64()
-        self._device_context = c_uint64()
-        self._launch_context = c_uint64()
-        self._started: list[c_uint64] = []
+        self._started: list[_Recorder] = []
         self._problem: str | None = "rocprofiler-sdk did not call back to be set up"
 
         # The library keeps these pointers for the life of the process.
@@ -64,9 +73,9 @@ class RocprofilerSdk:
     def start(self, *, launches: bool = False) -> None:
         self._hip = self._hip or loaded_hip()
         self._burst = Burst()
-        for context in [self._device_context] + [self._launch_context] * launches:
-            self._call("start_context", context)
-            self._started.append(context)
+        for recorder in [self._device_work, self._host_calls] if launches else [self._device_work]:
+            self._call("start_context", recorder.context)
+            self._started.append(recorder)
 
     def now_ns(self) -> int:
         now = c_uint64()
@@ -78,7 +87,7 @@ class RocprofilerSdk:
             self._burst.collect(self._hip or loaded_hip(), self._flush)
         finally:
             while self._started:
-                self._call("stop_context", self._started.pop())
+                self._call("stop_context", self._started.pop().context)
         return self._burst.activities()
 
     def detach(self) -> None:
@@ -116,33 +125,32 @@ class RocprofilerSdk:
 
     def _create_services(self) -> None:
         """The SDK allows this only while it initialises us."""
-        symbols, device, launch = c_uint64(), self._device_context, self._launch_context
-        for context in (symbols, device, launch):
-            self._call("create_context", byref(context))
-        all_operations = (None, c_size_t(0))
-        self._call(
-            "configure_callback_tracing_service",
-            *(symbols, sdk.CALLBACK_TRACING_CODE_OBJECT, *all_operations),
-            *(self._symbol_callback, None),
-        )
-        size, watermark = c_size_t(_BUFFER_BYTES), c_size_t(_BUFFER_BYTES * 7 // 8)
-        self._call(
-            "create_buffer",
-            *(device, size, watermark, sdk.BUFFER_POLICY_LOSSLESS),
-            *(self._buffer_callback, None, byref(self._buffer)),
-        )
-        for context, kind in (
-            (device, sdk.BUFFER_TRACING_KERNEL_DISPATCH),
-            (device, sdk.BUFFER_TRACING_MEMORY_COPY),
-            (launch, sdk.BUFFER_TRACING_HIP_RUNTIME_API),
-        ):
-            self._call(
-                "configure_buffer_tracing_service", context, kind, *all_operations, self._buffer
-            )
+        symbols = self._create_context()
+        service = (sdk.CALLBACK_TRACING_CODE_OBJECT, *_ALL_OPERATIONS, self._symbol_callback, None)
+        self._call("configure_callback_tracing_service", symbols, *service)
         self._call("start_context", symbols)  # for good: a name is given once, when its code loads
+        self._device_work = self._create_recorder(
+            sdk.BUFFER_TRACING_KERNEL_DISPATCH, sdk.BUFFER_TRACING_MEMORY_COPY
+        )
+        self._host_calls = self._create_recorder(sdk.BUFFER_TRACING_HIP_RUNTIME_API)
+
+    def _create_context(self) -> c_uint64:
+        context = c_uint64()
+        self._call("create_context", byref(context))
+        return context
+
+    def _create_recorder(self, *kinds: int) -> _Recorder:
+        context, buffer = self._create_context(), c_uint64()
+        size, watermark = c_size_t(_BUFFER_BYTES), c_size_t(_BUFFER_BYTES * 7 // 8)
+        delivery = (sdk.BUFFER_POLICY_LOSSLESS, self._buffer_callback, None)
+        self._call("create_buffer", context, size, watermark, *delivery, byref(buffer))
+        for kind in kinds:
+            self._call("configure_buffer_tracing_service", context, kind, *_ALL_OPERATIONS, buffer)
+        return _Recorder(context, buffer)
 
     def _flush(self) -> None:
-        self._call("flush_buffer", self._buffer)
+        for recorder in self._started:
+            self._call("flush_buffer", recorder.buffer)
 
     def _receive_symbol(self, record: Any, _user_data: int, _data: int | None) -> None:
         if (record.kind, record.operation, record.phase) == (
@@ -180,9 +188,7 @@ class RocprofilerSdk:
         if kind != "kernel":
             return Activity(kind, name, *times)
         block = tuple(info.workgroup_size)
-        x, y, z = (
-            -(-threads // max(size, 1)) for threads, size in zip(info.grid_size, block, strict=True)
-        )
+        x, y, z = (math.ceil(info.grid_size[axis] / max(block[axis], 1)) for axis in range(3))
         return Activity(kind, name, *times, grid=(x, y, z), block=block)
 
     def _call(self, name: str, *arguments: object) -> None:

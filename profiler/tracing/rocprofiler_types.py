@@ -98,9 +98,10 @@ class Layouts(NamedTuple):
 
 def layouts(major: int) -> Layouts:
     correlation_id = c_uint64 * (3 if major else 2)  # 1.0 added the id of the calling call
+    size = [("size", c_size_t)] if major else []
 
     class ClientId(Structure):
-        _fields_ = (*[("size", c_size_t)] * bool(major), ("name", c_char_p), ("handle", c_uint32))
+        _fields_ = (*size, ("name", c_char_p), ("handle", c_uint32))
 
     class CallbackRecord(Structure):
         _fields_ = (

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -89,6 +90,8 @@ class Node:
 
 @pytest.fixture(scope="session")
 def built_libraries(tmp_path_factory):
+    if Path("/opt/rocm").exists():
+        pytest.skip("the real ROCm would stand in for whatever a test takes away")
     folder = tmp_path_factory.mktemp("stand-ins")
     stand_ins.build_gpu_libraries(folder)
     for requirement in (wheels.AMDSMI_6, wheels.AMDSMI_7):

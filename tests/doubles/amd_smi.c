@@ -4,7 +4,7 @@
 
 #include "amdsmi_types.h"
 
-enum { SUCCESS = 0, NOT_SUPPORTED = 2, NOT_INITIALISED = 32, DRIVER_NOT_LOADED = 34, BAD_DATA = 43 };
+enum { SUCCESS = 0, NOT_SUPPORTED = 2, NOT_INITIALISED = 32, NO_DRIVER = 34, BAD_DATA = 43 };
 enum family { RADEON, MI200, MI200_SECOND_DIE, APU, MI300 };
 
 #define MICROJOULES_PER_COUNT 15.3f
@@ -29,7 +29,7 @@ static bool initialised;
 
 /* As in AMD's library, one shut-down undoes any number of starts. */
 int amdsmi_init(uint64_t flags) {
-    return has_fault("smi-no-driver") ? DRIVER_NOT_LOADED : (initialised = true, SUCCESS);
+    return has_fault("smi-no-driver") ? NO_DRIVER : (initialised = true, SUCCESS);
 }
 
 int amdsmi_shut_down(void) { return initialised = false, SUCCESS; }
@@ -93,6 +93,7 @@ int amdsmi_get_energy_count(struct card *card, uint64_t *count, float *resolutio
     *time = now_ns();
     *resolution = MICROJOULES_PER_COUNT;
     *count = card->family == RADEON ? 0 : *time / 1e3 * card->watts / MICROJOULES_PER_COUNT;
+    if (has_fault("smi-stuck-counter")) *count = 65628;
     return SUCCESS;
 }
 

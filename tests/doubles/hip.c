@@ -164,11 +164,13 @@ hipError_t hipMemcpy(void *to, const void *from, size_t size, hipMemcpyKind kind
     memmove(to, from, size);
     if (kind == hipMemcpyHostToDevice) execute((struct command){HOST_TO_DEVICE}, COPY_NS);
     if (kind == hipMemcpyDeviceToHost) execute((struct command){DEVICE_TO_HOST}, COPY_NS);
-    if (kind == hipMemcpyDeviceToDevice) launch(DEVICE_TO_DEVICE, "__amd_rocclr_copyBuffer", COPY_NS);
+    if (kind == hipMemcpyDeviceToDevice)
+        launch(DEVICE_TO_DEVICE, "__amd_rocclr_copyBuffer", COPY_NS);
     return hipSuccess;
 }
 
-hipError_t hipMemcpyAsync(void *to, const void *from, size_t size, hipMemcpyKind kind, hipStream_t s) {
+hipError_t hipMemcpyAsync(void *to, const void *from, size_t size, hipMemcpyKind kind,
+                          hipStream_t stream) {
     return hipMemcpy(to, from, size, kind);
 }
 

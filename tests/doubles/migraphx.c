@@ -39,7 +39,7 @@ struct arguments {
 #define DESTROY(name) int migraphx_##name##_destroy(void *object) { return free(object), SUCCESS; }
 #define OBJECT(name, type)                                                                        \
     DESTROY(name)                                                                                 \
-    int migraphx_##name##_create(void **object) { return *object = calloc(1, sizeof(type)), SUCCESS; }
+    int migraphx_##name##_create(void **out) { return *out = calloc(1, sizeof(type)), SUCCESS; }
 
 OBJECT(program, struct program)
 OBJECT(program_parameters, struct arguments)
@@ -107,7 +107,10 @@ static struct shape read_shape(struct field value, const struct shapes *given, s
     while ((dim = get(get(tensor, 2, 0), 1, shape.rank)).end)
         shape.lengths[shape.rank++] = get(dim, 1, 0).number ?: batch;
     const struct shape *chosen = given ? find(given, shape.name) : NULL;
-    if (chosen) memcpy(shape.lengths, chosen->lengths, sizeof shape.lengths), shape.rank = chosen->rank;
+    if (chosen) {
+        memcpy(shape.lengths, chosen->lengths, sizeof shape.lengths);
+        shape.rank = chosen->rank;
+    }
     size_t elements = 1;
     for (size_t i = shape.rank; i--; elements *= shape.lengths[i]) shape.strides[i] = elements;
     shape.bytes = elements * types[onnx_type].bytes;
@@ -141,7 +144,9 @@ int migraphx_onnx_options_set_input_parameter_shape(struct shapes *given, const 
 }
 
 #define QUANTIZE(type)                                                                            \
-    int migraphx_quantize_##type(struct program *p) { return strcat(p->precision, " " #type), SUCCESS; }
+    int migraphx_quantize_##type(struct program *program) {                                       \
+        return strcat(program->precision, " " #type), SUCCESS;                                    \
+    }
 QUANTIZE(fp16)
 QUANTIZE(bf16)
 QUANTIZE(fp8)
@@ -247,10 +252,10 @@ int migraphx_shape_strides(const size_t **out, size_t *rank, struct shape *shape
 }
 
 #define GETTER(name, result, owner, value)                                                        \
-    int migraphx_##name(result *out, struct owner *it, size_t index) { return *out = value, SUCCESS; }
+    int migraphx_##name(result *out, struct owner *it, size_t i) { return *out = value, SUCCESS; }
 GETTER(argument_shape, void *, argument, &it->shape)
 GETTER(arguments_size, size_t, arguments, it->count)
 GETTER(program_parameter_shapes_size, size_t, shapes, it->count)
 GETTER(shape_type, int, shape, it->type)
-GETTER(shapes_get, void *, shapes, &it->items[index])
+GETTER(shapes_get, void *, shapes, &it->items[i])
 GETTER(shapes_size, size_t, shapes, it->count)

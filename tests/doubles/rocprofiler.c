@@ -165,7 +165,7 @@ rocprofiler_status_t rocprofiler_create_buffer(rocprofiler_context_id_t context,
     REQUIRE(context_of(context) && !id->handle && watermark <= size, "a valid buffer");
     REQUIRE(policy == ROCPROFILER_BUFFER_POLICY_LOSSLESS, "no record is dropped");
     buffer_callback = callback;
-    id->handle = HANDLE_BASE;
+    id->handle = context.handle;
     return SUCCESS;
 }
 
@@ -174,7 +174,7 @@ rocprofiler_status_t rocprofiler_configure_buffer_tracing_service(
     const rocprofiler_tracing_operation_t *operations, size_t operation_count,
     rocprofiler_buffer_id_t buffer) {
     if (stage != INITIALISING) return LOCKED;
-    REQUIRE(buffer.handle == HANDLE_BASE && !operation_count, "all operations, to the buffer");
+    REQUIRE(buffer.handle == context.handle && !operation_count, "all operations, to its buffer");
     context_of(context)->traces[kind] = true;
     return SUCCESS;
 }
@@ -200,9 +200,9 @@ rocprofiler_status_t rocprofiler_stop_context(rocprofiler_context_id_t context) 
     return SUCCESS;
 }
 
-/* The newest record is always one flush late. */
+/* All buffers share one store, whose newest record is always one flush late. */
 rocprofiler_status_t rocprofiler_flush_buffer(rocprofiler_buffer_id_t buffer) {
-    REQUIRE(buffer.handle == HANDLE_BASE && stage == RUNNING, "the buffer is in use");
+    REQUIRE(buffer.handle - HANDLE_BASE < context_count && stage == RUNNING, "a buffer in use");
     if (count) deliver(newest_is_ready ? count : count - 1);
     newest_is_ready = true;
     return SUCCESS;

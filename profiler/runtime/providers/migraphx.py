@@ -85,17 +85,13 @@ class MigraphxProvider(AmdProvider):
         if settings.fp8:
             self._require_rocm((6, 4), "--fp8")
         self._prepare_environment()
-        # Only what was asked for: a build raises on a key that it does not know.
-        options = {f"migraphx_{name}_enable": "true" for name in settings.precisions}
-        if settings.calibration_table:
-            table = Path(settings.calibration_table).resolve()
-            options["migraphx_int8_calibration_table_name"] = str(table)
-        if settings.exhaustive_tune:
-            options["migraphx_exhaustive_tune"] = "true"
-        options |= settings.provider_options
-        if workload and not {_CACHE_OPTION, "cache_dir"} & options.keys():
+        options = {"device_id": str(settings.device)} | settings.provider_options
+        if workload is None:
+            return options  # a calibration table, above all, fits the user's model alone
+        options |= self._compiler_options()
+        if not {_CACHE_OPTION, "cache_dir"} & options.keys():
             options[_CACHE_OPTION] = self._cache_folder(workload, options)
-        return options | {"device_id": str(settings.device)}
+        return options
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:
         # By variable, as a build without this cache ignores that and would raise on the option.
@@ -119,7 +115,8 @@ class MigraphxProvider(AmdProvider):
     def choices(self) -> tuple[Choice, ...]:
         graph = Choice("graph", "HIP graph", {"provider_options": {"hip_graph_enable": "true"}})
         bf16 = Choice("precision", "bf16", {"bf16": True}, lowers_precision=True)
-        return (*[graph] * _is_plugin(), FP16_CHOICE, *GEMM_CHOICES, bf16, TUNING_CHOICE)
+        common = (FP16_CHOICE, *GEMM_CHOICES, bf16, TUNING_CHOICE)
+        return (graph, *common) if _is_plugin() else common
 
     def _library(self) -> Path:
         if not _is_plugin():
@@ -130,6 +127,15 @@ class MigraphxProvider(AmdProvider):
             raise ProviderUnavailableError(
                 f"{PLUGIN_PACKAGE} holds no plugin ({error}). Install AMD's build of it"
             ) from None
+
+    def _compiler_options(self) -> dict[str, str]:
+        """Only what was asked for: a build raises on a key that it does not know."""
+        options = {f"migraphx_{name}_enable": "true" for name in self.settings.precisions}
+        if table := self.settings.calibration_table:
+            options["migraphx_int8_calibration_table_name"] = str(Path(table).resolve())
+        if self.settings.exhaustive_tune:
+            options["migraphx_exhaustive_tune"] = "true"
+        return options
 
     def _prepare_environment(self) -> None:
         for option, flag in self.flag_options.items():
@@ -154,7 +160,7 @@ class MigraphxProvider(AmdProvider):
         data = [settings.calibration_table, settings.inputs, *settings.load_args.values()]
         facts = {
             "inputs": (workload.inputs, settings.seed, settings.fixed_shapes),
-            "options": options,
+            "options": {key: value for key, value in options.items() if key != "device_id"},
             "variables": {k: v for k, v in os.environ.items() if k.startswith(_COMPILER_VARIABLES)},
             "gpu": (self._gpu.device.name, self._gpu.architecture),
             "versions": (load_runtime().__version__, self._rocm_version),
