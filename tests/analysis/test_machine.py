@@ -91,6 +91,7 @@ def test_the_reinstall_removes_every_flavour_and_fits_the_gpu():
     clashing = {"onnxruntime": "1.30.0", "onnxruntime-rocm": "1.22.2"}
     assert machine.reinstall_command(clashing, ["amd"]) == (
         "pip uninstall -y onnxruntime onnxruntime-rocm && pip install onnxruntime-migraphx"
+        "  # a third-party build; docs/amd.md lists AMD's own"
     )
-    assert machine.reinstall_command(clashing, []).endswith("pip install onnxruntime-rocm")
+    assert "pip install onnxruntime-rocm" in machine.reinstall_command(clashing, [])
     assert machine.reinstall_command({}, []) == "pip install onnxruntime"
