@@ -13,7 +13,7 @@ from onnxtop.profiler.model.protos import type_name
 
 _NO_NAME = re.compile(r"|\?|\*|-1|None", re.IGNORECASE)
 _MADE_UP_NAME = re.compile(r"unk__\d+|[su]\d+|.*dynamic_?(axes|dim).*|.*_dim_?\d+", re.IGNORECASE)
-_BATCH = re.compile(r".*batch.*|n|b|bs|bsz", re.IGNORECASE)
+_BATCH = re.compile(r"(?i:.*batch.*|b|bs|bsz)|N")
 _NOT_BATCH = re.compile(r".*(seq|len|time|frame|token|sample|node|edge|height|width).*|t", re.I)
 _SAMPLES = re.compile(r"audio|wav|pcm|input_values|num_samples", re.IGNORECASE)
 _OF_ENCODER = re.compile(r"encoder|cross|memory", re.IGNORECASE)

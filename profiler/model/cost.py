@@ -9,16 +9,16 @@ from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.inputs import Inputs
 from onnxtop.profiler.model.problems import find_problems
 from onnxtop.profiler.model.products import WITH_PRODUCTS, Operation, products_of
-from onnxtop.profiler.model.protos import byte_size, compute_type_of
+from onnxtop.profiler.model.protos import byte_size, compute_type_of, operators
 from onnxtop.profiler.settings import RunSettings
 
 # Operations for each element of the result. A function such as exp counts as one.
 _PER_RESULT = {
     **dict.fromkeys(
-        """Abs Add BiasAdd Ceil Clip Cos CumSum Div Elu Erf Exp FastGelu Floor Gelu HardSigmoid
+        operators("""Abs Add BiasAdd Ceil Clip Cos CumSum Div Elu Erf Exp FastGelu Floor Gelu HardSigmoid
         HardSwish LeakyRelu Log Mish Mod Mul Neg Pow PRelu QLinearAdd QLinearLeakyRelu QLinearMul
         QLinearSigmoid QuickGelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Sub
-        Tanh""".split(),  # noqa: SIM905
+        Tanh"""),
         1,
     ),
     **dict.fromkeys(("BatchNormalization", "BiasGelu", "DequantizeLinear", "QuantizeLinear"), 2),

@@ -6,11 +6,11 @@ outputs to the inputs carries each demand back through the steps that only move 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnxtop.profiler.model.facts import UNKNOWN, Fact, Facts
 from onnxtop.profiler.model.flow import ELEMENT, ENTER, ITERATION, MERGE, Flow, Step
-from onnxtop.profiler.model.protos import Shape
+from onnxtop.profiler.model.protos import Shape, operators
 
 TRIP_COUNT = 10
 _RANGE_LENGTH = 128
@@ -30,7 +30,7 @@ class Indices:
 class Exactly:
     """These values, repeated to fill the tensor."""
 
-    values: tuple[float, ...]
+    values: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,9 @@ _FIRST = Indices(0, 1)
 # Every value of the first input comes out, in order.
 _RESHAPES = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze", ENTER)
 # Values that come out are values of the first input, or of any input.
-_SELECT_FROM_FIRST = frozenset(
-    """Abs Clip Compress Expand Floor Gather GatherElements GatherND Mod OptionalGetElement Pad
+_SELECT_FROM_FIRST = operators("""Abs Clip Compress Expand Floor Gather GatherElements GatherND Mod OptionalGetElement Pad
     ReduceMax ReduceMin Round SequenceAt Slice Split SplitToSequence Tile Transpose Unique
-    ConcatFromSequence""".split()  # noqa: SIM905
-) | {ELEMENT}
+    ConcatFromSequence""") | {ELEMENT}
 _SELECT_FROM_ANY = ("Concat", "Max", "Min", "SequenceConstruct", MERGE)
 
 # (operator, slot of the indices) -> (slot of the table, its axis or the attribute that names it)
@@ -109,16 +107,12 @@ def _both(first: Demand, second: Demand) -> Demand:
     match first, second:
         case Indices(), Indices():
             tighter = min(first, second, key=lambda indices: indices.high)
-            return Indices(min(max(first.low, second.low), tighter.high - 1), *_limit(tighter))
+            return replace(tighter, low=min(max(first.low, second.low), tighter.high - 1))
         case Exactly(), Exactly():
             return min(first, second, key=lambda exactly: exactly.values)
         case (Exactly(values), Indices(low, high)) | (Indices(low, high), Exactly(values)):
             return Exactly(tuple(min(max(value, low), high - 1) for value in values))
     return second if isinstance(first, Positive) else first
-
-
-def _limit(indices: Indices) -> tuple[int, Step | None]:
-    return indices.high, indices.reader
 
 
 def _own_demand(step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:

@@ -72,9 +72,9 @@ def explain_load_failure(model: Model, message: str) -> OnnxtopError:
             "ONNX Runtime refuses: replace the links with copies or hard links"
         )
     if _OUT_OF_MEMORY.search(message):
-        return RunError(f"{name} does not fit in memory: {_cause(message)}")
+        return RunError(f"{name} does not fit in memory: {plain_cause(message)}")
     kind = RunError if _DEVICE_FAULT.search(message) or "capture" in message else InputError
-    return kind(f"ONNX Runtime cannot load {name}: {_cause(message)}")
+    return kind(f"ONNX Runtime cannot load {name}: {plain_cause(message)}")
 
 
 def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopError:
@@ -85,10 +85,10 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
     place = f" at {op} {name!r}" if name else f" at an unnamed {op}" if op else ""
     if _OUT_OF_MEMORY.search(message):
         return RunError(
-            f"out of memory{place} with a batch of {inputs.batch}: {_cause(message)}. "
+            f"out of memory{place} with a batch of {inputs.batch}: {plain_cause(message)}. "
             "Lower --batch, --dim-param or --input-dim"
         )
-    lines = [f"{model.path.name} failed{place}: {_cause(message)}"]
+    lines = [f"{model.path.name} failed{place}: {plain_cause(message)}"]
     suspects = _suspects(model, inputs, op, name)
     if suspects and (op or not _DEVICE_FAULT.search(message)):
         lines += (
@@ -99,7 +99,8 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
     return RunError("\n".join(lines))
 
 
-def _cause(message: str) -> str:
+def plain_cause(message: str) -> str:
+    """An error of ONNX Runtime on one line, without its codes and its places in the source."""
     cause = " ".join(_NOISE.sub("", message).split()).rstrip(".")
     return cause if len(cause) <= _MAX_CAUSE else f"{cause[:_MAX_CAUSE]}..."
 

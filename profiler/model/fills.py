@@ -14,7 +14,7 @@ from onnxtop.profiler.model.sizes import Sizes
 # Larger inputs repeat, as copying is far quicker than drawing. A prime, so that rows differ.
 _DRAWN = 4_194_301
 _MAX_SETTINGS = 4
-_WORDS = np.array("the quick brown fox jumps over a lazy dog".split(), object)  # noqa: SIM905
+_WORDS = np.array(["the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog"], object)
 _SAMPLE_RATE = 16000
 
 _PADDING_MASK = re.compile(r"pad(ding)?_?mask", re.IGNORECASE)
@@ -40,9 +40,9 @@ class Fill(NamedTuple):
         return array.reshape(shape)
 
 
-def constant(values: tuple[float, ...], dtype: np.dtype[Any]) -> Fill:
+def constant(values: tuple[int, ...], dtype: np.dtype[Any]) -> Fill:
     if len(set(values)) == 1:
-        description = {0: "zeros", 1: "ones"}.get(values[0], f"all {values[0]}")  # type: ignore[call-overload]
+        description = {0: "zeros", 1: "ones"}.get(values[0], f"all {values[0]}")
     else:
         description = show_shape(values)
     array = np.array(values)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import onnx
@@ -12,7 +12,14 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model import skeleton
 from onnxtop.profiler.model.flow import Flow
 from onnxtop.profiler.model.ort_format import read_ort_format
-from onnxtop.profiler.model.protos import all_nodes, all_tensors, subgraphs, type_name
+from onnxtop.profiler.model.protos import (
+    all_nodes,
+    all_tensors,
+    mend_text,
+    opsets,
+    subgraphs,
+    type_name,
+)
 from onnxtop.profiler.model.weights import find_weights, linked_folder, needed_bytes, weight_files
 
 MAX_NODES = 500_000
@@ -101,7 +108,6 @@ def read_model(path: Path) -> Model:
         if (head := _head(path))[4:8] == _ORT_MAGIC:
             return Model(path, read_ort_format(path), (path,), is_ort_format=True)
         proto = _parse(path, head)
-        _refuse_past_limits(path, proto.graph)
         path = find_weights(path, proto)
         return Model(path, proto, (path, *weight_files(path, proto)))
     except OSError as error:
@@ -141,6 +147,9 @@ def _parse(path: Path, head: bytes) -> onnx.ModelProto:
         raise InputError(f"{path} is damaged, or is not an ONNX model") from None
     if not proto.graph.output:
         raise InputError(f"{path} is not an ONNX model: it holds no graph with outputs")
+    _refuse_past_limits(path, proto.graph)
+    mend_text(proto)
+    _refuse_mistyped_attributes(path, proto)
     return proto
 
 
@@ -155,6 +164,27 @@ def _refuse_past_limits(path: Path, graph: onnx.GraphProto) -> None:
         raise InputError(
             f"{path} has graphs nested more than {skeleton.MAX_NESTING} deep, which is the limit"
         )
+
+
+def _refuse_mistyped_attributes(path: Path, proto: onnx.ModelProto) -> None:
+    """No runtime takes these, and all that reads the graph relies on their types."""
+    versions = opsets(proto)
+    for node in all_nodes(proto.graph):
+        for attribute in node.attribute:
+            expected = _attribute_types(node.domain, node.op_type, versions.get(node.domain, 1))
+            if attribute.type not in (0, expected.get(attribute.name, attribute.type)):
+                raise InputError(
+                    f"{path} is invalid: attribute {attribute.name!r} of "
+                    f"{node.op_type} {node.name!r} has the wrong type"
+                )
+
+
+@cache
+def _attribute_types(domain: str, op: str, opset: int) -> dict[str, int]:
+    if not (0 < opset < 2**31 and onnx.defs.has(op, opset, domain)):
+        return {}
+    attributes = onnx.defs.get_schema(op, opset, domain).attributes
+    return {name: int(attribute.type) for name, attribute in attributes.items()}
 
 
 def _precision(element_type: int) -> str | None:

@@ -4,6 +4,7 @@ Each operator whose schema allows it is given fp16 operands. Casts appear only w
 between such an operator and one that must stay in fp32, and at the model's inputs and outputs.
 """
 
+import contextlib
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import onnx
 import onnx.inliner
-from onnx import GraphProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, NodeProto, TensorProto, helper, shape_inference
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.graph import Model
@@ -19,6 +20,7 @@ from onnxtop.profiler.model.protos import (
     attributes,
     constant_of,
     in_dependency_order,
+    operators,
     opsets,
     subgraphs,
 )
@@ -28,23 +30,19 @@ from onnxtop.profiler.model.weight_writer import WeightWriter
 FLOAT, HALF, UNDEFINED = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.UNDEFINED
 
 # These lack fp16 kernels on the GPU, need the range of fp32, or state a type in an attribute.
-_STAY_WIDE = frozenset(
-    """Bernoulli CumSum DFT DequantizeLinear Det DynamicQuantizeMatMul EyeLike GridSample
-    MatMulIntegerToFloat Multinomial OneHot QuantizeLinear RandomNormalLike RandomUniformLike Range
-    RoiAlign STFT Unique""".split()  # noqa: SIM905
-)
+_STAY_WIDE = operators("""Bernoulli CumSum DFT DequantizeLinear Det DynamicQuantizeMatMul EyeLike GridSample
+    MatMulIntegerToFloat Multinomial OneHot OptionalGetElement QuantizeLinear RandomNormalLike
+    RandomUniformLike Range RoiAlign STFT Unique""")
 _WIDE_SLOTS = {("Resize", 1), ("Resize", 2), ("Upsample", 1)}
 _TAKE_EITHER = ("Cast", "Shape", "Size")
 _CARRY_HALVES = ("If", "Loop", "Scan")
 # fp16 holds whole numbers only up to 2048, and none above 65504. What these operators give, and
 # plain arithmetic on it, stays in fp32. That also keeps quantised patterns fit for fusion.
-_GIVE_WIDE = frozenset(
-    "ConvInteger DequantizeLinear DynamicQuantizeLinear MatMulInteger Shape Size".split()  # noqa: SIM905
+_GIVE_WIDE = operators(
+    "ConvInteger DequantizeLinear DynamicQuantizeLinear MatMulInteger Shape Size"
 )
-_PASS_WIDE = frozenset(
-    """Add Cast Ceil Concat Div Floor Gather Max Min Mul Pow Range ReduceProd Reshape Round Slice
-    Sqrt Squeeze Sub Unsqueeze""".split()  # noqa: SIM905
-)
+_PASS_WIDE = operators("""Add Cast Ceil Concat Div Floor Gather Max Min Mul Pow Range ReduceProd Reshape Round Slice
+    Sqrt Squeeze Sub Unsqueeze""")
 _SUFFIX = "/as_fp16"
 
 
@@ -55,6 +53,8 @@ def convert_to_fp16(model: Model, folder: Path) -> Path:
     source = model.proto
     if source.functions:
         source = onnx.inliner.inline_local_functions(source)
+    with contextlib.suppress(shape_inference.InferenceError):  # it only adds to the known types
+        source = shape_inference.infer_shapes(source)
     path = folder / "fp16.onnx"
     try:
         with WeightWriter(model.path.parent, folder / "fp16.weights") as weights:
@@ -137,7 +137,7 @@ class _Converter:
         bound = _bind(signature, operands)
         computed = [value for value in operands if value.name and value.constant is None]
         is_wide = bool(computed) and all(value.wide for value in computed)
-        stays = node.op_type in _STAY_WIDE or node.op_type.startswith(("Sequence", "Optional"))
+        stays = node.op_type in _STAY_WIDE or signature.has_containers
         stays |= is_wide and (node.op_type in _PASS_WIDE or computed[0].kind == FLOAT)
         lowered = set() if stays else {v for v in signature.take_half if bound.get(v) == FLOAT}
 

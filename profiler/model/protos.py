@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
+from google.protobuf.message import Message
 from numpy.typing import NDArray
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto
 
@@ -21,6 +22,10 @@ _COMPUTE_TYPES = {
     "int8": "i8",
     "uint8": "i8",
 }
+
+
+def operators(names: str) -> frozenset[str]:
+    return frozenset(names.split())
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
@@ -103,6 +108,23 @@ def attributes(node: NodeProto) -> dict[str, Any]:
                 value.decode(errors="replace") if isinstance(value, bytes) else value
             )
     return values
+
+
+def mend_text(message: Message) -> None:
+    """Protobuf hands back a name that is not UTF-8 as bytes. Spell those out as text."""
+    for field, value in message.ListFields():
+        if field.type == field.TYPE_MESSAGE:
+            for inner in (value,) if isinstance(value, Message) else value:
+                mend_text(inner)
+        elif field.type == field.TYPE_STRING and not isinstance(value, str):
+            if isinstance(value, bytes):
+                setattr(message, field.name, _as_text(value))
+            elif bytes in map(type, value):
+                value[:] = [_as_text(each) for each in value]
+
+
+def _as_text(value: str | bytes) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
 
 
 def numpy_type(element_type: int) -> np.dtype[Any]:

@@ -8,6 +8,7 @@ from onnx import NodeProto, TensorProto
 
 from onnxtop.profiler.model.facts import UNKNOWN, Fact
 from onnxtop.profiler.model.flow import ELEMENT, ENTER, ITERATION, MERGE, Step
+from onnxtop.profiler.model.protos import operators
 
 # ONNX Runtime's operators that shape their result as a standard one does: its name and version,
 # and how many of the inputs it shares.
@@ -17,11 +18,9 @@ _STANDARD_TWINS = {
     "QuantizeLinear": ("QuantizeLinear", 21, 3),
     "DequantizeLinear": ("DequantizeLinear", 21, 3),
 }
-_KEEP_SHAPE = frozenset(
-    """BiasAdd BiasGelu BiasSoftmax FastGelu Gelu GroupNorm Identity LayerNormalization MoE
+_KEEP_SHAPE = operators("""BiasAdd BiasGelu BiasSoftmax FastGelu Gelu GroupNorm Identity LayerNormalization MoE
     QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QMoE QuickGelu RotaryEmbedding
-    SimplifiedLayerNormalization SkipGroupNorm""".split()  # noqa: SIM905
-)
+    SimplifiedLayerNormalization SkipGroupNorm""")
 
 
 def outputs(step: Step, given: Sequence[Fact]) -> Sequence[Fact] | None:

@@ -17,16 +17,14 @@ from onnxtop.profiler.model import shape_rules
 from onnxtop.profiler.model.facts import MAX_TRACKED, UNKNOWN, Fact, Facts
 from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
-from onnxtop.profiler.model.protos import Array, opsets, subgraphs
+from onnxtop.profiler.model.protos import Array, operators, opsets, subgraphs
 from onnxtop.profiler.model.weights import read_tensor
 
 # Only these take part in arithmetic on shapes. Evaluating others would be wasted time.
-_EVALUATED = frozenset(
-    """Abs Add And Cast CastLike Ceil Clip Concat ConstantOfShape Div Equal Expand Flatten Floor
+_EVALUATED = operators("""Abs Add And Cast CastLike Ceil Clip Concat ConstantOfShape Div Equal Expand Flatten Floor
     Gather Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Neg Not Or Pow Range Reciprocal
     ReduceMax ReduceMin ReduceProd ReduceSum Reshape Round ScatterND Slice Split Sqrt Squeeze Sub
-    Tile Transpose Unsqueeze Where""".split()  # noqa: SIM905
-)
+    Tile Transpose Unsqueeze Where""")
 _MAX_SCALES = 8  # larger float tensors are weights, whose values decide no shape
 
 _Outcome = Sequence[Fact] | None

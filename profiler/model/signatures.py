@@ -24,6 +24,8 @@ class Signature:
     """The variables that may be fp16."""
     fixed: Mapping[str, int] = field(default_factory=dict)
     """The element type of each variable that has only one."""
+    has_containers: bool = False
+    """It needs a sequence or an optional, whose element type no variable tracks."""
 
     def input(self, slot: int) -> str:
         return self.inputs[min(slot, len(self.inputs) - 1)]  # the last may repeat
@@ -64,4 +66,5 @@ def _from_schema(schema: Any, variable: str) -> Signature:
             for name, types in allowed.items()
             if len(types) == 1
         },
+        any(not any(t.startswith("tensor") for t in types) for types in allowed.values()),
     )

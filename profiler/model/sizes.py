@@ -7,6 +7,7 @@ then finds a node whose inputs do not fit together, other sizes are tried until 
 import ast
 import itertools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -15,17 +16,15 @@ import onnx
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.axes import Axes, Role, Symbol, tensor_type
 from onnxtop.profiler.model.facts import Fact, Facts
+from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.protos import Shape, show_shape
 from onnxtop.profiler.model.shapes import ShapeInference
 from onnxtop.profiler.settings import MAX_SIZE, RunSettings
 from onnxtop.profiler.text import unknown_name
 
-DEFAULTS = {
+_DEFAULTS = {
     Role.BATCH: 1,
-    Role.PAST: 127,
-    Role.STEP: 1,
-    Role.TOTAL: 128,
     Role.CHANNELS: 3,
     Role.IMAGE: 224,
     Role.FEATURE_MAP: 64,
@@ -34,6 +33,8 @@ DEFAULTS = {
     Role.OPERAND: 1,
     Role.LENGTH: 128,
 }
+_CACHED_TOKENS = 127
+_PICTURES = (Role.IMAGE, Role.FEATURE_MAP)
 # 1 is last because it broadcasts against anything, and so can hide a conflict.
 _COMMON_SIZES = (256, 512, 384, 320, 640, 240, 128, 64, 32, 28, 16, 299, 1024, 16000, 1)
 _SEARCH_STEPS = 200_000
@@ -185,24 +186,14 @@ class _Search:
 
     def complete(self, choice: _Choice) -> _Choice:
         """Add the defaults, and the sizes that follow from others."""
-        roles = self._axes.roles
-        decided = choice | self._pinned
-        sizes = {symbol: decided.get(symbol, DEFAULTS[role]) for symbol, role in roles.items()}
-        by_role = {roles[symbol]: size for symbol, size in (sizes | decided).items()}
-        by_role |= {roles[symbol]: size for symbol, size in decided.items()}
-        step = by_role.get(Role.STEP, self._fixed_step())
-        if Role.TOTAL in map(roles.get, decided) and Role.PAST not in map(roles.get, decided):
-            by_role[Role.PAST] = max(by_role[Role.TOTAL] - step, 0)
-        by_role[Role.TOTAL] = by_role.get(Role.PAST, 0) + step
+        roles, decided = self._axes.roles, choice | self._pinned
+        defaults = _DEFAULTS | self._cache_sizes({roles[s]: size for s, size in decided.items()})
+        sizes = {symbol: decided.get(symbol, defaults[role]) for symbol, role in roles.items()}
         names = _named(sizes)
-        for symbol, role in roles.items():
-            if symbol in decided:
-                continue
+        for symbol in roles.keys() - decided.keys():
             # A mask's declared "past + 1" is true of one new token only, so its role comes first.
-            if role is not Role.TOTAL and (size := _formula(symbol, names)) is not None:
+            if roles[symbol] is not Role.TOTAL and (size := _formula(symbol, names)) is not None:
                 sizes[symbol] = size
-            elif role in (Role.PAST, Role.STEP, Role.TOTAL):
-                sizes[symbol] = by_role[role]
         return sizes
 
     def shapes(self, sizes: _Choice) -> dict[str, Shape]:
@@ -211,10 +202,15 @@ class _Search:
             for name, dims in self._axes.templates.items()
         }
 
-    def _fixed_step(self) -> int:
-        """The new tokens of a decoder that takes a fixed number: the width of its token ids."""
+    def _cache_sizes(self, decided: Mapping[Role, int]) -> dict[Role, int]:
+        """Sizes for which the cached and the new tokens add up to the total."""
+        # With no free axis for them, the new tokens are as many as the token ids are wide.
         widths = (dims[1] for dims in self._axes.templates.values() if len(dims) == 2)
-        return next((width for width in widths if isinstance(width, int)), 1)
+        fixed = next((width for width in widths if isinstance(width, int)), 1)
+        step = decided.get(Role.STEP, 1 if Role.STEP in self._axes.roles.values() else fixed)
+        past = decided.get(Role.TOTAL, _CACHED_TOKENS + step) - step
+        past = decided.get(Role.PAST, max(past, 0))
+        return {Role.PAST: past, Role.STEP: step, Role.TOTAL: past + step}
 
     def _first_conflict(self, choice: _Choice, ignored: set[int]) -> tuple[int | None, Facts]:
         self._trials -= 1
@@ -225,7 +221,7 @@ class _Search:
 
     def _changes(self, index: int, facts: Facts, choice: _Choice) -> Iterator[_Choice]:
         """Changes that might mend the conflict at a step, the likeliest first."""
-        step = self._model.flow.steps[index]
+        step, roles = self._model.flow.steps[index], self._axes.roles
         sizes = self.complete(choice)
         suspects = [
             symbol
@@ -233,24 +229,28 @@ class _Search:
             for symbol in reversed(self._axes.templates.get(name, ()))
             if isinstance(symbol, Symbol) and symbol not in self._pinned
         ]
-        roles = self._axes.roles
+        # A picture stays square, and the layers of a cache stay alike, if that can be.
         alike = [tuple(s for s in suspects if roles[s] is role) for role in Role]
-        pictures = [g for g in alike if g and roles[g[0]] in (Role.IMAGE, Role.FEATURE_MAP)]
-        groups = dict.fromkeys([*pictures, *((symbol,) for symbol in suspects), *alike])
-        nearby = [size for name in step.inputs for size in facts[name].dims or () if size]
-        if "Conv" in step.op:  # the weights' sizes say nothing of a picture's
-            channels = (facts[step.input(1)].dim(1) or 1) * step.attributes.get("group", 1)
-            nearby = [channels, facts[step.input(1)].dim(0) or 1]
+        alone = [(symbol,) for symbol in suspects if roles[symbol] not in _PICTURES]
+        groups = [group for group in dict.fromkeys(alike + alone) if group]
         for group in groups:
-            if group and roles[group[0]] is Role.CHANNELS:
-                yield from ({group[0]: size} for size in dict.fromkeys(nearby))
-        for candidates in ([size for size in nearby if size > 1], _COMMON_SIZES):
-            for group in filter(None, groups):
-                if group in pictures and candidates is not _COMMON_SIZES:
-                    continue
-                for size in dict.fromkeys(candidates):
-                    if size != sizes[group[0]]:
-                        yield dict.fromkeys(group, size)
+            if roles[group[0]] not in _PICTURES:
+                hinted = _sizes_nearby(step, facts, roles[group[0]])
+                yield from (dict.fromkeys(group, n) for n in hinted if n != sizes[group[0]])
+        for size, group in itertools.product(_COMMON_SIZES, groups):
+            if size != sizes[group[0]]:
+                yield dict.fromkeys(group, size)
+
+
+def _sizes_nearby(step: Step, facts: Facts, role: Role) -> list[int]:
+    """The sizes of a step's operands. One that they do not share is likelier to be the fault."""
+    if "Conv" in step.op:
+        weight = facts[step.input(1)]
+        channels = (weight.dim(1) or 1) * step.attributes.get("group", 1)
+        return [weight.dim(0) or 1 if "Transpose" in step.op else channels]
+    counts = Counter(size for name in step.inputs for size in facts[name].dims or () if size)
+    usable = (size for size in counts if size > 1 or role is Role.CHANNELS)
+    return sorted(usable, key=counts.__getitem__)
 
 
 def _formula(symbol: Symbol, sizes: Mapping[str, int]) -> int | None:

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
@@ -87,10 +86,16 @@ def _sample(name: str, progress: Callable[[str], None]) -> Path:
 def _publish(path: Path, content: bytes) -> None:
     """Others see the whole file or none. Processes that race write the same bytes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
+    draft = path.with_suffix(f".{os.urandom(8).hex()}.part")
+    try:
         with draft.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        if not path.exists():  # otherwise another process was first, and cleared our draft
+            raise
+    for leftover in path.parent.glob(f"{path.stem}.*.part"):  # of a build that was killed
+        leftover.unlink(missing_ok=True)

@@ -1,0 +1,64 @@
+# ruff: noqa: E501 (a table of cases reads best with one to a line)
+import pytest
+
+from onnxtop.profiler.errors import InputError, RunError
+from onnxtop.profiler.model.failures import explain_load_failure, explain_run_failure
+from onnxtop.profiler.model.graph import read_model
+from tests.model.graphs import inputs_for, session, two_tables, write
+
+RELU = "(float[1] x) => (float[1] y) { y = Relu(x) }"
+
+
+def message_of(action):
+    try:
+        action()
+    except Exception as error:
+        return str(error)
+    pytest.fail("ONNX Runtime did not fail")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (RELU, {"ir_version": 99}, r"model\.onnx has IR version 99, and this ONNX Runtime reads up to \d+"),
+        (RELU, {"opset": 99}, r"uses opset 99 of ai\.onnx, and this ONNX Runtime has up to \d+"),
+        (RELU.replace("Relu", "local.Mine"), {}, "local:Mine.*--custom-op-library"),
+        (RELU.replace("Relu(x)", "Relu(other)"), {}, "cannot load model.onnx: .*'other' is not a graph input"),
+    ],
+)  # fmt: skip
+def test_a_model_that_cannot_load_gets_one_line(tmp_path, text, options, expected):
+    path = write(tmp_path, text, **options)
+    error = explain_load_failure(read_model(path), message_of(lambda: session(path)))
+    with pytest.raises(InputError, match=expected):
+        raise error
+    assert not any(noise in str(error) for noise in ("\n", "ONNXRuntimeError", ".cc:"))
+
+
+def test_a_failed_run_names_the_node_the_input_and_the_flags(tmp_path):
+    text = """(float[2] other, float[N, L] x) => (float[] y, float[2] z) {
+        z = Relu(other) r = Relu(x) [fold] y = Reshape(r, s) }"""
+    path = write(tmp_path, text, s=[7, 7])
+    inputs = inputs_for(path, dim_params={"L": 5})
+    message = message_of(lambda: session(path).run(None, inputs.values))
+    cause, culprit, remedy = str(explain_run_failure(read_model(path), inputs, message)).split("\n")
+    assert cause.startswith(
+        "model.onnx failed at Reshape 'fold': The input tensor cannot be reshaped"
+    )
+    assert culprit == "  input 'x' was float32 [1, 5], random in [-1, 1)"
+    assert all(flag in remedy for flag in ("--input-dim @x", "--fill0 x", "--load-arg @x"))
+
+
+def test_a_lack_of_memory_points_to_the_batch(tmp_path):
+    path = write(tmp_path, two_tables())
+    message = (
+        "[ONNXRuntimeError] : 6 : RUNTIME_EXCEPTION : Non-zero status code returned while running "
+        "Gather node. Name:'lookup' Status Message: /src/core/framework/bfc_arena.cc:376 void* "
+        "onnxruntime::BFCArena::AllocateRawInternal(size_t, bool) Failed to allocate memory for "
+        "requested buffer of size 99"
+    )
+    error = explain_run_failure(read_model(path), inputs_for(path, batch=8), message)
+    assert isinstance(error, RunError)
+    assert str(error) == (
+        "out of memory at Gather 'lookup' with a batch of 8: Failed to allocate memory for "
+        "requested buffer of size 99. Lower --batch, --dim-param or --input-dim"
+    )

@@ -1,0 +1,181 @@
+import pytest
+
+from onnxtop.profiler.errors import InputError
+from tests.model.graphs import (
+    decoder,
+    inputs_for,
+    parse,
+    runnable_inputs,
+    shapes,
+    two_tables,
+    write,
+)
+
+
+def relu(dims):
+    return f"(float[{dims}] x) => (float[] y) {{ y = Relu(x) }}"
+
+
+@pytest.mark.parametrize(
+    ("dims", "shape"),
+    [
+        ("N, 3, 8, 8", (4, 3, 8, 8)),
+        ("unk__17, 90", (4, 90)),
+        ("?, 4", (4, 4)),
+        ("-1, 4", (4, 4)),
+        ("batch, sequence", (4, 128)),
+        ("sequence, batch_size, 8", (128, 4, 8)),
+        ("N, C, H, W", (4, 3, 224, 224)),
+        ("?, ?, ?, 3", (4, 224, 224, 3)),
+        ("N, 4, H, W", (4, 4, 64, 64)),
+        ("N, 1, D, H, W", (4, 1, 32, 32, 32)),
+        ("N, num_samples", (4, 16000)),
+        ('N, T, "2*T + 1"', (4, 128, 257)),
+        ("N", (4,)),
+    ],
+)
+def test_batch_sets_the_batch_axis_only(tmp_path, dims, shape):
+    inputs = runnable_inputs(write(tmp_path, relu(dims)), batch=4)
+    assert (shapes(inputs)["x"], inputs.batch) == (shape, 4)
+
+
+def test_named_sizes_are_reported(tmp_path):
+    inputs = inputs_for(write(tmp_path, two_tables()), dim_params={"L": 5})
+    assert inputs.dims == {"N": 1, "L": 5}
+
+
+def test_one_inputs_shape_sizes_the_dims_that_it_shares(tmp_path):
+    inputs = runnable_inputs(write(tmp_path, two_tables()), input_dims={"ids": (3, 7)})
+    assert (shapes(inputs)["kinds"], inputs.batch) == ((3, 7), 3)
+
+
+def test_unnamed_batch_axes_go_together(tmp_path):
+    path = write(tmp_path, "(float[?, 4] a, float[unk__3, 4] b) => (float[] y) { y = Add(a, b) }")
+    assert shapes(inputs_for(path, input_dims={"a": (6, 4)}))["b"] == (6, 4)
+
+
+def test_a_recurrent_model_has_its_batch_second(tmp_path):
+    text = """(float[?, ?, 3] x, float[1, ?, 2] state) => (float[] y) {
+        y = RNN<hidden_size = 2>(x, w, r, , , state) }"""
+    inputs = runnable_inputs(write(tmp_path, text, w=(1, 2, 3), r=(1, 2, 2)), batch=5)
+    assert shapes(inputs) == {"x": (128, 5, 3), "state": (1, 5, 2)}
+
+
+@pytest.mark.parametrize(
+    ("dims", "batch"), [("8, 3", 8), ("5", 1), ("seq_len, 3", 1), ("2, H, W", 2)]
+)
+def test_the_batch_is_the_one_that_runs(tmp_path, dims, batch):
+    assert inputs_for(write(tmp_path, relu(dims))).batch == batch
+
+
+def test_inputs_that_disagree_have_no_batch(tmp_path):
+    text = "(float[8, 4] a, float[4, 2] b) => (float[] y) { y = MatMul(a, b) }"
+    assert inputs_for(write(tmp_path, text)).batch == 1
+
+
+@pytest.mark.parametrize(
+    ("dims", "settings", "message"),
+    [
+        ("1, 3", {"batch": 64}, "--batch 64: the model's batch is fixed at 1"),
+        ("5", {"batch": 2}, "no batch axis"),
+        ("N, 3", {"batch": 2, "input_dims": {"x": (4, 3)}}, "contradicts the batch of 4"),
+        ("N, 3", {"batch": 2, "dim_params": {"N": 4}}, "contradicts the batch of 4"),
+        ("N, L", {"dim_params": {"L": 4}, "input_dims": {"x": (1, 5)}}, "also given as 4"),
+        ("N, 3", {"input_dims": {"x": (1, 4)}}, r"declares it as \[N, 3\]"),
+        ("N, 3", {"input_dims": {"x": (1,)}}, r"cannot be \[1\]"),
+        ("N, 3", {"input_dims": {"x": (0, 3)}}, "at least 1"),
+        ("N, 3", {"input_dims": {"input": (1, 3)}}, "no input is named 'input'; choose from 'x'"),
+        ("N, 3", {"dim_params": {"seq": 1}}, "no free dim is named 'seq'; choose from 'N'"),
+        ("N, 3", {"fill1": ("@x",)}, "without the @"),
+        ("N, 3, 224, 224", {"batch": 10**9}, r"the inputs would take 560,760\.5 GiB"),
+        ("N, A, B, C", {"input_dims": {"x": (1, 0, 2**31 - 1, 2**31 - 1)}}, "would take"),
+        (", ".join("1" * 40), {}, "40 axes; the limit is 32"),
+    ],
+)
+def test_sizes_that_cannot_be_are_refused(tmp_path, dims, settings, message):
+    with pytest.raises(InputError, match=message):
+        inputs_for(write(tmp_path, relu(dims)), **settings)
+
+
+@pytest.mark.parametrize(
+    ("dims", "body", "weights", "shape"),
+    [
+        ("1, 3, H, W", "y = SpaceToDepth<blocksize = 16>(x)", {}, (1, 3, 224, 224)),
+        ("1, 3, H, W", "y = SpaceToDepth<blocksize = 64>(x)", {}, (1, 3, 256, 256)),
+        ("N, C, H, W", "y = Conv(x, w)", {"w": (2, 1, 3, 3)}, (1, 1, 224, 224)),
+        ("N, C, H, W", "y = Conv<group = 2>(x, w)", {"w": (2, 3, 3, 3)}, (1, 6, 224, 224)),
+        ("N, 1, T", "y = Conv(x, w)", {"w": (2, 1, 400)}, (1, 1, 512)),
+        ("N, K", "y = MatMul(x, w)", {"w": (90, 2)}, (1, 90)),
+        ("N, K", "y = Gemm<transB = 1>(x, w)", {"w": (2, 90)}, (1, 90)),
+        ("N, L, 4", "y = Add(x, w)", {"w": (1, 77, 4)}, (1, 77, 4)),
+        ("N, 1, H, W", "f = Flatten(x) y = Gemm(f, w)", {"w": (784, 2)}, (1, 1, 28, 28)),
+        ("N, L", "y = Reshape(x, s)", {"s": [0, -1, 5]}, (1, 320)),
+        ("", "y = Conv(x, w)", {"w": (2, 3, 3, 3)}, (1, 3, 224, 224)),
+        ("", "y = MatMul(x, w)", {"w": (90, 2)}, (1, 90)),
+    ],
+)
+def test_sizes_are_found_that_the_graph_can_take(tmp_path, dims, body, weights, shape):
+    path = write(tmp_path, f"(float[{dims}] x) => (float[] y) {{ {body} }}", **weights)
+    assert shapes(runnable_inputs(path))["x"] == shape
+
+
+def test_a_skip_connection_needs_a_size_that_its_strides_divide(tmp_path):
+    text = """(float[N, 1, H, W] x) => (float[] y) <float[4] up = {1, 1, 64, 64}> {
+        small = MaxPool<kernel_shape = [64, 64], strides = [64, 64]>(x)
+        large = Resize(small, , up)
+        y = Concat<axis = 1>(x, large) }"""
+    assert shapes(runnable_inputs(write(tmp_path, text)))["x"] == (1, 1, 256, 256)
+
+
+def test_a_sequence_is_no_longer_than_its_table_of_positions(tmp_path):
+    text = """(float[N, L, 4] x) => (float[] y) <int64[1] zero = {0}> {
+        length = Shape<start = 1, end = 2>(x)
+        used = Slice(table, zero, length)
+        y = Add(x, used) }"""
+    assert shapes(runnable_inputs(write(tmp_path, text, table=(77, 4))))["x"] == (1, 77, 4)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {},
+        {"past": "past_sequence_length", "total": "past_sequence_length + 1"},
+        {"total": "total_sequence_length"},
+        {"total": "sequence"},
+        {"past": "unk__1", "total": "unk__2"},
+    ],
+)
+@pytest.mark.parametrize("tokens", [None, 16])
+def test_a_mask_covers_the_cache_and_the_new_tokens(tmp_path, names, tokens):
+    settings = {"dim_params": {"sequence": tokens}} if tokens else {}
+    inputs = runnable_inputs(write(tmp_path, decoder(**names)), batch=2, **settings)
+    new = tokens or 1
+    assert shapes(inputs) == {
+        "input_ids": (2, new),
+        "attention_mask": (2, 127 + new),
+        "position_ids": (2, new),
+        "past_key": (2, 1, 127, 4),
+    }
+    assert inputs.values["position_ids"].tolist() == [list(range(127, 127 + new))] * 2
+
+
+def test_a_cache_follows_the_mask_that_is_given(tmp_path):
+    inputs = runnable_inputs(write(tmp_path, decoder()), input_dims={"attention_mask": (1, 40)})
+    assert shapes(inputs)["past_key"] == (1, 1, 39, 4)
+
+
+def test_an_empty_cache_gives_a_prefill(tmp_path):
+    inputs = runnable_inputs(write(tmp_path, decoder()), dim_params={"past": 0, "sequence": 9})
+    assert shapes(inputs)["attention_mask"] == (1, 9)
+
+
+def test_a_fused_attention_gets_its_cache_and_lengths(tmp_path):
+    model = parse(
+        """(float[batch, s, 16] q, float[batch, 1, p, 8] k, float[batch, 1, p, 8] v,
+            int32[batch] last, int32 total) => (float[] y, float[] k2, float[] v2) {
+            half, other = Split<axis = 2>(q)
+            y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
+                q, half, other, k, v, last, total) }"""
+    )
+    inputs = runnable_inputs(write(tmp_path, model))
+    assert (inputs.values["last"].tolist(), inputs.values["total"].tolist()) == ([127], 128)
