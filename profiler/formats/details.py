@@ -1,5 +1,6 @@
 """Onnxtop's own section of a report: what ran, on what, at what power, and what was found."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -19,6 +20,7 @@ LABELS = (
 )  # fmt: skip
 """Every line after the heading starts with one, so a reader can tell where the section ends."""
 
+_MICRO = re.compile(r"(?<=\d )µ(?=[sJ]\b)")  # our own words stay ASCII, for any locale
 _Lines = Iterator[tuple[str, str]]
 
 
@@ -29,7 +31,10 @@ def describe(frame: Frame) -> tuple[str, ...]:
     heading = HEADING
     if frame.taken_at is not None:
         heading += f" at {datetime.fromtimestamp(frame.taken_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    return (heading, *(f"{label}: {text}" for label, text in _lines(frame)))
+    lines = [heading, *(f"{label}: {_MICRO.sub('u', text)}" for label, text in _lines(frame))]
+    if frame.settings:
+        lines.append(f"Command: onnxtop perf {' '.join(map(_quoted, frame.settings.arguments()))}")
+    return tuple(lines)
 
 
 def _lines(frame: Frame) -> _Lines:
@@ -53,8 +58,6 @@ def _lines(frame: Frame) -> _Lines:
         yield "Finding", finding.headline
         yield "  Evidence", finding.evidence
         yield "  Try", finding.advice
-    if frame.settings:
-        yield "Command", " ".join(["onnxtop", "perf", *map(_quoted, frame.settings.arguments())])
 
 
 def _setup(setup: Setup) -> _Lines:

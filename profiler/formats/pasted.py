@@ -48,6 +48,7 @@ _FAMILIAR_PREFIX = (
     r"(?:\s*(?:\d{4}-\d\d-\d\d[T ][\d:.,+]{5,30}Z?|\[[^\[\]]{1,80}\]:?|[>|+#*-]|//)(?= )){0,8}"
 )
 _PREFIX_PART = re.compile(r"(\d+)|(\s+)|(.)")
+_GAP = "(?: |$)"  # an empty line has lost the space after its prefix
 _LONGEST_PREFIX = 200
 _MOST_PREFIXES = 4
 
@@ -113,7 +114,8 @@ def _without_prefixes(lines: Sequence[str]) -> list[str]:
     learnt = [
         shape
         for shape, _ in shapes.most_common(_MOST_PREFIXES)
-        if not shape[-1].isalpha() or sum(bool(re.match(shape, line)) for line in tidy) > 1
+        if not shape.removesuffix(_GAP)[-1].isalpha()
+        or sum(bool(re.match(shape, line)) for line in tidy) > 1
     ]
     prefix = re.compile("|".join([*sorted(learnt, key=len, reverse=True), _FAMILIAR_PREFIX]))
     return [prefix.sub("", line, count=1).lstrip() for line in tidy]
@@ -125,13 +127,13 @@ def _before_landmark(line: str) -> str:
         return ""
     instruction = INSTRUCTION_START.match(line)
     is_in_a_name = instruction is not None and instruction.end() <= landmark.start()
-    return "" if is_in_a_name else line[: landmark.start()].rstrip()
+    return "" if is_in_a_name else line[: landmark.start()]
 
 
 def _prefix_pattern(prefix: str) -> str:
     """Matches this prefix with any other time stamp or line number in it."""
     parts = _PREFIX_PART.findall(prefix)
-    return "".join(r"\d++" if digits else " ?" if gap else re.escape(c) for digits, gap, c in parts)
+    return "".join(r"\d++" if number else _GAP if gap else re.escape(c) for number, gap, c in parts)
 
 
 def _unwrapped(physical: Sequence[str], lines: Sequence[str]) -> Iterator[Line]:

@@ -8,7 +8,8 @@ from typing import BinaryIO, NamedTuple
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.decoding import decode_text
-from onnxtop.profiler.formats.dialect import Report
+from onnxtop.profiler.formats.details import HEADING
+from onnxtop.profiler.formats.dialect import Report, report_text
 from onnxtop.profiler.formats.parsing import parse_reports
 from onnxtop.profiler.formats.pasted import MAX_LINES, REPORT_ANNOUNCED, TooManyLinesError
 from onnxtop.profiler.formats.report_frames import frame_of_report
@@ -45,15 +46,13 @@ def read_frames(path: Path) -> list[Frame]:
 def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
     """Like `read_frames`. `note` is told of what had to be left out."""
     text = _read_text(path)
-    opened = _open(text, str(path), note)
     json_path = snapshot_paths(path)[1]
-    if len(opened) > 1 or opened[0].is_snapshot or json_path == path:
-        return opened
     try:
-        return _with_json(opened[0], json_path)
+        if HEADING in text and json_path != path and json_path.is_file():
+            return _snapshot_of(text, json_path)
     except (InputError, OSError) as error:
         note(f"only the text of {path} is read: {error}")
-        return opened
+    return _open(text, str(path), note)
 
 
 def read_stream(stream: BinaryIO, name: str, note: Note = _ignore) -> list[Opened]:
@@ -62,18 +61,13 @@ def read_stream(stream: BinaryIO, name: str, note: Note = _ignore) -> list[Opene
     return _open(text, name, note)
 
 
-def _with_json(from_text: Opened, json_path: Path) -> list[Opened]:
-    """The snapshot of which this report is the text, if the JSON beside it is its own."""
-    if not (from_text.report.details and json_path.is_file()):
-        return [from_text]
-    snapshots = _open(_read_text(json_path), str(json_path), _ignore)
-    if [_headline(each.report) for each in snapshots] != [_headline(from_text.report)]:
-        raise InputError(f"{json_path} holds other figures")
-    return snapshots
-
-
-def _headline(report: Report) -> list[str]:
-    return [f"{value or 0:g}" for value in (report.batch_size, report.rate, report.total_time_ms)]
+def _snapshot_of(text: str, json_path: Path) -> list[Opened]:
+    """The JSON stands for the text only if it says the same: either may have been replaced."""
+    opened = _open(_read_text(json_path), str(json_path), _ignore)
+    dialects = (report_text(opened[0].report, units_in_labels=each) for each in (False, True))
+    if len(opened) > 1 or not any(each.split() == text.split() for each in dialects):
+        raise InputError(f"it differs from {json_path}")
+    return opened
 
 
 def _read_text(path: Path) -> str:
@@ -130,6 +124,8 @@ def _parse(text: str, name: str, note: Note) -> list[Report]:
 
 
 def _why_no_report(text: str) -> str:
+    if '"format_version"' in text:
+        return "it has a snapshot's JSON, but with other text before it, such as a code fence"
     _, announced, rest = text.rpartition(REPORT_ANNOUNCED)
     if not announced:
         return "it has no timed instruction, no Summary, and no whole rate or total time"

@@ -196,6 +196,13 @@ def test_lines_cut_at_any_column_give_no_wrong_number(text):
         assert_nothing_is_misread(each_line(lambda n, line, w=width: line[:w])(text), text)
 
 
+@pytest.mark.parametrize("paste", ["GitHub Actions", "cat -n", "grep -n", "srun", "docker build"])
+def test_a_log_that_a_terminal_wrapped_gives_no_wrong_number(paste):
+    for width in range(60, 140):
+        wrap = each_line(lambda n, line, w=width: "\n".join(WRAPS["terminal"](line, w)))
+        assert_nothing_is_misread(wrap(PASTES[paste](CURRENT)), CURRENT)
+
+
 def test_what_precedes_a_cut_is_kept_and_the_cut_is_told():
     damaged = []
     (report,) = parse_reports(FOOTER[: FOOTER.index("583ms")], damaged.append)

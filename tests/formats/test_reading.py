@@ -53,13 +53,14 @@ def test_files_joined_with_their_marks():
         (bytes(range(256)) * 20, "not a text file"),
         (b"[INFO] hello\n", "holds no report: it has no timed instruction"),
         (b"[]", "holds no report"),
+        (b'```json\n{"format_version": 1}\n```', "with other text before it"),
         (b"Rate: 12", "no whole rate"),
         (
             WITH_CHATTER.partition(CURRENT)[0].encode() + b"  what():  out of memory\nAborted\n",
             "the driver stopped after 'Running performance report' with: out of memory",
         ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_no_report_is_refused_with_the_cause(data, cause):
     with pytest.raises(InputError, match=cause):
@@ -122,7 +123,9 @@ def test_a_snapshots_text_opens_without_its_json(tmp_path, build):
     assert operator_times(frame) == pytest.approx(operator_times(build()), rel=1e-5)
 
 
-@pytest.mark.parametrize(("other", "cause"), [("b.json", "other figures"), ("b.txt", "no report")])
+@pytest.mark.parametrize(
+    ("other", "cause"), [("b.json", "it differs from"), ("b.txt", "no report")]
+)
 def test_json_that_is_not_the_texts_own_is_passed_over_with_a_note(tmp_path, other, cause):
     path = save_snapshot_as(frames.gpu_frame(), tmp_path / "a.txt")
     save_snapshot_as(frames.gpu_frame(20.0), tmp_path / "b.txt").write_text("broken")

@@ -140,6 +140,7 @@ def test_a_fused_run_lists_each_launch_with_its_library():
 def test_our_own_section(build, lines):
     text = write_report(build())
     assert set(lines) <= set(text.splitlines())
+    assert text.isascii()
     assert only_report(text).details == build_report(build()).details
 
 

@@ -67,8 +67,8 @@ def test_the_keys_that_scripts_read():
 
 
 def test_a_version_1_snapshot_opens_whole():
-    """This file must never change: it stands for the snapshots that users have kept."""
-    (frame,) = read_frames(VERSION_1)
+    """These files must never change: they stand for the snapshots that users have kept."""
+    (frame,) = read_frames(VERSION_1.with_suffix(".txt"))
     saved = dict(places(json.loads(VERSION_1.read_text())["frame"]))
     opened = dict(places(json.loads(snapshot_json(frame))["frame"]))
     leaves = {path: value for path, value in saved.items() if not isinstance(value, dict | list)}
