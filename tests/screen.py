@@ -3,10 +3,15 @@
 import asyncio
 import functools
 from contextlib import asynccontextmanager
+from itertools import takewhile
 from pathlib import Path
+
+from textual import events
+from textual.binding import Binding
 
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.app import OnnxtopApp
+from onnxtop.tui.keys import key_name
 from onnxtop.tui.session import LiveSession, SavedSession
 
 
@@ -74,42 +79,71 @@ class User:
         assert found, f"{text!r} is not on the screen:\n{self.text}"
         return " ".join(found[0].split())
 
+    def column(self, heading="Name"):
+        """The first word of each row under a table's headings."""
+        top = next(y for y, line in enumerate(self.lines) if f" {heading} " in line)
+        rows = takewhile(lambda line: line.startswith("│"), self.lines[top + 1 :])
+        return [words[0] for row in rows if (words := row[4:].strip("│┃ ").split())]
+
     async def press(self, *keys):
-        await self.pilot.press(*keys)
-        await self.pilot.pause()
+        for key in keys:
+            character = key if len(key) == 1 else {"space": " "}.get(key)
+            self.app.post_message(events.Key(key_name(Binding(key, "")), character))
+            await self.settle()
+
+    async def settle(self):
+        """Wait until every queue of messages is empty. Pilot's own pause goes by the clock."""
+        quiet_rounds = 0
+        while quiet_rounds < 3 and self.app.is_running and self.app.screen_stack:
+            await self.pilot.pause(0)
+            pumps = [
+                self.app,
+                *(n for s in self.app.screen_stack for n in s.walk_children(with_self=True)),
+            ]
+            busy = any(pump.message_queue_size or not pump.is_running for pump in pumps)
+            quiet_rounds = 0 if busy else quiet_rounds + 1
 
     async def type(self, text):
-        await self.press(*text)
+        await self.press(*("space" if each == " " else each for each in text))
+
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self.settle()
 
     async def resize(self, width, height):
         await self.pilot.resize_terminal(width, height)
-        await self.pilot.pause()
+        await self.settle()
 
     async def click(self, text, times=1):
         y, line = next((y, line) for y, line in enumerate(self.lines) if text in line)
         await self.pilot.click(offset=(line.index(text), y), times=times)
-        await self.pilot.pause()
+        await self.settle()
 
     async def show(self, frame):
         self.script.next_frame = frame
         self.app.poll()
-        await self.pilot.pause()
+        await self.settle()
 
-    async def sees(self, text):
-        """Wait until `text` is on the screen."""
+    async def sees(self, *texts):
+        """Wait until all of `texts` are on the screen."""
         try:
             async with asyncio.timeout(120):
-                while text not in self.text:
+                while not all(text in self.text for text in texts):
                     await self.pilot.pause(0.02)
         except TimeoutError:
-            raise AssertionError(f"{text!r} never came:\n{self.text}") from None
+            raise AssertionError(f"{texts} never came:\n{self.text}") from None
 
 
 @asynccontextmanager
-async def open_session(session, size=(120, 40), **options):
-    async with OnnxtopApp(session, **{"theme": "dark"} | options).run_test(size=size) as pilot:
-        await pilot.pause()
-        yield User(pilot)
+async def open_app(app, size=(120, 40)):
+    async with app.run_test(size=size) as pilot:
+        user = User(pilot)
+        await user.settle()
+        yield user
+
+
+def open_session(session, size=(120, 40), **options):
+    return open_app(OnnxtopApp(session, **{"theme": "dark"} | options), size)
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""Bars, sparklines, graphs and histograms, in characters."""
+"""Bars, trends, graphs and histograms, in characters."""
 
 import statistics
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ BRAILLE_DOTS = ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))
 """The bits of a braille character's dots: four rows from the top, each left then right."""
 
 _DOT_LEVELS = " ⣀⣤⣶⣿"
+_LINE_LEVELS = "⣀⣤⠤⠶⠒⠛⠉"
+_TREND_STEP = 0.1
 _MOST_BINS = 32
 
 
@@ -37,16 +39,19 @@ def columns(shares: Sequence[float], height: int = 1, levels: str = LEVELS) -> l
     ]
 
 
-def sparkline(values: Sequence[float], width: int, low: float, high: float) -> str:
-    """The last `width` values. The top eighth stays empty, to part it from the line above."""
-    return columns(_scaled(values, width, low, high), 1, LEVELS[:-1])[0]
+def trend(values: Sequence[float], usual: float, width: int) -> str:
+    """The last `width` values as a line, which is in the middle where they are as usual."""
+    middle = len(_LINE_LEVELS) // 2
+    steps = (round((value / usual - 1) / _TREND_STEP) for value in values[-width:] if usual > 0)
+    return "".join(_LINE_LEVELS[middle + min(max(step, -middle), middle)] for step in steps)
 
 
 def graph(
     values: Sequence[float], width: int, height: int, low: float, high: float, role: str
 ) -> list[Line]:
     """A history, newest at the right, on a dotted base line. It fades towards that line."""
-    shares = _scaled(values, width, low, high)
+    recent = values[-width:] if width > 0 else ()
+    shares = [max((value - low) / (high - low or 1.0), 1e-9) for value in recent]
     rows = columns(shares, height, _DOT_LEVELS)
     empty = width - len(shares)
     blanks = [" " * empty] * (height - 1) + ["․" * empty]
@@ -72,11 +77,6 @@ def histogram(samples_ms: Sequence[float], width: int, height: int, role: str) -
     room = len(base) - len(left) - len(right)
     labels = left + (median if len(median) + 4 <= room else "").center(room) + right
     return [*([(row, f"{role} 65%")] for row in rows), [(labels, "muted")]]
-
-
-def _scaled(values: Sequence[float], width: int, low: float, high: float) -> list[float]:
-    recent = values[-width:] if width > 0 else ()
-    return [max((value - low) / (high - low or 1.0), 1e-9) for value in recent]
 
 
 def _within_one(share: float) -> float:

@@ -34,11 +34,11 @@ def fit(text: str, width: int, *, right: bool = False) -> str:
 
 
 def fit_name(name: str, width: int) -> str:
-    """Like `fit`, but cut in the middle: the names of a model differ at their ends."""
+    """Like `fit`, but keep what tells names apart: a path's end, and a function's start."""
     name = printable(name)
-    if cell_len(name) <= width or width < 8:
+    if cell_len(name) <= width or width < 8 or "<" in name:
         return fit(name, width)
-    head = width // 3
+    head = width // 3 if "/" in name else width * 2 // 3
     return set_cell_size(name, head) + "…" + set_cell_size(name[::-1], width - head - 1)[::-1]
 
 

@@ -14,12 +14,13 @@ Glyphs = Literal["unicode", "console", "ascii"]
 
 # Each group of characters, and what stands in for it on the Linux console and in ASCII.
 _STAND_INS = (
-    ("╭╮╰╯┌┐└┘", "┌┐└┘┌┐└┘", "++++++++"),
-    ("─━╸│┃┤┬├", "─■■│█┤┬├", "-##|#+++"),
+    ("╭╮╰╯─│┃┤┬", "┌┐└┘─│█┤┬", "++++-|#++"),
+    ("━╸", "■■", "##"),
     ("▁▂▃▄▅▆▇█", "__░░▒▒██", "_.-:=+*#"),
     ("⣀⣤⣶⣿", "_░▒▒", "_.::"),
+    ("⠤⠶⠒⠛⠉", ".-''^", ".-''^"),
     ("▲▼▸▾›←↑→↓", "^v>v><^>v", "^v>v><^>v"),
-    ("·․…×µ°–—−≥≈●", "·.~×µ°--->~*", "-.~xu --->~*"),
+    ("·․…×µ°●", "·.~xµ°*", "-.~xu *"),
 )
 _BRAILLE = range(0x2801, 0x2900)
 
@@ -58,5 +59,5 @@ def _stand_in(character: str, glyphs: Glyphs) -> str:
             return (in_ascii if glyphs == "ascii" else on_console)[originals.index(character)]
     if ord(character) in _BRAILLE:
         return "."
-    drawable = character.isascii() or (glyphs == "console" and ord(character) <= 0xFF)
+    drawable = character.encode("ascii" if glyphs == "ascii" else "cp437", errors="ignore")
     return character if drawable else "?" * cell_len(character)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onnxtop.profiler.errors import EXIT_OK
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.tui.output import result
+from onnxtop.tui.output import note, result
 from onnxtop.tui.run_options import add_run_options, run_fields, run_settings
 from onnxtop.tui.screen_options import add_screen_options, has_terminal, read_baseline
 
@@ -25,13 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.version:
-        from importlib.metadata import version
-
-        result(f"onnxtop {version('onnxtop')}")
+        result(f"onnxtop {_version()}")
         return EXIT_OK
     if not has_terminal():
         from onnxtop.tui.commands.perf import report
 
+        if args.baseline:
+            note("there is no terminal, so --baseline is not shown; see 'onnxtop compare'")
         return report(run_settings(args))
 
     # Until the screen is up there is nothing to save, and an import can swallow an exception.
@@ -47,3 +47,12 @@ def run(args: argparse.Namespace) -> int:
         from onnxtop.tui.launch import run_live  # Textual loads while the runner does
 
         return run_live(session, theme=args.theme, ascii_only=args.ascii)
+
+
+def _version() -> str:
+    from importlib import metadata
+
+    try:
+        return metadata.version("onnxtop")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"

@@ -1,13 +1,15 @@
 """The columns of the kernel table: which of them fit, and what each cell says."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
+from onnxtop.profiler.analysis.grouping import Group
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Profile
-from onnxtop.tui.charts import bar, sparkline
+from onnxtop.tui.charts import bar, trend
 from onnxtop.tui.drawing import Line, Run, fit, fit_name
 from onnxtop.tui.figures import change, count, gigabytes_per_s, teraflops, throughput
 from onnxtop.tui.rows import Query, Row
@@ -15,8 +17,6 @@ from onnxtop.tui.rows import Query, Row
 _GAP = 2
 _SHORTEST_NAME = 14
 _LONGEST_BAR = 48
-_TREND_RANGE = (0.8, 1.5)
-"""Of the row's time, so that one step of a trend is 10% and a steady row is flat."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ _COLUMNS = (
     Column("flops", "TFLOP/s", 8, sorts_by="flops"),
     Column("bytes", "GB/s", 6, sorts_by="bytes"),
     Column("type", "Type", 4, right=False),
-    Column("library", "Library", 12, right=False),
+    Column("library", "Library", 9, right=False),
 )
 _BY_IMPORTANCE = (
     "time", "share", "change", "bar", "calls", "flops", "type", "library", "trend", "bytes",
@@ -57,6 +57,10 @@ class Columns:
         self._slowest_ms = max((row.time_ms for row in rows), default=0.0) or 1.0
         self._name_width = max((len(row.name) + 2 * row.depth for row in rows), default=0) + 2
         each = profile.instructions
+        self._name_width += len(" 99 on CPU") * any(i.on_cpu for i in each)
+        libraries = {kernel.library for i in each for kernel in i.kernels if kernel.library}
+        self._widths = {column.name: column.width for column in _COLUMNS}
+        self._widths["library"] = max(map(len, ["Library", *libraries])) + 1
         has_data = {
             "calls": any(i.calls for i in each),
             "trend": any(i.samples_ms for i in each),
@@ -64,10 +68,11 @@ class Columns:
             "flops": any(i.node and i.node.flops for i in each),
             "bytes": any(i.node and i.node.bytes_moved for i in each),
             "type": any(i.node and i.node.compute_type for i in each),
-            "library": any(kernel.library for i in each for kernel in i.kernels),
+            "library": bool(libraries),
         }
         self._available = [name for name in _BY_IMPORTANCE if has_data.get(name, True)]
         if query.grouping == "module" or (query.grouping != "kernel" and has_data["type"]):
+            # Operators and modules mostly mix libraries; under a compiler they are kernels.
             self._available.sort(key=lambda name: name == "library")
 
     def sort_orders(self) -> list[str]:
@@ -76,8 +81,8 @@ class Columns:
 
     def layout(self, width: int) -> list[Column]:
         """The name first, then the columns that fit beside enough of it."""
-        widths = {column.name: column.width for column in _COLUMNS}
-        wanted = max(min(self._name_width, width * 2 // 5), _SHORTEST_NAME)
+        widths = self._widths
+        wanted = max(min(self._name_width, width * 2 // 5 - 5), _SHORTEST_NAME)
         chosen: dict[str, int] = {}
         for name in sorted(self._available, key=lambda name: name != self._query.sort):
             if width - widths[name] - _GAP >= (wanted if chosen else 0):
@@ -90,11 +95,7 @@ class Columns:
             width -= growth
         return [
             Column("name", "Name", max(width, 0), right=False, sorts_by="name"),
-            *(
-                Column(c.name, c.heading, chosen[c.name], c.right, c.sorts_by)
-                for c in _COLUMNS
-                if c.name in chosen
-            ),
+            *(replace(c, width=chosen[c.name]) for c in _COLUMNS if c.name in chosen),
         ]
 
     def headings(self, layout: Sequence[Column]) -> Line:
@@ -125,24 +126,23 @@ class Columns:
     def _cell(self, row: Row, column: Column) -> Run:
         if column.name == "change":
             return self._change(row)
-        if not row.instructions or (column.name == "trend" and not row.time_ms):
+        if not row.instructions:
             return "", "text"
-        group = row.group
-        if group.on_cpu and column.name in ("time", "bar", "share", "trend"):
+        group, types = row.group, row.group.compute_types
+        if group.on_cpu and column.name in ("time", "share"):
             host_ms = sum(each.host_ms or 0.0 for each in row.instructions)
-            on_host = f"{units.duration(host_ms)} host" if host_ms else ""
-            return {"time": units.MISSING, "bar": on_host}.get(column.name, ""), "warning"
-        low, high = (row.time_ms * limit for limit in _TREND_RANGE)
+            on_host = {"time": units.duration(host_ms), "share": "host"}
+            return (on_host if host_ms else {"time": units.MISSING}).get(column.name, ""), "warning"
         cells: dict[str, Callable[[], Run]] = {
             "calls": lambda: (count(row.calls) if row.calls else "", "text"),
             "time": lambda: (units.duration(row.time_ms), "text"),
             "bar": lambda: (bar(row.time_ms / self._slowest_ms, column.width), _role(row)),
             "share": lambda: (units.percent(row.time_ms / self._total_ms), "text"),
-            "trend": lambda: (sparkline(group.samples_ms, column.width, low, high), "muted 60%"),
+            "trend": lambda: (trend(group.samples_ms, row.time_ms, column.width), "muted 70%"),
             "flops": lambda: (throughput(teraflops(group)), "text"),
             "bytes": lambda: (throughput(gigabytes_per_s(group)), "text"),
-            "type": lambda: (_one_of(group.compute_types), "muted"),
-            "library": lambda: (_one_of(group.libraries), "muted"),
+            "type": lambda: ("mix" if len(types) > 1 else "".join(types), "muted"),
+            "library": lambda: (_main_library(group), "muted"),
         }
         return cells[column.name]()
 
@@ -170,5 +170,10 @@ def _role(row: Row) -> str:
     return "copy" if kernels and all(each.kind != "kernel" for each in kernels) else "kernel"
 
 
-def _one_of(names: Sequence[str]) -> str:
-    return "mix" if len(names) > 1 else "".join(names)
+def _main_library(group: Group) -> str:
+    """The one with most of the time, and a plus if there are others."""
+    times: defaultdict[str, float] = defaultdict(float)
+    for kernel in group.kernels:
+        if kernel.library:
+            times[kernel.library] += kernel.time_ms
+    return max(times, key=times.__getitem__, default="") + "+" * (len(times) > 1)

@@ -52,6 +52,7 @@ class Detail(Document):
         if row.group.kernels:
             yield from _kernels(row.group.kernels, self._pinned_kernels(row), width)
         if len(row.instructions) > 1:
+            yield from section(self._members_heading(row), width)
             yield from _members(row.instructions, width)
         yield from _configs(row.instructions, width)
 
@@ -85,6 +86,15 @@ class Detail(Document):
         yield from _fact("Type", ", ".join(group.compute_types), width)
         providers = {each.node.provider for each in row.instructions if each.node}
         yield from _fact("Provider", ", ".join(sorted(filter(None, providers))), width)
+
+    def _members_heading(self, row: Row) -> str:
+        if not row.instructions[0].node:
+            return "Launches"
+        return (
+            "Its nodes, with all their kernels"
+            if self._table.view.grouping == "kernel"
+            else "Nodes"
+        )
 
     def _pinned_kernels(self, row: Row) -> dict[str, float] | None:
         """The baseline's time in each kernel of the same nodes, if it has any of them."""
@@ -150,7 +160,6 @@ def _kernels(
 
 
 def _members(instructions: Sequence[Instruction], width: int) -> Iterator[Line]:
-    yield from section("Nodes" if instructions[0].node else "Launches", width)
     for each in heapq.nlargest(_MOST_LISTED, instructions, key=lambda each: each.time_ms):
         outputs = each.node.outputs if each.node else ()
         shape = _typed_shape(outputs[0]) if outputs and width > 60 else ""

@@ -37,7 +37,7 @@ class _Gauge:
 class DevicePane(Pane):
     def draw(self, width: int, height: int) -> list[Line]:
         frame = self.session.frame
-        inner, rows = width - BOX_MARGIN, height - 2
+        inner, rows = width - BOX_MARGIN, max(height - 2, 0)
         on_cpu = frame.setup is not None and frame.setup.device.vendor == "cpu"
         name = "Host" if on_cpu else "GPU" if frame.setup else "Device"
         if not (sensors := frame.sensors):

@@ -2,11 +2,15 @@
 
 import time
 
+from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame
 from onnxtop.tui.drawing import Line, fit_name, spread
 from onnxtop.tui.figures import stopwatch
 from onnxtop.tui.panes.base import FittedPane
 from onnxtop.tui.session import LiveSession, SavedSession
+
+HEIGHT_FOR_GAUGES = 14
+"""On a lower screen the rate pane is hidden, and the header shows the rate."""
 
 _LONG_RUN_S = 3
 
@@ -18,6 +22,8 @@ class Header(FittedPane):
         name = frame.setup.model_name if frame.setup else self._requested_model()
         name = fit_name(name, max(width // 3, 16)).rstrip()
         facts = [(f" {name}  ", "accent bold"), ("  ".join(_facts(frame)), "text")]
+        if frame.timing and self.screen.size.height < HEIGHT_FOR_GAUGES:
+            facts.insert(1, (f"{units.rate(frame.timing.rate)} inf/s  ", "text bold"))
         lines = [spread(facts, state, width)]
         if baseline:
             described = [baseline.setup.model_name] if baseline.setup else ["a report"]

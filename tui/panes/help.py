@@ -53,7 +53,7 @@ _FIGURES = {
         "TFLOP/s": "Arithmetic counted from the shapes, over the time.",
         "GB/s": "Bytes that the inputs and outputs hold, over the time. Caches can raise it.",
         "Type": "The type of the arithmetic, or mix for several.",
-        "Library": "Where the kernel comes from, judged by its name; mix for several.",
+        "Library": "Where the kernels come from, by their names. With +, others have less of the time.",
         "on CPU": "Nodes that the GPU provider left to the CPU. Their host time is measured once "
         "at start-up, and is in no total.",
         "traced ago": "The age of the kernel times.",

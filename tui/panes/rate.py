@@ -37,7 +37,7 @@ class RatePane(Pane):
         body = [
             spread(headline, versus, inner),
             *_history(frame.rate_history, inner, max(height - 4, 1)),
-            latency,
+            latency or [(f"percentiles {units.MISSING}", "muted")],
         ]
         title = [("Rate", "text bold"), (" · clean runs", "muted")]
         corner = [] if timing.drift is None else [(f"drift {timing.drift:+.1%}", "muted")]

@@ -67,7 +67,8 @@ class Roofline(ListPane):
     def _slowest(self, source: Rows | None) -> list[Group]:
         rows = source.flat(self.grouping) if source else []
         slowest = heapq.nlargest(_MOST_POINTS, rows, key=lambda row: row.time_ms)
-        return [row.group for row in slowest if teraflops(row.group) and intensity(row.group)]
+        groups = (row.group for row in slowest)
+        return [g for g in groups if (teraflops(g) or 0) > 0 and (intensity(g) or 0) > 0]
 
     def _marks(self) -> Iterator[Mark]:
         """The most important last, as they hide the others."""

@@ -81,7 +81,7 @@ def _with_axes(cells: _Cells, across: _Scale, up: _Scale) -> list[Line]:
     for y in reversed(range(up.cells)):
         label = fit(heights.get(y, ""), _AXIS_WIDTH - 2, right=True)
         line = [(label, "muted"), (" ┤" if y in heights else " │", "border")]
-        grid = "· " * across.cells if y in heights else " " * across.cells
+        grid = ("·   " if y in heights else " ") * across.cells
         done = 0
         for x in sorted(x for x, row in cells if row == y and x >= 0):
             line += [(grid[done:x], "border"), cells[x, y]]

@@ -64,6 +64,8 @@ def _parts(frame: Frame) -> dict[str, float]:
     if not (frame.timing and frame.profile):
         return {}
     overhead = max(frame.timing.total_ms - frame.profile.total_ms, 0.0)
+    if frame.profile.clock == "host":  # copies cannot be told from the nodes that make them
+        return {"kernel": frame.profile.total_ms, "overhead": overhead}
     return {"kernel": frame.profile.kernel_ms, "copy": frame.profile.copy_ms, "overhead": overhead}
 
 

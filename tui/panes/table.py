@@ -181,12 +181,12 @@ class KernelTable(ListPane):
             return name
         what = [name, [(f"{profile.clock} time", "muted")], [(f"by {self.view.grouping}", "text")]]
         trace = []
-        if tracing.unavailable:
+        if tracing.unavailable and profile.instructions:
             trace.append("tracing stopped")
         elif tracing.age_s is not None and isinstance(self.session, LiveSession):
             trace.append(f"traced {tracing.age_s:.{1 if tracing.age_s < 10 else 0}f} s ago")
         if tracing.cost is not None:
-            trace.append(f"cost {units.percent(tracing.cost)}")
+            trace.append(f"{'' if trace else 'trace '}cost {units.percent(tracing.cost)}")
         traced = [(", ".join(trace), "muted")] if trace else []
         return first_that_fits([joined([*what, traced]), joined(what)], width)
 
@@ -213,10 +213,9 @@ class KernelTable(ListPane):
             return []
         if frame.profile and self.view.needle:
             return [[("No row matches the filter. Esc clears it.", "muted")]]
-        if frame.profile:
-            return [[("There is no time for any node or kernel.", "muted")]]
-        if frame.tracing.unavailable:
-            return wrap(f"No kernel times: {frame.tracing.unavailable}", width, "muted")
+        if frame.profile or frame.tracing.unavailable:
+            reason = frame.tracing.unavailable or "nothing was timed"
+            return wrap(f"No kernel times: {reason}", width, "muted")
         if status.state in ("failed", "finished"):
             return wrap(absence(frame), width, "muted")
         if status.state == "starting" or status.phase:

@@ -11,16 +11,23 @@ from onnxtop.tui.panes.detail import Detail
 from onnxtop.tui.panes.device import DevicePane
 from onnxtop.tui.panes.findings import FailurePane, Headlines
 from onnxtop.tui.panes.footer import KeyBar
+from onnxtop.tui.panes.header import HEIGHT_FOR_GAUGES
 from onnxtop.tui.panes.rate import RatePane
 from onnxtop.tui.panes.split import SplitPane
 from onnxtop.tui.panes.table import KernelTable
 from onnxtop.tui.rows import Row
 from onnxtop.tui.screens.base import FullScreen, Page
-from onnxtop.tui.session import Session
+from onnxtop.tui.session import SavedSession, Session
 
 # The classes that app.tcss lays the panes out by, and the sizes from which they apply.
 _WIDTHS = [(0, "-slim"), (56, "-narrow"), (78, "-usual"), (100, "-wide"), (170, "-vast")]
-_HEIGHTS = [(0, "-flat"), (14, "-short"), (30, "-medium"), (38, "-tall"), (50, "-towering")]
+_HEIGHTS = [
+    (0, "-flat"),
+    (HEIGHT_FOR_GAUGES, "-short"),
+    (30, "-medium"),
+    (38, "-tall"),
+    (50, "-towering"),
+]
 
 
 class MainScreen(FullScreen):
@@ -33,7 +40,9 @@ class MainScreen(FullScreen):
         self.table = KernelTable(session)
 
     def content(self) -> ComposeResult:
-        with Horizontal(id="gauges"):
+        # Someone else's report has no histories, so its panes need no room for graphs.
+        brief = isinstance(self.session, SavedSession) and not self.session.frame.rate_history
+        with Horizontal(id="gauges", classes="brief" if brief else None):
             yield RatePane(self.session)
             yield SplitPane(self.session)
             yield DevicePane(self.session)

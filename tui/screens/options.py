@@ -85,7 +85,7 @@ class OptionsDialog(Dialog[RunSettings]):
             if name not in _WITH_OWN_ROW
         }
         flags = shlex.join(RunSettings(model="", **self._others).arguments()[1:])
-        self._flags = Field(flags, "such as --fixed-shapes, or --input-dim @x 1 3 224 224")
+        self._flags = Field(flags, "such as --fixed-shapes or --input-dim @x 1 64")
         self._first_flags = self._flags.value
         self._problem = Words(classes="problem")
 

@@ -1,0 +1,72 @@
+import pytest
+from msgspec.structs import replace
+
+from onnxtop.profiler.frame import Reading, Status
+from tests.frames import cpu_frame, frame_of, gpu_frame, gpu_sensors, node, timing
+from tests.screen import in_event_loop, watch
+
+
+@in_event_loop
+async def test_the_smallest_usual_screen_has_every_figure():
+    async with watch(gpu_frame(), (80, 24)) as user:
+        assert user.line("resnet50").startswith("resnet50.onnx batch 64 fp32 (TF32) CUDA GPU 0")
+        for text in ("5,781 inferences/sec", "p50 11.1 p90 11.1 p99 11.1", "host time, ms"):
+            assert text in user.text
+        for text in ("569/700 W", "99%", "3.1/80 GiB", "1980 MHz", "71°C", "98.4 mJ/inf"):
+            assert text in user.text
+        assert "kernels ━━━━━ 96%" in user.line("kernels")
+        assert "overhead ───── 4%" in user.line("overhead")
+
+
+@pytest.mark.parametrize(
+    ("total_ms", "latency", "unit"), [(0.01, "p50 10.0", "µs"), (30_000, "p50 30.0", "s")]
+)
+@in_event_loop
+async def test_very_quick_and_very_slow_models(total_ms, latency, unit):
+    frame = frame_of(None, total_ms, timing=timing(total_ms, spread=0))
+    async with watch(frame, (80, 24)) as user:
+        assert latency in user.text
+        assert f"host time, {unit} " in user.text
+
+
+@in_event_loop
+async def test_the_state_is_a_word():
+    frame = gpu_frame()
+    async with watch(frame) as user:
+        assert user.line("resnet50").endswith("steady 02:14")
+        await user.show(gpu_frame(timing=replace(frame.timing, settled=False, drift=0.08)))
+        assert "unsettled" in user.lines[0]
+        assert "drift +8.0%" in user.text
+        await user.show(gpu_frame(status=Status("running", phase_s=21.0, elapsed_s=3700)))
+        assert user.line("resnet50").endswith("21 s into a run 1:01:40")
+
+
+@in_event_loop
+async def test_traced_times_beyond_a_clean_run_are_said_to_be():
+    async with watch(frame_of([node("a", "Conv", 1.2)], 1.0)) as user:
+        assert "traced sum +20%" in user.text
+        assert "0 ms 0%" in user.line("overhead")
+
+
+@in_event_loop
+async def test_a_missing_reading_has_its_reason_and_blanks_no_other():
+    latest = Reading(busy_percent=50, throttling=("power",), missing={"power_w": "no access"})
+    async with watch(gpu_frame(sensors=gpu_sensors(latest=latest))) as user:
+        assert "Power n/a: no access" in user.text
+        assert "Busy 50%" in user.line("Busy")
+        assert "GPU · throttled: power" in user.text
+
+
+@in_event_loop
+async def test_the_cpu_has_its_own_pane_and_no_copies():
+    async with watch(cpu_frame(), (80, 24)) as user:
+        assert "CPU 87%" in user.line(" 87%")
+        assert "RAM 9.0/64 GiB" in user.line("RAM")
+        assert "copies" not in user.text
+
+
+@in_event_loop
+async def test_a_low_screen_still_has_the_rate():
+    async with watch(gpu_frame(), (60, 10)) as user:
+        assert "5,781 inf/s" in user.lines[0]
+        assert "Conv" in user.text

@@ -1,0 +1,162 @@
+import pytest
+from msgspec.structs import replace
+
+from onnxtop.profiler import sensors
+from onnxtop.profiler.frame import Ceilings, Device, Finding, Reading, Span
+from onnxtop.profiler.sensors.base import SensorUnavailableError
+from onnxtop.tui import keys
+from tests.frames import H100, changed, failed_frame, frame_of, fused_frame, gpu_frame, node, setup
+from tests.screen import in_event_loop, watch
+
+
+def timeline_frame():
+    """A kernel, an idle gap of 2 ms, a copy, and a kernel that overlaps the copy."""
+    frame = frame_of(
+        [node("first", "Conv", 4.0), node("move", "Copy", 2.0), node("last", "Relu", 3.0)], 10.0
+    )
+    spans = (Span(0.0, 4.0, "kernel", 0), Span(6.0, 2.0, "copy", 1), Span(7.0, 3.0, "kernel", 2))
+    return changed(frame, profile=replace(frame.profile, timeline=spans, traced_run_ms=10.0))
+
+
+def lane(user, label):
+    return next(line for line in user.lines if line.startswith(f"│ {label} "))[12:-2]
+
+
+@in_event_loop
+async def test_timeline_lanes_are_to_scale():
+    async with watch(timeline_frame(), (114, 24)) as user:
+        await user.press("t")
+        assert "one traced run, 10.00 ms · idle 20%" in user.text
+        assert lane(user, "kernels") == "█" * 40 + " " * 30 + "█" * 30
+        assert lane(user, "copies") == " " * 60 + "█" * 20 + " " * 20
+        assert lane(user, "idle") == " " * 40 + "█" * 20 + " " * 40
+        assert user.line("last").endswith("7.000 ms 3.000 ms 0 ms │")
+
+
+@in_event_loop
+async def test_timeline_finds_the_gap_and_zooms_on_it():
+    async with watch(timeline_frame(), (114, 24)) as user:
+        await user.press("t", "n", "+")
+        assert user.line("› move").endswith("6.000 ms 2.000 ms 2.000 ms │")
+        assert "zoom 2×" in user.text
+        assert lane(user, "copies") == " " * 30 + "█" * 40 + " " * 30
+        await user.press("-", "-")
+        await user.click("Conv")
+        assert "› first" in user.text
+
+
+@in_event_loop
+async def test_roofline_has_no_roof_until_it_is_measured():
+    dense = node("a", "Conv", 1.0, flops=5e10, bytes_moved=10**8, compute_type="f32")
+    sparse = node("b", "Add", 0.5, flops=10**8, bytes_moved=4 * 10**8, compute_type="f32")
+    frame = frame_of([dense, sparse], 2.0)
+    async with watch(frame) as user:
+        await user.press("l")
+        assert "no ceilings yet" in user.text
+        assert user.line("A Conv").endswith("50.0 100 500 n/a │")
+        await user.press("c")
+        assert user.script.calls[-1] == ("measure_ceilings",)
+        await user.show(changed(frame, ceilings=Ceilings({"f32": 100.0}, 1000.0)))
+        assert user.line("A Conv").endswith("50% compute │")
+        assert user.line("B Add").endswith("80% memory │")
+        assert "f32 100 TFLOP/s · 1,000 GB/s" in user.text
+
+
+@in_event_loop
+async def test_roofline_of_a_compiled_model_says_why_it_is_empty():
+    async with watch(fused_frame()) as user:
+        await user.press("l")
+        assert "MIGraphX compiles the nodes away" in user.text
+
+
+@in_event_loop
+async def test_findings_are_headlines_first_and_evidence_one_key_away():
+    findings = tuple(
+        Finding("kind", f"headline {n}", f"evidence {n}", f"advice {n}") for n in "abc"
+    )
+    frame = gpu_frame(findings=findings, setup=setup(notes=("passed over MIGraphX",)))
+    async with watch(frame, (80, 24)) as user:
+        assert user.line("headline b") == "! headline b f 2 more"
+        assert "evidence" not in user.text
+        await user.press("f")
+        for text in ("evidence c", "advice c", "passed over MIGraphX"):
+            assert text in user.text
+
+
+@in_event_loop
+async def test_precision_audit_warns_of_a_name_that_misleads():
+    frame = gpu_frame(findings=(), setup=setup(model_name="resnet50_int8.onnx"))
+    async with watch(frame) as user:
+        await user.press("f")
+        assert user.line("f32  ").startswith("│ f32 100% ━")
+        assert "run as TF32" in user.text
+        assert "! the file name says int8" in user.text
+
+
+@in_event_loop
+async def test_info_has_the_inputs_the_command_and_the_log():
+    async with watch(failed_frame()) as user:
+        await user.press("i")
+        assert "float32 [64, 3, 224, 224], random in [-1, 1)" in user.text
+        assert "/models/resnet50.onnx --batch 64" in user.text
+        assert "Segmentation fault" in user.text
+
+
+@in_event_loop
+async def test_help_has_every_key_and_defines_every_heading():
+    async with watch(gpu_frame(), (200, 140), baseline=gpu_frame()) as user:
+        headings = ["Calls", "Time", "Share", "Trend", "vs pinned", "TFLOP/s", "GB/s", "Type"]
+        figures = [*headings, "Library", "Rate", "Run", "drift", "overhead", "Power", "cost"]
+        assert all(figure in user.text for figure in figures)
+        await user.press("?")
+        for figure in figures:
+            assert f"│ {figure}  " in user.text
+        for binding in (*keys.APP_KEYS, *keys.TABLE_KEYS, *keys.TIMELINE_KEYS):
+            assert binding.tooltip in user.text
+
+
+class SteadySensor:
+    def __init__(self, device):
+        if device.ordinal == 3:
+            raise SensorUnavailableError("no permission")
+        self.reading = Reading(
+            100.0 * device.ordinal + 100, 700.0, busy_percent=device.ordinal * 40
+        )
+
+    def read(self):
+        return self.reading
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def gpu_node(monkeypatch):
+    """Four GPUs, of which the run sees the first and the third."""
+    gpus = [H100, *(Device("nvidia", f"Card {n}", n, f"0000:2{n}:00.0") for n in (1, 2, 3))]
+    monkeypatch.setattr(sensors, "list_gpus", lambda: tuple(gpus))
+    monkeypatch.setattr(sensors, "open_sensor", SteadySensor)
+    return gpu_frame(setup=setup(visible_devices=(H100, replace(gpus[2], ordinal=1))))
+
+
+@in_event_loop
+async def test_the_overview_moves_the_run_to_a_gpu_that_the_provider_sees(gpu_node):
+    async with watch(gpu_node) as user:
+        await user.press("d")
+        await user.sees("Card 2")
+        assert "0 ● ours" in user.line("0000:18:00.0")
+        assert "80% 300/700 W" in user.line("Card 2")
+        assert "n/a: no permission" in user.line("Card 3")
+        await user.press("down", "enter")
+        assert "does not see that GPU" in user.text
+        await user.press("down", "enter")
+        assert user.script.calls[-1][1].device == 1
+        assert "vs pinned" in user.lines[1]
+
+
+@in_event_loop
+async def test_the_overview_with_no_gpu(monkeypatch):
+    monkeypatch.setattr(sensors, "list_gpus", tuple)
+    async with watch(gpu_frame()) as user:
+        await user.press("d", "enter")
+        await user.sees("No sensor sees a GPU")

@@ -1,0 +1,62 @@
+from onnxtop.profiler.settings import RunSettings
+from tests.frames import gpu_frame, setup
+from tests.screen import in_event_loop, watch
+
+FRAME = gpu_frame(setup=setup(batch=64, dims={"batch_size": 64, "seq": 128}))
+
+
+@in_event_loop
+async def test_restarts_in_place_with_the_previous_run_pinned():
+    async with watch(FRAME) as user:
+        await user.press("o")
+        assert "Dim seq automatic: 128" in user.line("Dim seq")
+        assert "batch_size" not in user.text
+        await user.press(
+            "8", "down", "3", "2", "down", "right", "down", "left", "down", "1", "down"
+        )
+        await user.paste("--fixed-shapes --provider-option a=b")
+        await user.press("enter")
+        assert user.script.calls[-1][1] == RunSettings(
+            model="/models/resnet50.onnx",
+            batch=8,
+            dim_params={"seq": 32},
+            fp16=True,
+            provider="cpu",
+            device=1,
+            fixed_shapes=True,
+            provider_options={"a": "b"},
+        )
+        assert user.session.baseline is FRAME
+
+
+@in_event_loop
+async def test_settings_that_are_not_touched_stay_as_they_are():
+    settings = RunSettings(
+        model="m.onnx", fp16=True, int8=True, input_dims={"odd\tname": (1, 2)}, fill0=("-x",)
+    )
+    async with watch(FRAME, settings=settings) as user:
+        await user.press("o", "enter")
+        assert user.script.calls[-1] == ("restart", settings)
+
+
+@in_event_loop
+async def test_bad_values_keep_the_dialog_and_the_run():
+    batches = {"1.5": "Batch: '1.5' is not a whole number", "0": "--batch: Expected `int` >= 1"}
+    flags = {
+        "--help": "unrecognized arguments: --help",
+        "'open": "no closing quotation",
+        "[/]": "'[/]' is not a flag",
+        "--batch 2 --fp16 --bf16": "exclude each other",
+    }
+    async with watch(FRAME) as user:
+        await user.press("o")
+        for field in (batches, flags):
+            for text, message in field.items():
+                await user.press("end", "ctrl+u")
+                await user.paste(text)
+                await user.press("enter")
+                assert message in user.text
+            await user.press("up")
+        await user.press("escape")
+        assert [call[0] for call in user.script.calls] == ["start"]
+        assert user.session.baseline is None

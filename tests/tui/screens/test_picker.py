@@ -1,0 +1,63 @@
+import pytest
+
+from onnxtop.profiler.frame import Failure, Frame, Status
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.tui.preferences import remember_model
+from onnxtop.tui.screens.picker import model_choices
+from tests.frames import gpu_frame
+from tests.screen import in_event_loop, watch
+
+NO_MODEL = RunSettings(model="", batch=8, dim_params={"seq": 16})
+
+
+@pytest.fixture(autouse=True)
+def models(tmp_path, monkeypatch):
+    for name in ("data.onnx", "a.onnx", "sub/b.ort", ".venv/hidden.onnx", "1/2/3/4/deep.onnx"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(b"12345")
+    (tmp_path / "dangling.onnx").symlink_to("nowhere")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_recent_then_nearby_then_samples():
+    for model in ("deleted.onnx", "sub/b.ort", "sample:tiny", "sample:withdrawn"):
+        remember_model(model)
+    assert [(choice.label, choice.note[:11]) for choice in model_choices()][:5] == [
+        ("sample:tiny", "recent"),
+        ("sub/b.ort", "recent, 5 B"),
+        ("a.onnx", "nearby, 5 B"),
+        ("data.onnx", "nearby, 5 B"),
+        ("sample:resnet50", "ResNet-50 v"),
+    ]
+
+
+@in_event_loop
+async def test_the_chosen_model_runs_with_the_flags(tmp_path):
+    async with watch(gpu_frame(), settings=NO_MODEL) as user:
+        await user.type("a.onnx")
+        await user.press("enter")
+        assert user.script.calls == [("start", NO_MODEL.changed(model=str(tmp_path / "a.onnx")))]
+        assert "inferences/sec" in user.text
+
+        await user.press("m")
+        await user.paste("hf://owner/repo/model.onnx")
+        await user.press("enter")
+        assert user.script.calls[-1][1] == RunSettings(model="hf://owner/repo/model.onnx", batch=8)
+
+
+@in_event_loop
+async def test_a_bad_choice_stays_in_the_app():
+    corrupt = Frame(status=Status("failed", failure=Failure("a.onnx is not an ONNX model", 2)))
+    async with watch(corrupt, settings=NO_MODEL) as user:
+        await user.press("enter")
+        assert "a.onnx is not an ONNX model" in user.text
+        await user.press("m", "escape")
+        assert user.app.return_code is None
+
+
+@in_event_loop
+async def test_closing_the_first_picker_quits():
+    async with watch(gpu_frame(), settings=NO_MODEL) as user:
+        await user.press("escape")
+        assert user.app.return_code == 0
+        assert user.session.source is None
