@@ -21,7 +21,7 @@ MIB = 2**20
 MAX_JSON_BYTES = 256 * MIB
 MAX_TEXT_BYTES = 32 * MIB
 
-_JSON_START = re.compile(r'\s*+(?:\[\s*+)*+(?:\{\s*+["}]|\]|$)')
+_JSON_START = re.compile(r'\s*+(?:\[\s*+)*+(?:\{\s*+["}]|\])')
 _MOST_QUOTED = 3
 
 Note = Callable[[str], None]
