@@ -39,7 +39,7 @@ class Progress:
     """One line that is rewritten on a terminal. In a log, each new stage is printed once."""
 
     def __init__(self) -> None:
-        self._on_terminal = sys.stderr.isatty()
+        self._on_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._stage = ""
 
     def show(self, stage: str, detail: str = "") -> None:

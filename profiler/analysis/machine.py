@@ -24,7 +24,6 @@ _FLAVOUR_SIGNS = {
     "onnxruntime-migraphx": "migraphx",
     "onnxruntime-rocm": "rocm",
 }
-_THIRD_PARTY = "  # a third-party build; docs/amd.md lists AMD's own"
 _PCI_VENDORS: dict[str, Vendor] = {"0x1002": "amd", "0x10de": "nvidia"}
 _PCI_GPU_CLASSES = ("0x03", "0x12")  # display controllers, and accelerators such as the MI300
 _DRIVERS = {"amd": "amdgpu", "nvidia": "nvidia"}
@@ -69,8 +68,7 @@ def reinstall_command(runtimes: Mapping[str, str], vendors: Sequence[Vendor]) ->
     # On a login node there is no GPU, and the packages tell which one the other nodes have.
     signs = {*vendors, *runtimes}
     flavour = next((flavour for sign, flavour in _FLAVOUR_SIGNS.items() if sign in signs), "cpu")
-    remark = _THIRD_PARTY if flavour in ("migraphx", "rocm") else ""
-    return removal + install_command(flavour) + remark
+    return removal + install_command(flavour)
 
 
 def gpu_vendors(root: Path) -> list[Vendor]:

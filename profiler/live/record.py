@@ -46,7 +46,7 @@ class Record:
         self._phase = "starting"
         self._measuring_since: float | None = None
         self._ended: float | None = None
-        self._start_up_s = 0.0
+        self._resumed = self._start_up_s = 0.0
         self._slowest_slice_s = 0.0
         self._loaded: messages.Loaded | None = None
         self._runs = RunWindow(LIVE_WINDOW_S if live else None)
@@ -130,6 +130,8 @@ class Record:
         if name.partition(" ")[0] != self._phase.partition(" ")[0]:  # not just a new percentage
             self._phase_began = now
         self._phase = name
+        if not name:
+            self._resumed = now
         if not name and self._state == "starting":
             self._state, self._start_up_s = "running", now - self._began
 
@@ -178,8 +180,10 @@ class Record:
     def _sensors(self) -> Sensors | None:
         if not (self._poller and self._loaded):
             return None
-        span = self._runs.span
-        per_inference_s = self._runs.wall_s_per_run / self._loaded.batch if span else None
+        span = per_inference_s = None
+        if runs := self._runs.span:
+            span = (max(runs[0], self._resumed), runs[1])  # power in a pause is not the model's
+            per_inference_s = self._runs.wall_s_per_run / self._loaded.batch
         sensors = self._poller.log.summary(span, per_inference_s)
         if not sensors or self._loaded.setup.device.vendor != "cpu":
             return sensors

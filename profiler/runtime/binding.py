@@ -18,7 +18,11 @@ _TYPES_NUMPY_LACKS = ("bfloat16", "float8", "float4", "int4", "int2")
 
 def can_bind(values: Mapping[str, Any]) -> bool:
     """ONNX Runtime keeps only numeric tensors on a device: not strings, sequences or maps."""
-    return all(isinstance(v, np.ndarray) and v.dtype.kind not in "OSU" for v in values.values())
+    return not any(
+        isinstance(value, list | dict | None)
+        or (isinstance(value, np.ndarray) and value.dtype.kind in "OSU")
+        for value in values.values()
+    )
 
 
 class BoundSession:
@@ -46,7 +50,7 @@ class BoundSession:
         self._opaque = {out.name for out in session.get_outputs() if _numpy_lacks_output(out)}
         as_values = bool(self._opaque) and can_bind(values)
         self._feed = {
-            name: _host_value(value) if as_values or _numpy_lacks(value) else value
+            name: host_value(value) if as_values or _numpy_lacks(value) else value
             for name, value in values.items()
         }
         run = session.run_with_ort_values if as_values else session.run
@@ -98,19 +102,21 @@ class BoundSession:
 
     def _bind(self, values: Mapping[str, Any]) -> None:
         self._binding = self.session.io_binding()
-        # Binding a host value copies it, once, to wherever its consumer runs.
-        self._inputs = {
-            name: _host_value(value)
-            if _numpy_lacks(value) or value.size == 0
-            else self._provider.to_device(value)
-            for name, value in values.items()
-        }
+        self._inputs = {name: self._placed(value) for name, value in values.items()}
         for name, value in self._inputs.items():
             self._binding.bind_ortvalue_input(name, value)
         self._binding.synchronize_inputs()
         self._bind_outputs()
         self._can_release = not self._provider.captures_graph()  # a graph keeps its addresses
         self.run = functools.partial(self.session.run_with_iobinding, self._binding)
+
+    def _placed(self, value: Any) -> OrtObject:
+        """One that is left on the host is copied to the device once, when it is bound."""
+        if not isinstance(value, np.ndarray):
+            return value
+        if _numpy_lacks(value) or value.size == 0:
+            return host_value(value)
+        return self._provider.to_device(value)
 
     def _bind_outputs(self) -> None:
         for name in self._output_names:
@@ -125,7 +131,7 @@ def _numpy_lacks_output(output: OrtObject) -> bool:
     return any(name in output.type for name in _TYPES_NUMPY_LACKS)
 
 
-def _host_value(value: Any) -> OrtObject:
+def host_value(value: Any) -> OrtObject:
     values = load_runtime().OrtValue
     if not _numpy_lacks(value):
         return values.ortvalue_from_numpy(value)

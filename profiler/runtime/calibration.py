@@ -8,18 +8,19 @@ from onnx import TensorProto, helper, numpy_helper
 
 from onnxtop.profiler.analysis.statistics import trimmed_mean
 from onnxtop.profiler.frame import Ceilings
-from onnxtop.profiler.runtime.binding import BoundSession
+from onnxtop.profiler.runtime.binding import BoundSession, host_value
 from onnxtop.profiler.runtime.providers.base import Provider
 from onnxtop.profiler.runtime.sessions import build_session, session_options
 from onnxtop.profiler.settings import PRECISIONS
 
 _EMPTY_RUNS = 200
 _CEILING_S = 0.4
+_TILE = 512
 _GPU_TYPES = {"f32": TensorProto.FLOAT, "f16": TensorProto.FLOAT16}
 _CPU_TYPES = {"f32": TensorProto.FLOAT, "i8": TensorProto.INT8}
 # Large enough to fill the device, and to overflow its last cache.
 _GPU_MATRIX, _CPU_MATRIX = 8192, 1536
-_GPU_STREAM_BYTES, _CPU_STREAM_BYTES = 1 << 30, 1 << 28
+_GPU_STREAM_BYTES, _CPU_STREAM_BYTES = 1 << 29, 1 << 28
 
 
 def time_empty_run(provider: Provider) -> float:
@@ -45,13 +46,14 @@ def measure_ceilings(provider: Provider) -> Ceilings:
 
 
 def _product(provider: Provider, element_type: int, size: int) -> BoundSession:
-    # Zeros would draw less power and run at higher clocks than real data does.
-    matrix = np.random.default_rng(0).integers(0, 100, (size, size), np.uint8)
+    # Zeros would draw less power, and so run at higher clocks, than real data does.
+    tile = np.random.default_rng(0).uniform(-1, 1, (_TILE, _TILE))
+    repeats = (size // _TILE,) * 2
     if element_type == TensorProto.INT8:
-        weights = matrix.astype(np.int8)
-        return _bind(provider, "MatMulInteger", matrix, weights, TensorProto.INT32)
-    scaled = (matrix / np.float32(50) - 1).astype(helper.tensor_dtype_to_np_dtype(element_type))
-    return _bind(provider, "MatMul", scaled, scaled)
+        weights = np.tile((100 * tile).astype(np.int8), repeats)
+        return _bind(provider, "MatMulInteger", weights.view(np.uint8), weights)
+    matrix = np.tile(tile.astype(helper.tensor_dtype_to_np_dtype(element_type)), repeats)
+    return _bind(provider, "MatMul", matrix)
 
 
 def _best_ns(bound: BoundSession) -> int:
@@ -60,21 +62,19 @@ def _best_ns(bound: BoundSession) -> int:
 
 
 def _bind(
-    provider: Provider,
-    op_type: str,
-    x: NDArray[Any],
-    weights: NDArray[Any] | None = None,
-    output_type: int | None = None,
+    provider: Provider, op_type: str, x: NDArray[Any], weights: NDArray[Any] | None = None
 ) -> BoundSession:
+    operands = {"MatMul": ["x", "x"], "MatMulInteger": ["x", "w"]}.get(op_type, ["x"])
     input_type = helper.np_dtype_to_tensor_dtype(x.dtype)
-    initializers = [] if weights is None else [numpy_helper.from_array(weights, "w")]
+    output_type = TensorProto.INT32 if op_type == "MatMulInteger" else input_type
     graph = helper.make_graph(
-        [helper.make_node(op_type, ["x", *(tensor.name for tensor in initializers)], ["y"])],
+        [helper.make_node(op_type, operands, ["y"])],
         op_type,
         [helper.make_tensor_value_info("x", input_type, x.shape)],
-        [helper.make_tensor_value_info("y", output_type or input_type, x.shape)],
-        initializers,
+        [helper.make_tensor_value_info("y", output_type, x.shape)],
+        [] if weights is None else [numpy_helper.from_array(weights, "w")],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
     session = build_session(model.SerializeToString(), session_options(provider.settings), provider)
-    return BoundSession(session, {"x": x}, provider, on_device=True)
+    # The session's own copy of a host value goes with the session; `to_device` keeps its memory.
+    return BoundSession(session, {"x": host_value(x)}, provider, on_device=True)

@@ -3,11 +3,12 @@
 import importlib.util
 from pathlib import Path
 
+_THIRD_PARTY = "  # a third-party build; docs/amd.md lists AMD's own"
 _PACKAGES = {
     "cpu": "onnxruntime",
     "cuda": "'onnxruntime-gpu[cuda,cudnn]' nvidia-cuda-cupti",
-    "migraphx": "onnxruntime-migraphx",
-    "rocm": "onnxruntime-rocm",
+    "migraphx": "onnxruntime-migraphx" + _THIRD_PARTY,
+    "rocm": "onnxruntime-rocm" + _THIRD_PARTY,
 }
 
 

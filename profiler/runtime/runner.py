@@ -1,6 +1,6 @@
 """The runner process: the only one that loads ONNX Runtime, a model or a tracer."""
 
-import faulthandler
+import contextlib
 import os
 import sys
 import traceback
@@ -22,17 +22,15 @@ from onnxtop.profiler.tracing.choice import TracerExhaustedError
 
 
 def main() -> None:
-    faulthandler.enable(all_threads=False)  # a crash leaves its place in the log
     descriptor = int(sys.argv[1])
     os.set_inheritable(descriptor, False)  # or a compiler's child process would hide our death
     inbox: Inbox[Request] = Inbox(sys.stdin.fileno(), Request)
     outbox = Outbox(descriptor)
-    try:
-        outbox.send(_serve(inbox, outbox))
+    last_message = _serve(inbox, outbox)
+    with contextlib.suppress(BrokenPipeError):  # the front process has gone
+        outbox.send(last_message)
         outbox.drain()
-    finally:
-        # Exit handlers of GPU libraries crash or hang, and have nothing of ours to save.
-        os._exit(0)
+    os._exit(0)  # exit handlers of GPU libraries crash or hang, and have nothing of ours to save
 
 
 def _serve(inbox: Inbox[Request], outbox: Outbox) -> Message:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from onnxtop.profiler.errors import InputError, RunError
 from onnxtop.profiler.frame import Device
+from onnxtop.profiler.model.failures import plain_cause
 from onnxtop.profiler.runtime.calibration import time_empty_run
 from onnxtop.profiler.runtime.flavours import install_command
 from onnxtop.profiler.runtime.messages import Probe, ProviderProbe
@@ -104,7 +105,7 @@ def _prove(provider: Provider) -> float:
             evidence = f"{output()}\n{error}"
             if missing := _MISSING_LIBRARY.search(evidence):
                 raise ProviderUnavailableError(f"{missing[1]} cannot be found") from None
-            raise ProviderUnavailableError(" ".join(str(error).split())) from None
+            raise ProviderUnavailableError(plain_cause(str(error))) from None
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import struct
 import sys
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from onnxtop.profiler.tracing.base import (
 
 _COPY, _FILL, _DRIVER_CALL, _RUNTIME_CALL, _KERNEL = 1, 2, 4, 5, 10
 _COPY_NAMES = {1: HOST_TO_DEVICE, 2: DEVICE_TO_HOST, 8: DEVICE_TO_DEVICE}
+_DRIVER_KERNEL = re.compile(r"mem(set|cpy)\d+(?:_post)?")
 _FORCED_FLUSH = 1
 _BUFFER_BYTES = 1 << 20
 
@@ -99,7 +101,7 @@ class Cupti:
                 if name not in names:
                     names[name] = ctypes.string_at(name).decode(errors="replace")
                 kernel = Activity("kernel", names[name], start, end, None, grid, block)
-                correlated.append((correlation, kernel))
+                correlated.append((correlation, _as_copy(kernel) or kernel))
             elif kind in (_COPY, _FILL):
                 direction, start, end, correlation = COPY_RECORD.unpack_from(buffer, offset)
                 copy = Activity("copy", _COPY_NAMES.get(direction, OTHER_COPY), start, end)
@@ -128,6 +130,15 @@ class Cupti:
             self._library.cuptiGetResultString(status, ctypes.byref(text))
             cause = (text.value or b"error %d" % status).decode()
             raise TracerUnavailableError(f"{function} failed with {cause}")
+
+
+def _as_copy(kernel: Activity) -> Activity | None:
+    """A captured graph may do its fills and copies with kernels of the driver's own."""
+    if not (found := _DRIVER_KERNEL.fullmatch(kernel.name)):
+        return None
+    if found[1] == "set":
+        return Activity("fill", FILL, kernel.start_ns, kernel.end_ns)
+    return Activity("copy", DEVICE_TO_DEVICE, kernel.start_ns, kernel.end_ns)
 
 
 def _load_library() -> ctypes.CDLL:
