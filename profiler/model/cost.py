@@ -12,15 +12,14 @@ from onnxtop.profiler.model.products import WITH_PRODUCTS, Operation, products_o
 from onnxtop.profiler.model.protos import byte_size, compute_type_of, operators
 from onnxtop.profiler.settings import RunSettings
 
+_ELEMENTWISE = operators(
+    """Abs Add BiasAdd Ceil Clip Cos CumSum Div Elu Erf Exp FastGelu Floor Gelu HardSigmoid
+    HardSwish LeakyRelu Log Mish Mod Mul Neg Pow PRelu QLinearAdd QLinearLeakyRelu QLinearMul
+    QLinearSigmoid QuickGelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Sub Tanh"""
+)
 # Operations for each element of the result. A function such as exp counts as one.
 _PER_RESULT = {
-    **dict.fromkeys(
-        operators("""Abs Add BiasAdd Ceil Clip Cos CumSum Div Elu Erf Exp FastGelu Floor Gelu HardSigmoid
-        HardSwish LeakyRelu Log Mish Mod Mul Neg Pow PRelu QLinearAdd QLinearLeakyRelu QLinearMul
-        QLinearSigmoid QuickGelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Sub
-        Tanh"""),
-        1,
-    ),
+    **dict.fromkeys(_ELEMENTWISE, 1),
     **dict.fromkeys(("BatchNormalization", "BiasGelu", "DequantizeLinear", "QuantizeLinear"), 2),
     **dict.fromkeys(("RMSNormalization", "SimplifiedLayerNormalization"), 4),
     **dict.fromkeys(("LogSoftmax", "QLinearSoftmax", "Softmax"), 5),

@@ -46,9 +46,11 @@ _FIRST = Indices(0, 1)
 # Every value of the first input comes out, in order.
 _RESHAPES = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze", ENTER)
 # Values that come out are values of the first input, or of any input.
-_SELECT_FROM_FIRST = operators("""Abs Clip Compress Expand Floor Gather GatherElements GatherND Mod OptionalGetElement Pad
+_SELECT_FROM_FIRST = operators(
+    """Abs Clip Compress Expand Floor Gather GatherElements GatherND Mod OptionalGetElement Pad
     ReduceMax ReduceMin Round SequenceAt Slice Split SplitToSequence Tile Transpose Unique
-    ConcatFromSequence""") | {ELEMENT}
+    ConcatFromSequence"""
+) | {ELEMENT}
 _SELECT_FROM_ANY = ("Concat", "Max", "Min", "SequenceConstruct", MERGE)
 
 # (operator, slot of the indices) -> (slot of the table, its axis or the attribute that names it)

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -183,7 +184,7 @@ def _refuse_mistyped_attributes(path: Path, proto: onnx.ModelProto) -> None:
 def _attribute_types(domain: str, op: str, opset: int) -> dict[str, int]:
     if not (0 < opset < 2**31 and onnx.defs.has(op, opset, domain)):
         return {}
-    attributes = onnx.defs.get_schema(op, opset, domain).attributes
+    attributes: dict[str, Any] = onnx.defs.get_schema(op, opset, domain).attributes
     return {name: int(attribute.type) for name, attribute in attributes.items()}
 
 

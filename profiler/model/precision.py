@@ -30,9 +30,11 @@ from onnxtop.profiler.model.weight_writer import WeightWriter
 FLOAT, HALF, UNDEFINED = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.UNDEFINED
 
 # These lack fp16 kernels on the GPU, need the range of fp32, or state a type in an attribute.
-_STAY_WIDE = operators("""Bernoulli CumSum DFT DequantizeLinear Det DynamicQuantizeMatMul EyeLike GridSample
+_STAY_WIDE = operators(
+    """Bernoulli CumSum DFT DequantizeLinear Det DynamicQuantizeMatMul EyeLike GridSample
     MatMulIntegerToFloat Multinomial OneHot OptionalGetElement QuantizeLinear RandomNormalLike
-    RandomUniformLike Range RoiAlign STFT Unique""")
+    RandomUniformLike Range RoiAlign STFT Unique"""
+)
 _WIDE_SLOTS = {("Resize", 1), ("Resize", 2), ("Upsample", 1)}
 _TAKE_EITHER = ("Cast", "Shape", "Size")
 _CARRY_HALVES = ("If", "Loop", "Scan")
@@ -41,8 +43,10 @@ _CARRY_HALVES = ("If", "Loop", "Scan")
 _GIVE_WIDE = operators(
     "ConvInteger DequantizeLinear DynamicQuantizeLinear MatMulInteger Shape Size"
 )
-_PASS_WIDE = operators("""Add Cast Ceil Concat Div Floor Gather Max Min Mul Pow Range ReduceProd Reshape Round Slice
-    Sqrt Squeeze Sub Unsqueeze""")
+_PASS_WIDE = operators(
+    """Add Cast Ceil Concat Div Floor Gather Max Min Mul Pow Range ReduceProd Reshape Round Slice
+    Sqrt Squeeze Sub Unsqueeze"""
+)
 _SUFFIX = "/as_fp16"
 
 

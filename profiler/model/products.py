@@ -8,11 +8,14 @@ from typing import Any
 from onnxtop.profiler.frame import Tensor
 from onnxtop.profiler.model.protos import Shape, operators
 
-CONVOLUTIONS = operators("""Conv ConvInteger ConvTranspose ConvTransposeWithDynamicPads DeformConv FusedConv NhwcConv
-    NhwcFusedConv QLinearConv""")
-MATRIX_PRODUCTS = operators("""DynamicQuantizeMatMul FusedMatMul FusedMatMulActivation GemmFastGelu MatMul MatMulBnb4
-    MatMulInteger MatMulInteger16 MatMulIntegerToFloat MatMulNBits QLinearMatMul
-    TransposeMatMul""")
+CONVOLUTIONS = operators(
+    """Conv ConvInteger ConvTranspose ConvTransposeWithDynamicPads DeformConv FusedConv NhwcConv
+    NhwcFusedConv QLinearConv"""
+)
+MATRIX_PRODUCTS = operators(
+    """DynamicQuantizeMatMul FusedMatMul FusedMatMulActivation GemmFastGelu MatMul MatMulBnb4
+    MatMulInteger MatMulInteger16 MatMulIntegerToFloat MatMulNBits QLinearMatMul TransposeMatMul"""
+)
 GEMMS = frozenset(("FusedGemm", "Gemm", "GemmFloat8", "QGemm"))
 ATTENTIONS = frozenset(("Attention", "GroupQueryAttention", "MultiHeadAttention", "QAttention"))
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4, "DynamicQuantizeLSTM": 4}

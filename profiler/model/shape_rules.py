@@ -18,9 +18,11 @@ _STANDARD_TWINS = {
     "QuantizeLinear": ("QuantizeLinear", 21, 3),
     "DequantizeLinear": ("DequantizeLinear", 21, 3),
 }
-_KEEP_SHAPE = operators("""BiasAdd BiasGelu BiasSoftmax FastGelu Gelu GroupNorm Identity LayerNormalization MoE
+_KEEP_SHAPE = operators(
+    """BiasAdd BiasGelu BiasSoftmax FastGelu Gelu GroupNorm Identity LayerNormalization MoE
     QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QMoE QuickGelu RotaryEmbedding
-    SimplifiedLayerNormalization SkipGroupNorm""")
+    SimplifiedLayerNormalization SkipGroupNorm"""
+)
 
 
 def outputs(step: Step, given: Sequence[Fact]) -> Sequence[Fact] | None:

@@ -21,10 +21,12 @@ from onnxtop.profiler.model.protos import Array, operators, opsets, subgraphs
 from onnxtop.profiler.model.weights import read_tensor
 
 # Only these take part in arithmetic on shapes. Evaluating others would be wasted time.
-_EVALUATED = operators("""Abs Add And Cast CastLike Ceil Clip Concat ConstantOfShape Div Equal Expand Flatten Floor
+_EVALUATED = operators(
+    """Abs Add And Cast CastLike Ceil Clip Concat ConstantOfShape Div Equal Expand Flatten Floor
     Gather Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Neg Not Or Pow Range Reciprocal
     ReduceMax ReduceMin ReduceProd ReduceSum Reshape Round ScatterND Slice Split Sqrt Squeeze Sub
-    Tile Transpose Unsqueeze Where""")
+    Tile Transpose Unsqueeze Where"""
+)
 _MAX_SCALES = 8  # larger float tensors are weights, whose values decide no shape
 
 _Outcome = Sequence[Fact] | None
