@@ -104,6 +104,15 @@ class Span(msgspec.Struct, frozen=True, array_like=True):
     """Index into that instruction's `kernels`."""
 
 
+class EarlierRun(msgspec.Struct, frozen=True):
+    """A run of the last burst, before its last."""
+
+    start_ms: float
+    """From the start of the last run, so below zero."""
+    duration_ms: float
+    timeline: tuple[Span, ...]
+
+
 class Profile(msgspec.Struct, frozen=True):
     """Where the time of a run goes, from the recent traced bursts."""
 
@@ -123,6 +132,7 @@ class Profile(msgspec.Struct, frozen=True):
     """The last traced run, from the moment it was started."""
     traced_run_ms: float | None = None
     """The length of that run. Tracing slows the host, so it can exceed a clean run."""
+    earlier_runs: tuple[EarlierRun, ...] = ()
     traced_runs: int = 0
     bursts: int = 0
     """Bursts so far. A profile with the same count holds the same figures."""
@@ -143,6 +153,8 @@ class Tracing(msgspec.Struct, frozen=True):
     """The share of wall time that bursts take from the model."""
     residual: float | None = None
     """How much slower clean runs are for a tracer that cannot detach (graph capture)."""
+    untouched_run_ms: float | None = None
+    """What that is measured against: a run before the tracer attached."""
 
 
 class Timing(msgspec.Struct, frozen=True):

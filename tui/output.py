@@ -1,5 +1,6 @@
 """How commands speak: results on stdout, progress and notes on stderr."""
 
+import codecs
 import contextlib
 import io
 import os
@@ -11,12 +12,21 @@ from typing import Self
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.text import printable, printable_lines
 
+_SPELL_OUT = "onnxtop.spell_out"
+
 
 def tolerate_any_encoding() -> None:
-    """A name that the locale cannot spell is escaped, and does not end the command."""
+    """What the locale cannot spell is escaped, and does not end the command."""
+    codecs.register_error(_SPELL_OUT, _spell_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors=_SPELL_OUT)
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].replace("µ", "u")
+    return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
 def result(text: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from onnxtop.profiler.analysis.precision import audit
-from onnxtop.profiler.formats.units import counted, duration, percent
+from onnxtop.profiler.formats.units import counted, duration, percent, rate
 from onnxtop.profiler.frame import Finding, Frame, Instruction, Profile, Setup
 
 # ResNet-50 on an H100 leaves the GPU idle for 40 to 55% of a run at batch 1, and 4% at batch 64.
@@ -17,6 +17,7 @@ CPU_NODE_SHARE = 0.05
 LAYOUT_SHARE = 0.10
 ELEMENTWISE_SHARE = 0.20
 THROTTLED_SHARE = 0.10
+RESIDUAL = 0.03
 
 # MIGraphX has such an option only as a plugin, and a frame does not tell which form ran.
 _GRAPH_CAPTURE = {"cuda": "enable_cuda_graph", "rocm": "enable_hip_graph"}
@@ -37,6 +38,7 @@ def find(frame: Frame) -> tuple[Finding, ...]:
     if frame.setup is None:
         return ()
     found = [
+        *_tracer_residual(frame),
         *_shared_gpu(frame, frame.setup),
         *_throttling(frame),
         *_unsettled(frame),
@@ -46,6 +48,19 @@ def find(frame: Frame) -> tuple[Finding, ...]:
         for check in (_idle_gpu, _cpu_nodes, _layout_changes, _unfused_elementwise):
             found += check(frame, frame.setup, frame.profile)
     return tuple(found)
+
+
+def _tracer_residual(frame: Frame) -> Iterator[Finding]:
+    residual, untouched_ms = frame.tracing.residual or 0, frame.tracing.untouched_run_ms
+    if residual < RESIDUAL or not (untouched_ms and frame.batch):
+        return
+    clean = f"{rate(frame.batch * 1000 / untouched_ms)} inferences/sec"
+    yield Finding(
+        "tracer-residual",
+        f"The tracer slows this graph by {percent(residual)}: {clean} without",
+        f"A run took {duration(untouched_ms)} before it attached; it cannot detach from a graph",
+        "For the clean rate use perf, which traces afterwards, or --tracer none",
+    )
 
 
 def _shared_gpu(frame: Frame, setup: Setup) -> Iterator[Finding]:

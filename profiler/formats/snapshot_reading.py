@@ -10,7 +10,7 @@ import msgspec
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.dialect import Report, is_plausible
 from onnxtop.profiler.formats.snapshot import FORMAT_VERSION
-from onnxtop.profiler.frame import Frame, Profile
+from onnxtop.profiler.frame import Frame, Instruction, Profile, Span
 
 MAX_NESTING = 32
 MAX_AXES = 64
@@ -115,8 +115,17 @@ def _profile_problems(profile: Profile) -> Iterator[str]:
     for node in (each.node for each in instructions if each.node):
         if any(len(tensor.shape) > MAX_AXES for tensor in (*node.inputs, *node.outputs)):
             yield f"a shape has more than {MAX_AXES} axes"
-    for index, span in enumerate(profile.timeline):
-        place = f"`$.frame.profile.timeline[{index}]`"
+    yield from _timeline_problems(profile.timeline, instructions, "$.frame.profile")
+    for index, run in enumerate(profile.earlier_runs):
+        owner = f"$.frame.profile.earlier_runs[{index}]"
+        yield from _timeline_problems(run.timeline, instructions, owner)
+
+
+def _timeline_problems(
+    timeline: tuple[Span, ...], instructions: tuple[Instruction, ...], owner: str
+) -> Iterator[str]:
+    for index, span in enumerate(timeline):
+        place = f"`{owner}.timeline[{index}]`"
         if span.duration_ms < 0:
             yield f"{place} has a negative duration"
         if not 0 <= span.instruction < len(instructions):

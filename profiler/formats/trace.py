@@ -1,4 +1,4 @@
-"""The last traced run in the Trace Event format, which Perfetto and chrome://tracing open."""
+"""The last burst in the Trace Event format, which Perfetto and chrome://tracing open."""
 
 import json
 from collections.abc import Iterator
@@ -6,12 +6,14 @@ from itertools import groupby
 from typing import Any
 
 from onnxtop.profiler.errors import RunError
-from onnxtop.profiler.frame import Frame, Instruction, Kernel, Profile, Span
+from onnxtop.profiler.frame import EarlierRun, Frame, Instruction, Kernel, Profile, Span
 
 _PROCESS = 1
 _TRACKS = {"kernel": "Kernels", "copy": "Copies", "fill": "Copies"}
 
 _Event = dict[str, Any]
+_Slice = tuple[str, float, float, _Event]
+"""Its track, start and end."""
 
 
 def trace_json(frame: Frame) -> str:
@@ -49,14 +51,21 @@ class _Tracks:
             yield _metadata("thread_name", thread, f"{track} {lane + 1}" if lane else track)
 
 
-def _slices(profile: Profile) -> Iterator[tuple[str, float, float, _Event]]:
-    spans = sorted(profile.timeline, key=lambda span: span.start_ms)
-    origin_ms = min(0.0, spans[0].start_ms)  # the device's clock may be a little behind the host's
-    if profile.traced_run_ms:
-        yield "Run", -origin_ms, profile.traced_run_ms - origin_ms, {"name": "traced run"}
+def _slices(profile: Profile) -> Iterator[_Slice]:
+    runs = [*profile.earlier_runs, EarlierRun(0.0, profile.traced_run_ms or 0.0, profile.timeline)]
+    # The device's clock may be a little behind the host's.
+    first_ms = runs[0].start_ms + min([0.0, *(span.start_ms for span in runs[0].timeline)])
+    for run in runs:
+        yield from _run_slices(profile, run, run.start_ms - first_ms)
+
+
+def _run_slices(profile: Profile, run: EarlierRun, offset_ms: float) -> Iterator[_Slice]:
+    if run.duration_ms:
+        yield "Run", offset_ms, offset_ms + run.duration_ms, {"name": "traced run"}
+    spans = sorted(run.timeline, key=lambda span: span.start_ms)
     for index, consecutive in groupby(spans, key=lambda span: span.instruction):
         instruction = profile.instructions[index]
-        bars = [(span, span.start_ms - origin_ms) for span in consecutive]
+        bars = [(span, span.start_ms + offset_ms) for span in consecutive]
         if instruction.node:
             end_ms = max(start_ms + span.duration_ms for span, start_ms in bars)
             yield "Nodes", bars[0][1], end_ms, _node_event(instruction)

@@ -54,6 +54,7 @@ class Record:
         self._traces: TraceWindow | None = None
         self._profile: Profile | None = None
         self._burst: messages.Burst | None = None
+        self._untouched_run_ms: float | None = None
         self._poller: SensorPoller | None = None
         self._resident_bytes: int | None = None
         self._ceilings: Ceilings | None = None
@@ -77,9 +78,8 @@ class Record:
                 self._add_runs(message)
             case messages.TracerState():
                 self.tracer = message
-            case messages.Burst() if self._traces:
-                if profile := self._traces.add(message):
-                    self._profile, self._burst = profile, message
+            case messages.Burst():
+                self._add_burst(message)
             case messages.CeilingsMeasured():
                 self._ceilings = message.ceilings
             case messages.Notice() if self._loaded:
@@ -156,6 +156,18 @@ class Record:
             self._runs.add(runs)
             self._timing = None
 
+    def _add_burst(self, burst: messages.Burst) -> None:
+        assert self._loaded
+        assert self._traces
+        if not (profile := self._traces.add(burst)):
+            return
+        if self._live and self._loaded.setup.graph_capture and not self._burst:
+            # From here on the tracer stays attached, so the runs so far are a class apart.
+            untouched = self._runs.timing(self._loaded.batch, None)
+            self._untouched_run_ms = untouched.total_ms if untouched else None
+            self._runs.forget_runs()
+        self._profile, self._burst = profile, burst
+
     def _status(self, now: float) -> Status:
         state, failure = self._state, self._failure
         if state == "running" and not self._phase and self.silence_s > self._patience_s():
@@ -174,8 +186,15 @@ class Record:
     def _tracing(self, now: float) -> Tracing:
         if not (burst := self._burst):
             return Tracing(self.tracer.name, self.tracer.unavailable)
-        age_s = max(0.0, now - burst.ended)
-        return Tracing(self.tracer.name, self.tracer.unavailable, age_s, burst.cost, burst.residual)
+        untouched_ms, timing = self._untouched_run_ms, self._timing
+        return Tracing(
+            self.tracer.name,
+            self.tracer.unavailable,
+            age_s=max(0.0, now - burst.ended),
+            cost=burst.cost,
+            residual=timing.total_ms / untouched_ms - 1 if timing and untouched_ms else None,
+            untouched_run_ms=untouched_ms,
+        )
 
     def _sensors(self) -> Sensors | None:
         if not (self._poller and self._loaded):

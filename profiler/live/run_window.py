@@ -80,6 +80,12 @@ class RunWindow:
         self._forget_old_runs()
         self._extend_history(runs_ms, started, ended)
 
+    def forget_runs(self) -> None:
+        """Start the statistics again. The history stays."""
+        self._slices.clear()
+        self._samples_ms = self._sample_times = np.empty(0)
+        self._stride, self._runs_seen = 1, 0
+
     def timing(self, batch: int, empty_run_ms: float | None) -> Timing | None:
         if not self._slices:
             return None

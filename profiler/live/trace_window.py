@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxtop.profiler.analysis.statistics import middle_half
-from onnxtop.profiler.frame import Instruction, Kernel, Profile, Span
+from onnxtop.profiler.frame import ActivityKind, EarlierRun, Instruction, Kernel, Profile, Span
 from onnxtop.profiler.runtime.messages import NO_NODE, Burst, Launch, TracedNode, TracedRun
 from onnxtop.profiler.tracing.libraries import library_of
 from onnxtop.profiler.tracing.symbols import demangle, symbol_of
@@ -18,6 +18,8 @@ _RUNS_KEPT = 24
 
 _Owner = int | tuple[str, int]
 """An instruction: a node's number, or a symbol and which launch of it in the run (0 for all)."""
+_Bar = tuple[ActivityKind, int, int | None]
+"""What a `Span` says besides its times."""
 
 
 class _Column(NamedTuple):
@@ -29,11 +31,17 @@ class _Column(NamedTuple):
 
 @dataclass(frozen=True)
 class _Run:
+    start_ns: int
     duration_ms: float
     columns: NDArray[np.int64]
     """One entry for each call and launch, in order, like the next two."""
     starts_ms: NDArray[np.float64]
     durations_ms: NDArray[np.float64]
+
+    def timeline(self, bars: dict[int, _Bar]) -> tuple[Span, ...]:
+        arrays = (self.columns, self.starts_ms, self.durations_ms)
+        rows = zip(*(array.tolist() for array in arrays), strict=True)
+        return tuple(Span(start, ms, *bars[column]) for column, start, ms in rows if column in bars)
 
 
 class TraceWindow:
@@ -43,6 +51,7 @@ class TraceWindow:
         self._columns: dict[_Column, int] = {}
         self._latest_launch: dict[int, Launch] = {}
         self._runs: deque[_Run] = deque(maxlen=_RUNS_KEPT)
+        self._last_burst: list[_Run] = []
         self._shapes_vary = False
         self._bursts = 0
 
@@ -52,7 +61,8 @@ class TraceWindow:
         if not burst.runs:
             return None
         names = list(map(demangle, burst.names))
-        self._runs.extend(self._tabulate(run, names) for run in burst.runs)
+        self._last_burst = [self._tabulate(run, names) for run in burst.runs]
+        self._runs.extend(self._last_burst)
         self._bursts += 1
         return self._profile()
 
@@ -71,7 +81,9 @@ class TraceWindow:
         leading = next((i for i, launch in enumerate(run.launches) if launch.node != NO_NODE), 0)
         rows = launches[:leading] + calls + launches[leading:]
         columns, starts_ns, durations_ns = np.array(rows, np.int64).reshape(-1, 3).T
-        return _Run(run.duration_ns / 1e6, columns, starts_ns / 1e6, durations_ns / 1e6)
+        return _Run(
+            run.start_ns, run.duration_ns / 1e6, columns, starts_ns / 1e6, durations_ns / 1e6
+        )
 
     def _launch_columns(self, run: TracedRun, names: list[str]) -> Iterator[tuple[int, Launch]]:
         launches_of: Counter[str] = Counter()
@@ -114,7 +126,7 @@ class TraceWindow:
             self._instruction(owner, names, [(c, columns[c].kernel) for c in own], figures, sample)
             for (owner, own), sample in zip(members.items(), samples.T.tolist(), strict=True)
         )
-        return self._assemble(instructions, self._timeline(columns, members), varies)
+        return self._assemble(instructions, self._bars(columns, members), varies)
 
     def _unique_names(self) -> list[str]:
         """Nodes of different subgraphs may share a name."""
@@ -170,26 +182,21 @@ class TraceWindow:
             launch.block,
         )
 
-    def _timeline(self, columns: list[_Column], members: dict[_Owner, list[int]]) -> list[Span]:
-        places: dict[int, tuple[int, int | None]] = {}
+    def _bars(self, columns: list[_Column], members: dict[_Owner, list[int]]) -> dict[int, _Bar]:
+        """The columns that a timeline shows: kernels, or on the CPU the nodes' own calls."""
+        bars: dict[int, _Bar] = {}
         for instruction, own in enumerate(members.values()):
             kernels = [column for column in own if columns[column].kernel is not None]
-            places |= {column: (instruction, kernel) for kernel, column in enumerate(kernels)}
+            for kernel, column in enumerate(kernels):
+                bars[column] = (self._latest_launch[column].kind, instruction, kernel)
             if not self._on_device:
-                places[own[0]] = (instruction, None)
-        run, launches = self._runs[-1], self._latest_launch
-        rows = zip(
-            run.columns.tolist(), run.starts_ms.tolist(), run.durations_ms.tolist(), strict=True
-        )
-        return [
-            Span(start, length, launches[c].kind if c in launches else "kernel", *places[c])
-            for c, start, length in rows
-            if c in places
-        ]
+                bars[own[0]] = ("kernel", instruction, None)
+        return bars
 
     def _assemble(
-        self, instructions: tuple[Instruction, ...], timeline: list[Span], varies: bool
+        self, instructions: tuple[Instruction, ...], bars: dict[int, _Bar], varies: bool
     ) -> Profile:
+        *earlier, last = self._last_burst
         kernels = [(kernel, owner) for owner in instructions for kernel in owner.kernels]
         copy_ms = sum(kernel.time_ms for kernel, _ in kernels if kernel.kind != "kernel")
         orphans = [k.time_ms for k, owner in kernels if k.kind == "kernel" and not owner.node]
@@ -201,8 +208,14 @@ class TraceWindow:
             launches=float(sum(kernel.calls for kernel, _ in kernels)) if self._on_device else None,
             unattributed_ms=0.0 if self._fused else float(sum(orphans)),
             varies=varies,
-            timeline=tuple(timeline),
-            traced_run_ms=self._runs[-1].duration_ms,
+            timeline=last.timeline(bars),
+            traced_run_ms=last.duration_ms,
+            earlier_runs=tuple(
+                EarlierRun(
+                    (run.start_ns - last.start_ns) / 1e6, run.duration_ms, run.timeline(bars)
+                )
+                for run in earlier
+            ),
             traced_runs=len(self._runs),
             bursts=self._bursts,
         )

@@ -2,7 +2,6 @@
 
 import time
 from array import array
-from collections import deque
 
 import numpy as np
 
@@ -30,8 +29,7 @@ _SLICE_S = 0.1
 _WARM_UP_S = 0.3
 _WARM_UP_RUNS = 1000
 _SLOW_RUN_S = 1.0  # one such run is warm-up enough
-_BEFORE_ATTACH_S = 1.5
-_SLICES_COMPARED = 12
+_BEFORE_ATTACH_S = 2.0
 _ENOUGH_TRACED_RUNS = 8
 _FINAL_TRACING_S = 1.0
 
@@ -62,8 +60,6 @@ class _Loop:
         self._pacer = pacer
         self._run_s = 0.0
         self._traced_runs = 0
-        self._recent_run_s: deque[float] = deque(maxlen=_SLICES_COMPARED)
-        self._untouched_run_s: float | None = None
         self._bursts: Bursts | None = None
         if tracers.device_tracer:
             self._bursts = DeviceBursts(subject, tracers.device_tracer)
@@ -100,10 +96,10 @@ class _Loop:
         if self._subject.provider.captures_graph():
             self._pacer.due = float("inf") if plan else started + _BEFORE_ATTACH_S
         else:
-            self._pacer.due = started + min(_BEFORE_ATTACH_S, 10 * self._run_s + _SLICE_S)
+            self._pacer.due = started + _SLICE_S
         while not (plan and runs >= plan.runs and time.monotonic() - started >= plan.seconds):
             if runs and time.monotonic() >= self._pacer.due and not self._outbox.is_congested():
-                self._trace(among_clean_runs=True)
+                self._trace()
             runs += self._clean_slice(plan.runs - runs if plan and not plan.seconds else None)
             for request in self._inbox.receive(0):
                 if isinstance(request, MeasureCeilings):
@@ -117,7 +113,6 @@ class _Loop:
             until_burst_s if 0 < until_burst_s < _SLICE_S else _SLICE_S, limit
         )
         message = Runs(started, time.monotonic(), durations.tobytes())
-        self._recent_run_s.append(self._run_s)
         if self._outbox.is_congested():
             return 0
         self._outbox.send(message)
@@ -133,9 +128,9 @@ class _Loop:
         while self._tracers.name and self._traced_runs < _ENOUGH_TRACED_RUNS:
             if self._traced_runs and time.monotonic() + self._run_s > deadline:
                 break
-            self._trace(among_clean_runs=False)
+            self._trace()
 
-    def _trace(self, *, among_clean_runs: bool) -> None:
+    def _trace(self) -> None:
         if not (self._bursts and self._tracers.name):
             return
         started, run_s = time.monotonic(), self._run_s
@@ -145,17 +140,7 @@ class _Loop:
                 burst.completed_runs += len(self._subject.bound.time_runs(0))
             self._pacer.record(started, time.monotonic(), burst.completed_runs * run_s)
             burst.cost = self._pacer.cost
-            if among_clean_runs and self._subject.provider.captures_graph():
-                burst.residual = self._residual()
             self._publish(burst)
-
-    def _residual(self) -> float | None:
-        """How much slower clean runs are than before the first burst. None until it is known."""
-        run_s = float(np.median(self._recent_run_s))
-        if self._untouched_run_s is None:
-            self._untouched_run_s = run_s
-            return None
-        return run_s / self._untouched_run_s - 1
 
     def _publish(self, burst: Burst | None) -> None:
         if burst:

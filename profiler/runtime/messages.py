@@ -112,8 +112,9 @@ class Launch(msgspec.Struct, array_like=True, gc=False):
 
 
 class TracedRun(msgspec.Struct):
-    """Times in it count from the start of the run."""
+    """Its calls and launches are timed from `start_ns`, which is on the tracer's clock."""
 
+    start_ns: int
     duration_ns: int
     calls: list[Call]
     launches: list[Launch] = []
@@ -129,7 +130,6 @@ class Burst(msgspec.Struct, tag=True):
     """The traced runs, and the untimed ones around them."""
     ended: float = 0.0
     cost: float | None = None
-    residual: float | None = None
 
 
 class CeilingsMeasured(msgspec.Struct, tag=True):

@@ -126,4 +126,6 @@ class DeviceBursts(Bursts):
             )
             for activity, owner in zip(activities, attribution.owners, strict=True)
         ]
-        return TracedRun(window[1] - window[0], list(map(Call, attribution.calls)), launches)
+        return TracedRun(
+            origin_ns, window[1] - origin_ns, list(map(Call, attribution.calls)), launches
+        )

@@ -71,6 +71,7 @@ class NodeBursts(Bursts):
     def _collect(self, bound: BoundSession, last_runs: int) -> Burst:
         runs = [
             TracedRun(
+                run.start_ns,
                 run.duration_ns,
                 [
                     Call(index, event.start_ns - run.start_ns, event.own_ns)

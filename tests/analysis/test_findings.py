@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.findings import find
+from onnxtop.profiler.frame import Tracing
 from onnxtop.profiler.runtime.providers import PROVIDERS
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.cli import build_parser
@@ -121,6 +122,16 @@ def test_an_unsettled_run():
 
     assert "8.0% faster" in drifting(-0.08, False)["unsettled"].evidence
     assert drifting(None, None) == drifting(None, False) == drifting(0.001, True) == {}
+
+
+def test_a_tracer_that_cannot_detach_is_owned_up_to():
+    def traced(residual):
+        tracing = Tracing("cupti", residual=residual, untouched_run_ms=8)
+        return found(frames.gpu_frame(tracing=tracing))
+
+    headline = traced(0.15)["tracer-residual"].headline
+    assert headline == "The tracer slows this graph by 15%: 8,000 inferences/sec without"
+    assert "tracer-residual" not in traced(0.01)
 
 
 def test_a_precision_mismatch():

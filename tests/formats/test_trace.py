@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.formats.trace import trace_json
-from onnxtop.profiler.frame import Span
+from onnxtop.profiler.frame import EarlierRun, Span
 from tests import frames
 
 
@@ -47,6 +47,14 @@ def test_concurrent_kernels_get_lanes_and_none_starts_before_zero():
     assert [each["ts"] for each in found["Kernels"]] == [0, 1000]
     assert [each["ts"] for each in found["Kernels 2"]] == [750]
     assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(found["Kernels"]))
+
+
+def test_the_runs_of_a_burst_follow_one_another():
+    frame, spans = frames.fused_frame(), (Span(0.5, 1.0, "kernel", 0, 0),)
+    burst = {"timeline": spans, "traced_run_ms": 2, "earlier_runs": (EarlierRun(-3, 2, spans),)}
+    found = tracks(replace(frame, profile=replace(frame.profile, **burst)))
+    assert [each["ts"] for each in found["Run"]] == [0, 3000]
+    assert [each["ts"] for each in found["Kernels"]] == [500, 3500]
 
 
 def test_no_trace_says_why():

@@ -1,6 +1,6 @@
 import pytest
 
-from onnxtop.profiler.frame import Node
+from onnxtop.profiler.frame import EarlierRun, Node, Span
 from onnxtop.profiler.live.trace_window import TraceWindow
 from onnxtop.profiler.runtime.messages import NO_NODE, Burst, Call, Launch, TracedNode, TracedRun
 
@@ -19,7 +19,7 @@ def run(*launches, calls=(0, 1, 2)):
     for node, name, ms in launches:
         made.append(Launch(node, name, "copy" if name == COPY else "kernel", start, ms * MS))
         start += ms * MS
-    return TracedRun(start, list(map(Call, calls)), made)
+    return TracedRun(0, start, list(map(Call, calls)), made)
 
 
 def profile_of(runs, *, fused=False):
@@ -68,9 +68,16 @@ def test_under_a_fusing_provider_each_launch_is_an_instruction():
     assert profile.unattributed_ms == 0
 
 
+def test_the_whole_of_the_last_burst_is_kept():
+    runs = [TracedRun(start * MS, 2 * MS, [Call(0, MS, MS // 2)]) for start in (70, 73)]
+    profile = TraceWindow(on_device=False, fused=False).add(Burst(runs, nodes=NODES))
+    assert profile.timeline == (Span(1, 0.5, "kernel", 0),)
+    assert profile.earlier_runs == (EarlierRun(-3, 2, profile.timeline),)
+
+
 def test_old_runs_leave_the_window():
     window = TraceWindow(on_device=False, fused=False)
     for ms in [9] * 30 + [2] * 24:
-        profile = window.add(Burst([TracedRun(MS, [Call(0, 0, ms * MS)])], nodes=NODES))
+        profile = window.add(Burst([TracedRun(0, MS, [Call(0, 0, ms * MS)])], nodes=NODES))
     assert (profile.clock, profile.traced_runs, profile.bursts) == ("host", 24, 54)
     assert profile.total_ms == pytest.approx(2)
