@@ -67,7 +67,7 @@ class TerminalDriver(Driver):
             self._loop.remove_writer(DISPLAY)
             if self._dropped_output:
                 self._dropped_output = False
-                self._app.call_later(self._app.refresh, layout=True)
+                self._app.call_later(self._app.refresh)
 
     def _attach(self) -> None:
         self._detach()  # after SIGSTOP, the shell may have set its own modes

@@ -25,11 +25,7 @@ _CUT_OFF_PATIENCE_S = 1.0
 
 def run_live(session: LiveSession, *, theme: str | None = None, ascii_only: bool = False) -> int:
     """Show a session that has been started, and stop it. Returns the exit status."""
-    launch = _Launch(session, theme, ascii_only)
-    if news := recovery_news():
-        launch.app.announce(news, seconds=_NEWS_S)
-        launch.say(news)  # this copy is still there when the screen has closed
-    return launch.run()
+    return _Launch(session, theme, ascii_only).run()
 
 
 def show_frames(
@@ -45,48 +41,54 @@ def show_frames(
 
 class _Launch:
     def __init__(self, session: Session, theme: str | None, ascii_only: bool) -> None:
+        glyphs = "ascii" if ascii_only else detect_glyphs()
         self._session = session
-        self._terminal = Terminal()
         self._signal: int | None = None
-        self.app = OnnxtopApp(
-            session, theme=theme, glyphs="ascii" if ascii_only else detect_glyphs()
-        )
-        self.app.driver_class = cast(type[Driver], partial(TerminalDriver, terminal=self._terminal))
-
-    def say(self, text: str) -> None:
-        """Like `note`, but it does not wait for the terminal."""
-        self._terminal.write(printable_lines(text) + "\n")
+        self._terminal = Terminal()
+        self._app = OnnxtopApp(session, theme=theme, glyphs=glyphs)
+        driver = partial(TerminalDriver, terminal=self._terminal)
+        self._app.driver_class = cast(type[Driver], driver)
 
     def run(self) -> int:
         # The handlers last as long as the loop, so a second signal cannot cut the winding up short.
         with asyncio.Runner() as runner:
             for number in _ENDING_SIGNALS:
                 runner.get_loop().add_signal_handler(number, self._cut_off, number)
-            runner.run(self.app.run_async())
-            status = self._wind_up()
-        for path in self._session.saved:
-            self.say(f"saved {path}")
+            if isinstance(self._session, LiveSession) and (news := recovery_news()):
+                self._app.announce(news, seconds=_NEWS_S)
+                self._say(news)  # this copy is still there when the screen has closed
+            runner.run(self._app.run_async())
+            status = self._stop_model()
+        for path in self._session.saved:  # closing the loop has waited for a save in progress
+            self._say(f"saved {path}")
         # A user who has quit gets the terminal back whole, however long the link is stalled.
         self._terminal.drain(_CUT_OFF_PATIENCE_S if self._signal else None)
         return 128 + self._signal if self._signal else status
 
     def _cut_off(self, number: int) -> None:
         self._signal = self._signal or number
-        self.app.exit()
+        self._app.exit()
 
-    def _wind_up(self) -> int:
-        session = self._session
-        status = EXIT_RUN_FAILED if self.app.return_code else EXIT_OK
-        if not (isinstance(session, LiveSession) and session.source):
-            return status
-        frame = session.latest()
-        session.source.stop()  # first, since a disk or the terminal may be slow
-        if frame.timing and (self._signal or self.app.return_code):
-            try:
-                self.say(f"saved a recovery snapshot: {save_recovery(frame, session.snapshot_dir)}")
-            except InputError as error:
-                self.say(f"onnxtop: no recovery snapshot: {error}")
-        if frame.status.state == "failed" and (failure := frame.status.failure):
-            self.say(f"onnxtop: {failure.message}")
-            return failure.exit_status
-        return status
+    def _stop_model(self) -> int:
+        session, crashed = self._session, bool(self._app.return_code)
+        if isinstance(session, LiveSession) and session.source:
+            frame = session.latest()
+            session.source.stop()  # first, since the disk may be slow
+            if frame.timing and (self._signal or crashed):
+                self._rescue(frame)
+            if frame.status.state == "failed" and (failure := frame.status.failure):
+                self._say(f"onnxtop: {failure.message}")
+                return failure.exit_status
+        return EXIT_RUN_FAILED if crashed else EXIT_OK
+
+    def _rescue(self, frame: Frame) -> None:
+        try:
+            path = save_recovery(frame, fallback=self._session.snapshot_dir)
+        except InputError as error:
+            self._say(f"onnxtop: no recovery snapshot: {error}")
+        else:
+            self._say(f"saved a recovery snapshot: {path}")
+
+    def _say(self, text: str) -> None:
+        """Like `note`, but it does not wait for the terminal."""
+        self._terminal.write(printable_lines(text) + "\n")

@@ -1,6 +1,7 @@
 """`onnxtop [MODEL]`: the live view."""
 
 import argparse
+import gc
 import signal
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
 
     # Until the screen is up there is nothing to save, and an import can swallow an exception.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.disable()  # imports make no garbage, and looking for it takes a fifth of their time
     from onnxtop.profiler.monitor import Monitor
     from onnxtop.tui.session import LiveSession
 
@@ -46,6 +48,8 @@ def run(args: argparse.Namespace) -> int:
     ) as session:
         from onnxtop.tui.launch import run_live  # Textual loads while the runner does
 
+        gc.freeze()
+        gc.enable()
         return run_live(session, theme=args.theme, ascii_only=args.ascii)
 
 
