@@ -123,7 +123,7 @@ def _own_demand(step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:
         rows = _at(given, table).dim(
             step.attributes.get(axis, 0) if isinstance(axis, str) else axis
         )
-        return Indices(0, rows, None if step.nested else step) if rows else _FIRST
+        return Indices(0, rows, None if step.in_branch else step) if rows else _FIRST
     if step.op in ("GatherND", "ScatterND") and slot == 1:
         first = step.attributes.get("batch_dims", 0)
         indexed = (given[0].dims or ())[first : first + (given[1].dim(-1) or 1)]

@@ -33,8 +33,8 @@ class Step:
     """Unique in the flow. An absent optional input is the empty string."""
     outputs: tuple[str, ...]
     node: NodeProto
-    nested: bool
-    """It is in a subgraph, so it may run many times or never."""
+    in_branch: bool
+    """It is in a branch of an If, so it may never run."""
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
@@ -63,7 +63,7 @@ class Flow:
         self._names: set[str] = set()
         scope: _Scope = ChainMap()
         self._define((value.name for value in model.graph.input), scope)
-        self.outputs = frozenset(self._add_graph(model.graph, scope, nested=False))
+        self.outputs = frozenset(self._add_graph(model.graph, scope, in_branch=False))
 
     def consumers(self, name: str) -> Sequence[tuple[Step, int]]:
         """The steps that read a value, each with the slot that it arrives in."""
@@ -80,40 +80,45 @@ class Flow:
                     found.append(earlier)
         return found
 
-    def _add_graph(self, graph: GraphProto, scope: _Scope, nested: bool) -> list[str]:
+    def _add_graph(self, graph: GraphProto, scope: _Scope, in_branch: bool) -> list[str]:
         for tensor in graph.initializer:
             if tensor.name not in scope.maps[0]:
                 self._define([tensor.name], scope)
             self.constants[scope.get(tensor.name, "")] = tensor
         for node in in_dependency_order(graph):
-            self._add_node(node, scope, nested)
+            self._add_node(node, scope, in_branch)
         for value in (*graph.value_info, *graph.output):
             self.declared[scope.get(value.name, value.name)] = value.type
         return [scope.get(value.name, value.name) for value in graph.output]
 
-    def _add_node(self, node: NodeProto, scope: _Scope, nested: bool) -> None:
+    def _add_node(self, node: NodeProto, scope: _Scope, in_branch: bool) -> None:
         inputs = tuple(scope.get(name, name) for name in node.input)
-        results = [self._add_body(node, body, inputs, scope) for body in subgraphs(node)]
+        results = [self._add_body(node, body, inputs, scope, in_branch) for body in subgraphs(node)]
         outputs = self._define(node.output, scope)
         if node.op_type == "Constant" and outputs and (tensor := constant_of(node)) is not None:
             self.constants[outputs[0]] = tensor
         elif node.op_type == "If":
-            self._add(Step("If", inputs, (), node, nested))
+            self._add(Step("If", inputs, (), node, in_branch))
             for output, *branches in zip(outputs, *results, strict=False):
-                self._add(Step(MERGE, tuple(branches), (output,), node, nested))
+                self._add(Step(MERGE, tuple(branches), (output,), node, in_branch))
         else:
-            self._add(Step(node.op_type, inputs, outputs, node, nested))
+            self._add(Step(node.op_type, inputs, outputs, node, in_branch))
 
     def _add_body(
-        self, node: NodeProto, body: GraphProto, given: Sequence[str], outer: _Scope
+        self,
+        node: NodeProto,
+        body: GraphProto,
+        given: Sequence[str],
+        outer: _Scope,
+        in_branch: bool,
     ) -> list[str]:
         scope = outer.new_child()
         names = self._define((value.name for value in body.input), scope)
         for name, value in zip(names, body.input, strict=True):
             self.declared[name] = value.type
         for op, source, name in zip(_entries(node), given, names, strict=False):
-            self._add(Step(op, (source,), (name,), node, nested=True))
-        return self._add_graph(body, scope, nested=True)
+            self._add(Step(op, (source,), (name,), node, in_branch))
+        return self._add_graph(body, scope, in_branch or node.op_type == "If")
 
     def _add(self, step: Step) -> None:
         self.steps.append(step)

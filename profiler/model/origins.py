@@ -45,8 +45,8 @@ class Origins:
             if entry.key == _DYNAMO_SCOPES:  # "['', 'encoder', 'encoder.layer.0', 'linear_3']"
                 scopes = re.findall(r"'([^']*)'", entry.value)
                 return _from_dotted(scopes[-2] if len(scopes) > 1 else "")
-        if module := module_in_name(step.node.name):
-            return module
+        if "/" in step.node.name:
+            return module_in_name(step.node.name)
         weights = (name for name in step.inputs if name in self._flow.constants and "." in name)
         return _from_dotted(next(weights, "").rpartition(".")[0])
 

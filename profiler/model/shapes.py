@@ -58,7 +58,7 @@ class ShapeInference:
         facts.update(inputs)
         for index, step in enumerate(flow.steps):
             outcome = self._outcome(step, [facts[name] for name in step.inputs])
-            if outcome is None and not step.nested:  # a branch that is not taken need not fit
+            if outcome is None and not step.in_branch:  # a branch that is not taken need not fit
                 yield index
             facts.update(pair for pair in zip(step.outputs, outcome or (), strict=False) if pair[0])
             for name in step.outputs:

@@ -243,14 +243,14 @@ class _Search:
 
 
 def _sizes_nearby(step: Step, facts: Facts, role: Role) -> list[int]:
-    """The sizes of a step's operands. One that they do not share is likelier to be the fault."""
+    """The sizes of a step's operands. First the largest of those that they do not share."""
     if "Conv" in step.op:
         weight = facts[step.input(1)]
         channels = (weight.dim(1) or 1) * step.attributes.get("group", 1)
         return [weight.dim(0) or 1 if "Transpose" in step.op else channels]
     counts = Counter(size for name in step.inputs for size in facts[name].dims or () if size)
     usable = (size for size in counts if size > 1 or role is Role.CHANNELS)
-    return sorted(usable, key=counts.__getitem__)
+    return sorted(usable, key=lambda size: (counts[size], -size))
 
 
 def _formula(symbol: Symbol, sizes: Mapping[str, int]) -> int | None:

@@ -108,6 +108,12 @@ def test_types_come_from_the_graph_not_the_file_name(configs, tmp_path, body, co
     assert line.endswith("-g 1 -m 5 -n 3 -k 8")
 
 
+def test_onnx_runtime_is_not_needed(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("raise ImportError")
+    done = onnxtop("configs", "sample:tiny", "--fp16", env={"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, done.stdout.count("convfp16")) == (0, 3)
+
+
 def test_output_dir_has_one_file_a_kind_and_overwrites_none(tmp_path):
     folder = tmp_path / "new" / "configs"
     assert onnxtop("configs", "sample:tiny", "--output-dir", folder).returncode == 0
@@ -129,8 +135,9 @@ def test_a_snapshot_gives_the_settings_and_the_order(configs, capsys, tmp_path):
         replace(instruction, time_ms=place)
         for place, instruction in enumerate(frame.profile.instructions)
     )
-    for name, instructions in (("timed.txt", later_is_slower), ("untimed.txt", ())):
-        profile = replace(frame.profile, instructions=instructions, timeline=())
+    without_nodes = tuple(replace(instruction, node=None) for instruction in later_is_slower)
+    for name, instructions in (("timed.txt", later_is_slower), ("untimed.txt", without_nodes)):
+        profile = replace(frame.profile, instructions=instructions)
         save_snapshot_as(replace(frame, profile=profile), tmp_path / name)
 
     stem, wide, narrow = configs("sample:tiny", "--batch", 2, "--kind", "conv")

@@ -117,6 +117,7 @@ def test_fused_nodes_keep_their_module(tmp_path):
         ("MatMul_7", "encoder.layer.0.fc.weight", None, "/encoder/layer.0/fc"),
         ("node_MatMul_7", "w", "['', 'blocks.1', 'blocks.1.fc', 'linear']", "/blocks.1/fc"),
         ("MatMul_7", "w", None, ""),
+        ("/MatMul", "head.weight", None, ""),
     ],
 )
 def test_each_exporters_module_paths_are_read(tmp_path, name, weight, scopes, module):

@@ -1,4 +1,8 @@
+import contextlib
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from onnxtop.profiler.errors import InputError
 from tests.model.graphs import (
@@ -132,7 +136,27 @@ def test_a_sequence_is_no_longer_than_its_table_of_positions(tmp_path):
         length = Shape<start = 1, end = 2>(x)
         used = Slice(table, zero, length)
         y = Add(x, used) }"""
-    assert shapes(runnable_inputs(write(tmp_path, text, table=(77, 4))))["x"] == (1, 77, 4)
+    inputs = runnable_inputs(write(tmp_path, text, table=(77, 4)), batch=3)
+    assert shapes(inputs)["x"] == (3, 77, 4)
+
+
+def test_a_loops_body_must_fit_but_a_branch_need_not(tmp_path):
+    text = """(float[N, K] x, float[N, L] u, int64 n, bool c) => (float[] y, float[] v) {
+        y = Loop(n, c) <body = b (int64 i, bool go) => (bool on, float[] r) {
+            on = Identity(go) r = MatMul(x, w) }>
+        v = If(c) <then_branch = t () => (float[] p) { p = Relu(u) },
+                   else_branch = e () => (float[] q) { q = MatMul(u, w) }> }"""
+    found = shapes(runnable_inputs(write(tmp_path, text, w=(90, 2))))
+    assert (found["x"], found["u"]) == ((1, 90), (1, 128))
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+@given(st.text("T0129+-*/() .e\0", max_size=6))
+def test_any_name_of_a_dim_gives_a_size(tmp_path, name):
+    model = parse(relu("1, T, other"))
+    model.graph.input[0].type.tensor_type.shape.dim[2].dim_param = name
+    with contextlib.suppress(InputError):  # a formula may ask for more than the limit
+        assert shapes(inputs_for(write(tmp_path, model), dim_params={"T": 1}))["x"][2] >= 0
 
 
 @pytest.mark.parametrize(

@@ -54,9 +54,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read_snapshot(path: Path) -> "Frame":
-    from onnxtop.profiler.formats.reading import read_frames
+    from onnxtop.profiler.formats.reading import read_reports
 
-    frame = read_frames(path)[0]
+    frame = read_reports(path, note)[0].frame
     if frame.settings is None:
         raise InputError(
             f"--snapshot: {path} is a plain report; save one with 'onnxtop perf --save'"
