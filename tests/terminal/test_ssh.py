@@ -49,7 +49,11 @@ def ssh(account):
         cleanup.callback(server.wait)
         cleanup.callback(server.terminate)
         wait_until(lambda: "Server listening" in log.read_text(), log.read_text)
-        yield ["ssh", "-t", "-F", root / "ssh_config", "127.0.0.1", remote]
+        client = ["ssh", "-t", "-F", root / "ssh_config", "127.0.0.1"]
+        subprocess.run([*client, "true"], stdin=subprocess.DEVNULL, capture_output=True)
+        if "account is locked" in log.read_text():
+            pytest.skip("sshd lets nobody log in to this account")
+        yield [*client, remote]
 
 
 def test_a_dropped_link_is_recovered_from(account, start, ssh):
