@@ -18,6 +18,7 @@ LAYOUT_SHARE = 0.10
 ELEMENTWISE_SHARE = 0.20
 THROTTLED_SHARE = 0.10
 RESIDUAL = 0.03
+INFLATION = 1.5
 
 # MIGraphX has such an option only as a plugin, and a frame does not tell which form ran.
 _GRAPH_CAPTURE = {"cuda": "enable_cuda_graph", "rocm": "enable_hip_graph"}
@@ -42,6 +43,7 @@ def find(frame: Frame) -> tuple[Finding, ...]:
         *_shared_gpu(frame, frame.setup),
         *_throttling(frame),
         *_unsettled(frame),
+        *_inflated_nodes(frame),
         *_precision_mismatch(frame, frame.setup),
     ]
     if frame.profile and frame.profile.total_ms > 0:
@@ -106,6 +108,20 @@ def _unsettled(frame: Frame) -> Iterator[Finding]:
         f"The later half of the runs was {percent(abs(timing.drift))} {direction} than the earlier",
         "Measure for longer (perf --duration 30), with nothing else running",
     )
+
+
+def _inflated_nodes(frame: Frame) -> Iterator[Finding]:
+    profile, timing = frame.profile, frame.timing
+    if not (profile and timing) or profile.clock != "host":
+        return
+    if profile.total_ms >= INFLATION * timing.total_ms:
+        yield Finding(
+            "inflated-nodes",
+            "Node times are inflated by recording them; the rate is not",
+            f"They add up to {duration(profile.total_ms)}, and a clean run takes"
+            f" {duration(timing.total_ms)}: each node's time includes the profiler's own",
+            f"Trust only the largest, or give them more work: --batch {8 * (frame.batch or 1)}",
+        )
 
 
 def _precision_mismatch(frame: Frame, setup: Setup) -> Iterator[Finding]:

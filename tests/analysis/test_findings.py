@@ -134,6 +134,12 @@ def test_a_tracer_that_cannot_detach_is_owned_up_to():
     assert "tracer-residual" not in traced(0.01)
 
 
+def test_node_times_that_far_exceed_a_run_are_called_inflated():
+    frame = frames.cpu_frame(24)
+    assert "inflated-nodes" not in found(frame)
+    assert "inflated-nodes" in found(frames.changed(frame, timing=frames.timing(10)))
+
+
 def test_a_precision_mismatch():
     frame = frames.gpu_frame(setup=frames.setup(model_name="net_int8.onnx"))
     assert found(frame)["precision"].headline == "The heavy operators do not run in i8"
