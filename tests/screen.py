@@ -82,14 +82,21 @@ class User:
     def column(self, heading="Name"):
         """The first word of each row under a table's headings."""
         top = next(y for y, line in enumerate(self.lines) if f" {heading} " in line)
-        rows = takewhile(lambda line: line.startswith("│"), self.lines[top + 1 :])
+        rows = takewhile(
+            lambda line: line.startswith("│") and line[1:-1].strip(), self.lines[top + 1 :]
+        )
         return [words[0] for row in rows if (words := row[4:].strip("│┃ ").split())]
 
     async def press(self, *keys):
         for key in keys:
+            await self.burst(key)
+
+    async def burst(self, *keys):
+        """Keys that arrive all at once, as after a stalled link."""
+        for key in keys:
             character = key if len(key) == 1 else {"space": " "}.get(key)
             self.app.post_message(events.Key(key_name(Binding(key, "")), character))
-            await self.settle()
+        await self.settle()
 
     async def settle(self):
         """Wait until every queue of messages is empty. Pilot's own pause goes by the clock."""

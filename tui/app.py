@@ -128,13 +128,13 @@ class OnnxtopApp(App[None]):
         is_live = action in (*_LIVE_ACTIONS, "measure_ceilings") or parameters == ("devices",)
         return isinstance(session, LiveSession) or not is_live
 
-    def action_snapshot(self) -> None:
+    async def action_snapshot(self) -> None:
         if self._has_figures("save"):
-            self._save(partial(save_snapshot, self.session.frame), "Saved {} and its JSON")
+            await self._save(partial(save_snapshot, self.session.frame), " and its JSON")
 
-    def action_export(self) -> None:
+    async def action_export(self) -> None:
         assert isinstance(self.screen, FullScreen)
-        self._save(partial(save_picture, self.screen.picture()), "Saved {}")
+        await self._save(partial(save_picture, self.screen.picture()))
 
     def action_pin(self) -> None:
         if self._has_figures("pin"):
@@ -244,12 +244,13 @@ class OnnxtopApp(App[None]):
             self.announce(f"There is nothing to {verb} until a run has finished.")
         return self.session.frame.timing is not None
 
-    def _save(self, save: Callable[[Path], Path], message: str) -> None:
-        async def work() -> None:
-            if path := await save_somewhere(self, self.session, save):
-                self.announce(message.format(path))
+    async def _save(self, save: Callable[[Path], Path], remark: str = "") -> None:
+        def saved(path: Path) -> None:
+            self.session.snapshot_dir = path.parent
+            self.session.saved.append(path)
+            self.announce(f"Saved {path}{remark}")
 
-        self.run_worker(work())
+        await save_somewhere(self, self.session.snapshot_dir, save, saved)
 
     def _close_page(self) -> None:
         if isinstance(self.screen, Page):

@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal, get_args
+
+from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.grouping import Group, group, merge
 from onnxtop.profiler.frame import Instruction, Profile
@@ -16,7 +19,7 @@ GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
 _DEEPEST_MODULE = 32
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Row:
     """Light enough to make 10,000 at a key press. The full figures wait until they are drawn."""
 
@@ -49,6 +52,20 @@ class Query:
     """Modules that the user folded or unfolded."""
 
 
+class Contents:
+    """Which kinds of figure a profile has at all."""
+
+    def __init__(self, instructions: Sequence[Instruction]) -> None:
+        nodes = [each.node for each in instructions if each.node]
+        self.calls = any(each.calls for each in instructions)
+        self.samples = any(each.samples_ms for each in instructions)
+        self.nodes_on_cpu = any(each.on_cpu for each in instructions)
+        self.flops = any(node.flops for node in nodes)
+        self.bytes_moved = any(node.bytes_moved for node in nodes)
+        self.types = any(node.compute_type for node in nodes)
+        self.libraries = {k.library for each in instructions for k in each.kernels if k.library}
+
+
 class Rows:
     """Answers queries on one profile, and keeps its groupings for the next."""
 
@@ -56,6 +73,10 @@ class Rows:
         self.profile = profile
         self._flat: dict[Grouping, list[Row]] = {}
         self._times: dict[Grouping, dict[str, float]] = {}
+
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents(self.profile.instructions)
 
     def holds(self, profile: Profile) -> bool:
         """Whether `profile` has the same figures, so that nothing need be grouped again."""
@@ -74,6 +95,11 @@ class Rows:
             gone = (row for row in baseline.flat(query.grouping) if row.key not in present)
             rows = [*rows, *(Row(row.key, row.name, 0.0, 0.0, ()) for row in gone)]
         return _ordered(_matching(rows, query.needle), query, pinned)
+
+    def of_operator(self, name: str) -> "Rows":
+        """The same profile, with only the instructions of one operator."""
+        found = tuple(each for each in self.profile.instructions if each.group == name)
+        return Rows(replace(self.profile, instructions=found))
 
     def flat(self, grouping: Grouping) -> list[Row]:
         """In order of execution. The flat form of the module tree is its nodes."""

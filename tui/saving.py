@@ -14,30 +14,28 @@ from textual.app import App
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.files import NameTakenError, make_folder, write_new
 from onnxtop.tui.screens.dialog import FolderPrompt
-from onnxtop.tui.session import Session
 
 
 async def save_somewhere(
-    app: App[Any], session: Session, save: Callable[[Path], Path]
-) -> Path | None:
-    """Call `save` with the snapshot folder, then with those that the user names. For a worker."""
+    app: App[Any], folder: Path, save: Callable[[Path], Path], then: Callable[[Path], None]
+) -> None:
+    """Call `save` with `folder`, or with others that the user names, and `then` with its file.
 
-    def attempt(folder: Path) -> Path:
-        path = Path(os.path.abspath(save(folder)))  # noqa: PTH100 (it must not follow links)
-        session.snapshot_dir = folder
-        session.saved.append(path)
-        return path
+    Await it in the key's own action: a `q` right behind that key must wait for the file.
+    """
 
-    folder = session.snapshot_dir
-    while True:
-        try:
-            return await asyncio.to_thread(attempt, folder)
-        except InputError as error:
-            home = os.path.expanduser("~")  # noqa: PTH111
-            suggestion = tempfile.gettempdir() if str(folder) == home else home
-            if not (answer := await app.push_screen_wait(FolderPrompt(str(error), suggestion))):
-                return None
-            folder = Path(os.path.expanduser(answer))  # noqa: PTH111
+    async def retry(answer: str | None) -> None:
+        if answer:
+            await save_somewhere(app, Path(os.path.expanduser(answer)), save, then)  # noqa: PTH111
+
+    try:
+        path = await asyncio.to_thread(save, folder)
+    except InputError as error:
+        home = os.path.expanduser("~")  # noqa: PTH111 (Path's raises for an unknown user)
+        suggestion = tempfile.gettempdir() if str(folder) == home else home
+        app.push_screen(FolderPrompt(str(error), suggestion), retry)
+    else:
+        then(path.absolute())
 
 
 def save_picture(svg: str, folder: Path) -> Path:

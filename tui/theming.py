@@ -58,7 +58,7 @@ def load_themes() -> Themes:
 
 def _read_theme(path: Path, bases: dict[str, Colors]) -> Colors:
     table = _read_table(path)
-    if (version := table.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if str(version := table.get("format_version", FORMAT_VERSION)) != str(FORMAT_VERSION):
         raise InputError(f"format_version is {version!r}; this onnxtop reads {FORMAT_VERSION}")
     for key in table:
         if key not in _KEYS:
@@ -68,7 +68,7 @@ def _read_theme(path: Path, bases: dict[str, Colors]) -> Colors:
     colors = {role: _color(role, value) for role, value in given.items()}
     if not bases:
         return colors
-    if (base := str(table.get("based_on", DEFAULT_THEME))) not in bases:
+    if (base := str(table.get("based_on", DEFAULT_THEME)).lower()) not in bases:
         raise InputError(f"based_on: {unknown_name('built-in theme', base, bases)}")
     for role in colors:
         if role not in bases[base]:

@@ -70,6 +70,15 @@ async def test_snapshot_is_saved_and_says_where(tmp_path):
         assert len(list(text.parent.iterdir())) == 4
 
 
+@pytest.mark.parametrize(("key", "files"), [("s", 2), ("e", 1)])
+@in_event_loop
+async def test_quitting_right_behind_a_save_waits_for_it(tmp_path, key, files):
+    async with watch(gpu_frame(), folder=tmp_path) as user:
+        await user.burst(key, "q")
+    assert len(list(tmp_path.iterdir())) == files
+    assert len(user.session.saved) == 1
+
+
 @in_event_loop
 async def test_a_failed_save_keeps_its_frame_and_offers_another_folder(tmp_path):
     (tmp_path / "taken").touch()

@@ -8,11 +8,11 @@ from rich.cells import cell_len
 
 from onnxtop.profiler.analysis.grouping import Group
 from onnxtop.profiler.formats import units
-from onnxtop.profiler.frame import Profile
+from onnxtop.tui.abbreviations import abbreviate
 from onnxtop.tui.charts import bar, trend
 from onnxtop.tui.drawing import Line, Run, fit, fit_name
 from onnxtop.tui.figures import change, count, gigabytes_per_s, teraflops, throughput
-from onnxtop.tui.rows import Query, Row
+from onnxtop.tui.rows import Query, Row, Rows
 
 _GAP = 2
 _SHORTEST_NAME = 14
@@ -46,50 +46,54 @@ _BY_IMPORTANCE = (
 
 
 class Columns:
-    """Lays out and writes one selection of rows. Columns that would be empty are left out."""
+    """Selects rows, lays them out and writes them. Columns that would be empty are left out."""
 
     def __init__(
-        self, rows: Sequence[Row], profile: Profile, query: Query, pinned: dict[str, float] | None
+        self, source: Rows, baseline: Rows | None, query: Query, full_bar_ms: float | None = None
     ) -> None:
+        self.rows = rows = source.select(query, baseline)
+        self.full_bar_ms = full_bar_ms or max((row.time_ms for row in rows), default=0.0) or 1.0
         self._query = query
-        self._pinned = pinned
-        self._total_ms = profile.total_ms or 1.0
-        self._slowest_ms = max((row.time_ms for row in rows), default=0.0) or 1.0
+        self._pinned = baseline.times(query.grouping) if baseline else None
+        self._total_ms = source.profile.total_ms or 1.0
+        names_kernels = query.grouping in ("operator", "kernel")
+        self._short_names = abbreviate(row.name for row in rows) if names_kernels else {}
         self._name_width = max((len(row.name) + 2 * row.depth for row in rows), default=0) + 2
-        each = profile.instructions
-        self._name_width += len(" 99 on CPU") * any(i.on_cpu for i in each)
-        libraries = {kernel.library for i in each for kernel in i.kernels if kernel.library}
+        contents = source.contents
+        self._name_width += len(" 99 on CPU") * contents.nodes_on_cpu
         self._widths = {column.name: column.width for column in _COLUMNS}
-        self._widths["library"] = max(map(len, ["Library", *libraries])) + 1
+        self._widths["library"] = max(map(len, ["Library", *contents.libraries])) + 1
         has_data = {
-            "calls": any(i.calls for i in each),
-            "trend": any(i.samples_ms for i in each),
-            "change": pinned is not None,
-            "flops": any(i.node and i.node.flops for i in each),
-            "bytes": any(i.node and i.node.bytes_moved for i in each),
-            "type": any(i.node and i.node.compute_type for i in each),
-            "library": bool(libraries),
+            "calls": contents.calls,
+            "trend": contents.samples,
+            "change": baseline is not None,
+            "flops": contents.flops,
+            "bytes": contents.bytes_moved,
+            "type": contents.types,
+            "library": bool(contents.libraries),
         }
         self._available = [name for name in _BY_IMPORTANCE if has_data.get(name, True)]
-        if query.grouping == "module" or (query.grouping != "kernel" and has_data["type"]):
-            # Operators and modules mostly mix libraries; under a compiler they are kernels.
-            self._available.sort(key=lambda name: name == "library")
+        # Few kernels have work of their own that can be counted, and most nodes mix libraries.
+        of_kernels = query.grouping == "kernel" or not has_data["type"]
+        last = ("flops", "type", "bytes") if of_kernels else ("library",)
+        self._available.sort(key=lambda name: name in last)
 
     def sort_orders(self) -> list[str]:
         by_column = (column.sorts_by for column in _COLUMNS if column.name in self._available)
         return ["order", "name", *dict.fromkeys(filter(None, by_column))]
 
-    def layout(self, width: int) -> list[Column]:
+    def layout(self, width: int, least_name: int = 0) -> list[Column]:
         """The name first, then the columns that fit beside enough of it."""
         widths = self._widths
-        wanted = max(min(self._name_width, width * 2 // 5 - 5), _SHORTEST_NAME)
+        name_width = max(self._name_width, least_name)
+        wanted = max(min(name_width, width * 2 // 5 - 5), _SHORTEST_NAME)
         chosen: dict[str, int] = {}
         for name in sorted(self._available, key=lambda name: name != self._query.sort):
             if width - widths[name] - _GAP >= (wanted if chosen else 0):
                 chosen[name] = widths[name]
                 width -= widths[name] + _GAP
         if "bar" in chosen:
-            spare = width - max(self._name_width, _SHORTEST_NAME + width // 8)
+            spare = width - max(name_width, _SHORTEST_NAME + width // 8)
             growth = min(max(spare, 0), _LONGEST_BAR - chosen["bar"])
             chosen["bar"] += growth
             width -= growth
@@ -117,11 +121,26 @@ class Columns:
         return None
 
     def cells(self, row: Row, layout: Sequence[Column]) -> Line:
-        line = _name(row, layout[0].width, in_tree=self._query.grouping == "module")
+        line = self._name(row, layout[0].width)
         for column in layout[1:]:
             text, look = self._cell(row, column)
             line.append((" " * _GAP + fit(text, column.width, right=column.right), look))
         return line
+
+    def _name(self, row: Row, width: int) -> Line:
+        indent = ""
+        if self._query.grouping == "module":
+            fold = {True: "▾ ", False: "▸ ", None: "  "}[row.unfolded]
+            indent = ("  " * row.depth + fold)[-max(width // 2, 2) :]
+        on_cpu = sum(each.on_cpu for each in row.instructions)
+        tag = "" if not on_cpu else " on CPU" if row.group.on_cpu else f" {on_cpu} on CPU"
+        room = width - len(indent) - len(tag)
+        if len(row.name) > room and row.name in self._short_names:
+            name = fit(self._short_names[row.name], room).replace("……", "…")
+        else:
+            name = indent + fit_name(row.name, room).rstrip()
+        padded_tag = fit(tag, width - cell_len(name))
+        return [(name, "text" if row.instructions else "muted"), (padded_tag, "warning")]
 
     def _cell(self, row: Row, column: Column) -> Run:
         if column.name == "change":
@@ -136,7 +155,7 @@ class Columns:
         cells: dict[str, Callable[[], Run]] = {
             "calls": lambda: (count(row.calls) if row.calls else "", "text"),
             "time": lambda: (units.duration(row.time_ms), "text"),
-            "bar": lambda: (bar(row.time_ms / self._slowest_ms, column.width), _role(row)),
+            "bar": lambda: (bar(row.time_ms / self.full_bar_ms, column.width), _role(row)),
             "share": lambda: (units.percent(row.time_ms / self._total_ms), "text"),
             "trend": lambda: (trend(group.samples_ms, row.time_ms, column.width), "muted 70%"),
             "flops": lambda: (throughput(teraflops(group)), "text"),
@@ -153,16 +172,6 @@ class Columns:
         if row.key not in self._pinned:
             return "new", "warning"
         return (change(row.time_ms, self._pinned[row.key]) or [("", "text")])[0]
-
-
-def _name(row: Row, width: int, *, in_tree: bool) -> Line:
-    fold = {True: "▾ ", False: "▸ ", None: "  "}[row.unfolded]
-    indent = ("  " * row.depth + fold if in_tree else "")[-max(width // 2, 2) :]
-    on_cpu = sum(each.on_cpu for each in row.instructions)
-    tag = "" if not on_cpu else " on CPU" if row.group.on_cpu else f" {on_cpu} on CPU"
-    name = indent + fit_name(row.name, width - len(indent) - len(tag)).rstrip()
-    padded_tag = fit(tag, width - cell_len(name))
-    return [(name, "text" if row.instructions else "muted"), (padded_tag, "warning")]
 
 
 def _role(row: Row) -> str:

@@ -25,7 +25,8 @@ class Detail(Document):
         super().__init__(table.session)
         self._table = table
         self._find = find
-        self._written: tuple[Row | None, int, list[Line]] = (None, 0, [])
+        self._body_for: tuple[object, ...] = ()
+        self._body: list[Line] = []
 
     def heading(self) -> Line:
         row = self._find()
@@ -35,9 +36,9 @@ class Detail(Document):
     def body(self, width: int) -> list[Line]:
         if not (row := self._find()):
             return [[("No row is selected.", "muted")]]
-        if self._written[0] is not row or self._written[1] != width:
-            self._written = (row, width, list(self._write(row, width)))
-        return self._written[2]
+        if (wanted := (row, width, self.session.baseline_rows())) != self._body_for:
+            self._body_for, self._body = wanted, list(self._write(row, width))
+        return self._body
 
     def _write(self, row: Row, width: int) -> Iterator[Line]:
         if not row.instructions:

@@ -23,6 +23,7 @@ _FIGURES = {
     },
     "Rate and run": {
         "Rate": "Inferences a second: the batch size over the time of a run.",
+        "its graph": "The rate in each second. The marks at its side are against the figure above.",
         "Run": "The host time of a clean run: a trimmed mean, as migraphx-driver perf takes it.",
         "p50 p90 p99": "The times that 50%, 90% and 99% of clean runs stay within.",
         "drift": "How much slower the later half of the runs was than the earlier.",
@@ -53,7 +54,7 @@ _FIGURES = {
         "TFLOP/s": "Arithmetic counted from the shapes, over the time.",
         "GB/s": "Bytes that the inputs and outputs hold, over the time. Caches can raise it.",
         "Type": "The type of the arithmetic, or mix for several.",
-        "Library": "Where the kernels come from, by their names. With +, others have less of the time.",
+        "Library": "Where the kernels come from, by their names. A + stands for lesser others.",
         "on CPU": "Nodes that the GPU provider left to the CPU. Their host time is measured once "
         "at start-up, and is in no total.",
         "traced ago": "The age of the kernel times.",

@@ -36,7 +36,7 @@ class RatePane(Pane):
         latency, unit = _latency(timing, inner)
         body = [
             spread(headline, versus, inner),
-            *_history(frame.rate_history, inner, max(height - 4, 1)),
+            *_history(frame.rate_history, timing.rate, inner, max(height - 4, 1)),
             latency or [(f"percentiles {units.MISSING}", "muted")],
         ]
         title = [("Rate", "text bold"), (" · clean runs", "muted")]
@@ -45,13 +45,14 @@ class RatePane(Pane):
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
 
 
-def _history(rates: Sequence[float], width: int, height: int) -> list[Line]:
+def _history(rates: Sequence[float], rate: float, width: int, height: int) -> list[Line]:
+    """A tall graph has its top and bottom marked, against the rate that is written above it."""
     recent = rates[-max(width, 1) :] or [0.0]
     high = max(recent) * (1 + _MARGIN)
     low = max(min(recent) - max(recent) * 3 * _MARGIN, 0)
-    if height < 3 or not rates:
+    if height < 3 or not (rates and rate):
         return graph(rates, width, height, low, high, "accent")
-    labels = {0: units.significant(high), height - 1: units.significant(low)}
+    labels = {0: f"{high / rate - 1:+.0%}", height - 1: f"{low / rate - 1:+.0%}"}
     margin = max(map(len, labels.values()))
     return [
         [(fit(labels.get(y, ""), margin, right=True) + " ", "muted"), *line]

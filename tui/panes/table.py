@@ -1,5 +1,6 @@
 """The kernel table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -8,10 +9,20 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from onnxtop.profiler.formats import units
-from onnxtop.tui.drawing import BOX_MARGIN, Line, box, centred, first_that_fits, joined, wrap
+from onnxtop.tui.drawing import (
+    BOX_MARGIN,
+    WIDEST_TEXT,
+    Line,
+    box,
+    centred,
+    first_that_fits,
+    joined,
+    wrap,
+)
 from onnxtop.tui.figures import absence, stopwatch
 from onnxtop.tui.keys import TABLE_KEYS
-from onnxtop.tui.panes.columns import Columns
+from onnxtop.tui.panes import parts
+from onnxtop.tui.panes.columns import Column, Columns
 from onnxtop.tui.panes.scrolling import ListPane
 from onnxtop.tui.rows import GROUPINGS, Query, Row
 from onnxtop.tui.session import LiveSession, Session
@@ -37,6 +48,8 @@ class KernelTable(ListPane):
         """Keys go to the filter."""
         self._rows: list[Row] = []
         self._columns: Columns | None = None
+        self._layout: Sequence[Column] = ()
+        self._parts: parts.Parts | None = None
         self._selected_for: tuple[object, ...] = ()
 
     @property
@@ -54,15 +67,11 @@ class KernelTable(ListPane):
 
     def draw(self, width: int, height: int) -> list[Line]:
         inner = width - BOX_MARGIN
-        rows, columns = self.rows, self._columns
-        shown = self.rows_around_cursor(height - 3)
-        if columns and rows:
-            layout = columns.layout(inner - 2)
-            cells = (self.marked(index, columns.cells(rows[index], layout)) for index in shown)
-            body = [columns.headings(layout), *cells]
+        if self.rows and self._columns:
+            body = self._body(self._columns, inner, height - 2)
         else:
-            body = centred(self._why_empty(min(inner, 72)), inner, height - 2)
-        title, footnote = self._title(inner), self._footnote(len(shown))
+            body = centred(self._why_empty(min(inner, WIDEST_TEXT)), inner, height - 2)
+        title, footnote = self._title(inner), self._footnote()
         return box(body, width, height, title=title, footnote=footnote, thumb=self.thumb())
 
     def action_step(self, lines: int) -> None:
@@ -129,8 +138,7 @@ class KernelTable(ListPane):
 
     def on_click(self, event: events.Click) -> None:
         if self._columns and event.y == self.first_row_y - 1:
-            layout = self._columns.layout(self.size.width - BOX_MARGIN - 2)
-            if sort := self._columns.sort_at(layout, event.x - 2):
+            if sort := self._columns.sort_at(self._layout, event.x - 2):
                 self._ask(sort=sort, reverse=sort == self.view.sort and not self.view.reverse)
         elif (index := self.row_at(event.y)) is not None:
             row = self._rows[index]
@@ -164,14 +172,29 @@ class KernelTable(ListPane):
         if not source:
             self._rows, self._columns = [], None
             return
-        self._rows = source.select(self.view, baseline)
-        pinned = baseline.times(self.view.grouping) if baseline else None
-        self._columns = Columns(self._rows, source.profile, self.view, pinned)
+        self._columns = Columns(source, baseline, self.view)
+        self._rows = self._columns.rows
+        self._parts = None
         if followed:
             moved = next(
                 (i for i, row in enumerate(self._rows) if row.key == followed), self.cursor
             )
             self.top, self.cursor = max(self.top + moved - self.cursor, 0), moved
+
+    def _body(self, columns: Columns, width: int, height: int) -> list[Line]:
+        shown = self.rows_around_cursor(height - 1)
+        spare = height - 1 - len(shown)
+        with_parts = self.view.grouping == "operator" and spare >= parts.LEAST_LINES
+        self._layout = columns.layout(width - 2, parts.NAME_WIDTH if with_parts else 0)
+        body = [columns.headings(self._layout)]
+        body += [self.marked(i, columns.cells(self._rows[i], self._layout)) for i in shown]
+        if with_parts and (source := self.session.rows()):
+            row = self._rows[self.cursor]
+            if not self._parts or self._parts.row is not row:
+                baseline = self.session.baseline_rows()
+                self._parts = parts.Parts(row, source, baseline, columns.full_bar_ms)
+            body += self._parts.draw(self._layout, width, spare)
+        return body
 
     def _title(self, width: int) -> Line:
         frame = self.session.frame
@@ -190,21 +213,21 @@ class KernelTable(ListPane):
         traced = [(", ".join(trace), "muted")] if trace else []
         return first_that_fits([joined([*what, traced]), joined(what)], width)
 
-    def _footnote(self, shown: int) -> Line:
+    def _footnote(self) -> Line:
         view, profile = self.view, self.session.frame.profile
-        parts: list[Line] = []
+        notes: list[Line] = []
         if self.typing or view.needle:
-            parts.append([("filter ", "muted"), (view.needle + "_" * self.typing, "accent bold")])
+            notes.append([("filter ", "muted"), (view.needle + "_" * self.typing, "accent bold")])
             share = sum(row.time_ms for row in self._rows if not row.depth)
             if profile and profile.total_ms:
-                parts.append([(f"{units.percent(share / profile.total_ms)} of the time", "text")])
+                notes.append([(f"{units.percent(share / profile.total_ms)} of the time", "text")])
         if view.sort == "order":
-            parts.append([("last first" if view.reverse else "in order of execution", "accent")])
+            notes.append([("last first" if view.reverse else "in order of execution", "accent")])
         if profile and profile.varies:
-            parts.append([("runs differ: plain means", "muted")])
-        if shown < len(self._rows):
-            parts.append([(f"{self.cursor + 1:,} of {len(self._rows):,}", "muted")])
-        return joined(parts)
+            notes.append([("runs differ: plain means", "muted")])
+        if self.rows_in_view < len(self._rows):
+            notes.append([(f"{self.cursor + 1:,} of {len(self._rows):,}", "muted")])
+        return joined(notes)
 
     def _why_empty(self, width: int) -> list[Line]:
         frame = self.session.frame

@@ -20,13 +20,14 @@ _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
 def model_picker(session: Session) -> Chooser:
-    return Chooser(
+    picker = Chooser(
         session,
-        "Run a model",
+        "onnxtop · run a model",
         model_choices(),
         placeholder="type to search, or a path, or hf://OWNER/REPO/FILE",
         typed=lambda text: Choice(os.path.expanduser(text), text, "as typed"),  # noqa: PTH111
     )
+    return picker.set_class(session.is_choosing, "alone")
 
 
 def model_choices() -> list[Choice]:

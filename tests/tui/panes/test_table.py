@@ -4,6 +4,7 @@ from tests.frames import (
     frame_of,
     fused_frame,
     gpu_frame,
+    kernel,
     large_frame,
     node,
     starting_frame,
@@ -75,7 +76,7 @@ async def test_sorting_by_key_and_by_click():
 @in_event_loop
 async def test_typing_a_filter_runs_no_command(tmp_path):
     async with watch(gpu_frame(), folder=tmp_path) as user:
-        await user.type("/qs?")
+        await user.burst(*"/qs?")
         assert "No row matches" in user.text
         await user.press("ctrl+u", "R", "e", "x", "backspace", "enter")
         assert user.column() == ["Relu"]
@@ -163,6 +164,8 @@ async def test_detail_of_a_node():
             "conv -F 1 -f GNC01 -I NGC01 -O NGC01 -n 64 -c 64 -H 56 -W 56 -k 64",
         ):
             assert text in user.text
+        await user.press("B")
+        assert "▼" not in user.text
 
 
 @in_event_loop
@@ -170,3 +173,28 @@ async def test_a_wide_screen_has_the_detail_beside_the_table():
     async with watch(gpu_frame(), (200, 55)) as user:
         await user.press("down")
         assert "╭ Relu " in user.line("Kernels · device time")
+
+
+@in_event_loop
+async def test_spare_lines_show_what_the_selected_operator_consists_of():
+    async with watch(gpu_frame(), baseline=gpu_frame(22.14)) as user:
+        assert "Kernels of Conv" in user.text
+        assert user.line("nchwToNhwcKernel").startswith("│ nchwToNhwcKernel 48 745 µs 7.0%")
+        assert "▼ -50.0%" in user.line("nchwToNhwcKernel")
+        await user.show(cpu_frame())
+        await user.press("down")
+        assert "Nodes of Relu" in user.text
+        assert " more " in user.text
+        await user.resize(80, 24)
+        assert "Nodes of" not in user.text
+
+
+@in_event_loop
+async def test_long_kernel_names_keep_the_part_that_differs():
+    names = [
+        f"sm90_xmma_fprop_{'implicit_gemm_' * 6}tile{n}_execute_{'cudnn_' * 9}" for n in (64, 128)
+    ]
+    conv = node("c", "Conv", kernels=[kernel(name, 1.0) for name in names])
+    async with watch(frame_of([conv], 3.0), (80, 24)) as user:
+        await user.press("g", "g")
+        assert user.column() == ["sm90_xmma_fprop…tile128…", "sm90_xmma_fprop…tile64…"]
