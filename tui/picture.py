@@ -1,10 +1,11 @@
 """The screen as an SVG picture that needs no download and lines up in any viewer.
 
-Letters are placed cell by cell, and blocks, dots and rules are shapes, so no font can shift them.
+Words are placed on their cells, and blocks, dots and rules are shapes, so no font can shift them.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from html import escape
 
 from rich.cells import split_graphemes
@@ -14,7 +15,7 @@ from rich.terminal_theme import MONOKAI
 
 from onnxtop.tui.charts import BRAILLE_BLANK, BRAILLE_DOTS, LEVELS
 
-_WIDTH, _HEIGHT, _MARGIN = 10, 20, 12
+_WIDTH, _HEIGHT, _BASELINE, _MARGIN = 10, 20, 15, 12
 _FONTS = "'Fira Code', 'DejaVu Sans Mono', Menlo, Consolas, monospace"
 # Paths from the top left corner of a cell.
 _FILLED = {
@@ -36,11 +37,26 @@ _STROKED = {
 }
 
 
+@dataclass
+class _Word:
+    """An unbroken stretch of glyphs in one style."""
+
+    x: int
+    y: int
+    paint: str
+    text: str = ""
+    width: int = 0
+
+    def element(self) -> str:
+        place = f'x="{self.x}" y="{self.y + _BASELINE}" textLength="{self.width}"'
+        return f"<text {place} {self.paint}>{escape(self.text)}</text>"
+
+
 def screen_svg(lines: Sequence[Iterable[Segment]], columns: int, base: Style) -> str:
     """`base` has the colours of plain text."""
     backgrounds: defaultdict[str, str] = defaultdict(str)
     shapes: defaultdict[str, str] = defaultdict(str)
-    texts = []
+    words: list[_Word] = []
     for row, line in enumerate(lines):
         x, y = 0, row * _HEIGHT
         for segment in line:
@@ -55,7 +71,8 @@ def screen_svg(lines: Sequence[Iterable[Segment]], columns: int, base: Style) ->
                 elif paths := _filled(glyph):
                     shapes[f'fill="{ink}"'] += "".join(f"M{x} {y}{path}" for path in paths)
                 elif not glyph.isspace():
-                    texts.append((ink, bool(style.bold), x, y, cells, glyph))
+                    paint = f'fill="{ink}"' + (' font-weight="bold"' if style.bold else "")
+                    _write(words, _Word(x, y, paint, glyph, cells * _WIDTH))
                 x += cells * _WIDTH
     width, height = columns * _WIDTH + 2 * _MARGIN, len(lines) * _HEIGHT + 2 * _MARGIN
     return "\n".join(
@@ -66,7 +83,7 @@ def screen_svg(lines: Sequence[Iterable[Segment]], columns: int, base: Style) ->
             ' font-size="16.25" style="font-variant-ligatures:none">',
             *(f'<path fill="{paper}" d="{path}"/>' for paper, path in backgrounds.items()),
             *(f'<path {paint} d="{path}"/>' for paint, path in shapes.items()),
-            *_words(texts),
+            *(word.element() for word in words),
             "</g></svg>\n",
         ]
     )
@@ -88,22 +105,13 @@ def _filled(glyph: str) -> list[str]:
     ]
 
 
-def _words(glyphs: Iterable[tuple[str, bool, int, int, int, str]]) -> Iterator[str]:
-    """One element for each unbroken stretch of glyphs, stretched to its cells."""
-    words: list[tuple[str, bool, int, int, int, str]] = []
-    for ink, bold, x, y, cells, glyph in glyphs:
-        if (
-            words
-            and (last := words[-1])[:2] == (ink, bold)
-            and (last[2] + last[4] * _WIDTH, last[3]) == (x, y)
-        ):
-            words[-1] = (ink, bold, last[2], y, last[4] + cells, last[5] + glyph)
-        else:
-            words.append((ink, bold, x, y, cells, glyph))
-    for ink, bold, x, y, cells, text in words:
-        weight = ' font-weight="bold"' if bold else ""
-        place = f'x="{x}" y="{y + 15}" textLength="{cells * _WIDTH}"'
-        yield f'<text {place} fill="{ink}"{weight}>{escape(text)}</text>'
+def _write(words: list[_Word], glyph: _Word) -> None:
+    last = words[-1] if words else None
+    if last and (last.x + last.width, last.y, last.paint) == (glyph.x, glyph.y, glyph.paint):
+        last.text += glyph.text
+        last.width += glyph.width
+    else:
+        words.append(glyph)
 
 
 def _colors(style: Style) -> tuple[str, str]:

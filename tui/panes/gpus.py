@@ -111,4 +111,5 @@ class GpuList(ListPane):
                     opened.append((device, str(error)))
             while not self._closed_event.is_set():
                 self._readings = [(d, s if isinstance(s, str) else s.read()) for d, s in opened]
+                self.call_later(self.redraw)  # posts a message, which any thread may do
                 self._closed_event.wait(_POLL_S)

@@ -16,6 +16,7 @@ _KEYS = {
 _FIGURES = {
     "How it is measured": {
         "clean": "Runs with no tracer attached. Rate and latency come from these alone.",
+        "tracer adds": "With graph capture the tracer stays attached, and slows runs this much.",
         "traced": "Runs in a short burst under a tracer. Kernel times come from these.",
         "host time": "By the clock of the CPU, from the call of a run to its end.",
         "device time": "From the start of a kernel on the GPU to its end. Launching is not in it.",
@@ -24,7 +25,7 @@ _FIGURES = {
     "Rate and run": {
         "Rate": "Inferences a second: the batch size over the time of a run.",
         "its graph": "The rate in each second. The marks at its side are against the figure above.",
-        "Run": "The host time of a clean run: a trimmed mean, as migraphx-driver perf takes it.",
+        "Run": "The host time of recent clean runs: a trimmed mean, as in migraphx-driver perf.",
         "p50 p90 p99": "The times that 50%, 90% and 99% of clean runs stay within.",
         "drift": "How much slower the later half of the runs was than the earlier.",
         "steady": "The drift is small. While it is not, the run reads as unsettled.",

@@ -39,7 +39,10 @@ class RatePane(Pane):
             *_history(frame.rate_history, timing.rate, inner, max(height - 4, 1)),
             latency or [(f"percentiles {units.MISSING}", "muted")],
         ]
-        title = [("Rate", "text bold"), (" · clean runs", "muted")]
+        source = ("clean runs", "muted")
+        if (residual := frame.tracing.residual) is not None:
+            source = (f"tracer adds {units.percent(max(residual, 0))}", "warning")
+        title = [("Rate", "text bold"), (" · ", "muted"), source]
         corner = [] if timing.drift is None else [(f"drift {timing.drift:+.1%}", "muted")]
         footnote = [(f"host time, {unit}", "muted")] if latency else []
         return box(body, width, height, title=title, corner=corner, footnote=footnote)

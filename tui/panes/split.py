@@ -35,7 +35,7 @@ class SplitPane(Pane):
             corner, footnote = [], corner or footnote
         body = self._bars(inner) or wrap(_why_no_split(frame), inner, "muted")
         if height - 7 >= 2 and len(timing.samples_ms) > 1:
-            body += [[]] * (3 - len(body)) + [[("how long clean runs take", "muted")]]
+            body += [[]] * (3 - len(body)) + [[("how long runs take", "muted")]]
             body += histogram(timing.samples_ms, inner, height - 8, "accent")
         body += [[]] * (height - 3 - len(body)) + [_facts(timing, frame.profile, inner)]
         return box(body, width, height, title=title, corner=corner, footnote=footnote)

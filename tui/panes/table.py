@@ -109,9 +109,8 @@ class KernelTable(ListPane):
             self._toggle(row)
         elif row and row.depth:
             above = range(self.cursor, -1, -1)
-            self.action_step(
-                next(i for i in above if self._rows[i].depth < row.depth) - self.cursor
-            )
+            parent = next(i for i in above if self._rows[i].depth < row.depth)
+            self.action_step(parent - self.cursor)
 
     def on_key(self, event: events.Key) -> None:
         """The filter is typed here: with a widget to focus first, quick keys would go astray."""
@@ -203,10 +202,11 @@ class KernelTable(ListPane):
         if not profile:
             return name
         what = [name, [(f"{profile.clock} time", "muted")], [(f"by {self.view.grouping}", "text")]]
+        is_live = isinstance(self.session, LiveSession) and not self.session.paused
         trace = []
         if tracing.unavailable and profile.instructions:
             trace.append("tracing stopped")
-        elif tracing.age_s is not None and isinstance(self.session, LiveSession):
+        elif tracing.age_s is not None and is_live:
             trace.append(f"traced {tracing.age_s:.{1 if tracing.age_s < 10 else 0}f} s ago")
         if tracing.cost is not None:
             trace.append(f"{'' if trace else 'trace '}cost {units.percent(tracing.cost)}")
@@ -223,6 +223,9 @@ class KernelTable(ListPane):
                 notes.append([(f"{units.percent(share / profile.total_ms)} of the time", "text")])
         if view.sort == "order":
             notes.append([("last first" if view.reverse else "in order of execution", "accent")])
+        pinned = self.session.baseline_rows()
+        if profile and pinned and pinned.profile.clock != profile.clock:
+            notes.append([(f"pinned is {pinned.profile.clock} time", "warning")])
         if profile and profile.varies:
             notes.append([("runs differ: plain means", "muted")])
         if self.rows_in_view < len(self._rows):

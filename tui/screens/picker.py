@@ -31,30 +31,32 @@ def model_picker(session: Session) -> Chooser:
 
 
 def model_choices() -> list[Choice]:
+    """Each model once, where it first comes."""
+    found = [
+        *map(_recent, recent_models()),
+        *(_file(path, "nearby") for path in sorted(_nearby())),
+        *(Choice(f"sample:{name}", f"sample:{name}", s.summary) for name, s in SAMPLES.items()),
+    ]
     choices: dict[str, Choice] = {}
-    for model in recent_models():
-        if model.startswith("hf://") or model.removeprefix("sample:") in SAMPLES:
-            choices[model] = Choice(model, model, "recent")
-        else:
-            choices |= _file_choice(Path(model), "recent")
-    for path in sorted(_nearby()):
-        for key, choice in _file_choice(path, "nearby").items():
-            choices.setdefault(key, choice)
-    for name, sample in SAMPLES.items():
-        choices.setdefault(
-            f"sample:{name}", Choice(f"sample:{name}", f"sample:{name}", sample.summary)
-        )
+    for choice in filter(None, found):
+        choices.setdefault(choice.value, choice)
     return list(choices.values())
 
 
-def _file_choice(path: Path, origin: str) -> dict[str, Choice]:
-    """By absolute path. Empty if the file is gone."""
+def _recent(model: str) -> Choice | None:
+    if model.startswith("hf://") or model.removeprefix("sample:") in SAMPLES:
+        return Choice(model, model, "recent")
+    return _file(Path(model), "recent")
+
+
+def _file(path: Path, origin: str) -> Choice | None:
+    """None if the file is gone."""
     try:
         path, size = path.absolute(), path.stat().st_size
         shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     except (OSError, ValueError):
-        return {}
-    return {str(path): Choice(str(path), str(shown), f"{origin}, {units.size(size)}")}
+        return None
+    return Choice(str(path), str(shown), f"{origin}, {units.size(size)}")
 
 
 def _nearby() -> Iterator[Path]:

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from onnxtop.profiler.frame import Reading, Status
+from onnxtop.profiler.frame import Reading, Status, Tracing
 from tests.frames import cpu_frame, frame_of, gpu_frame, gpu_sensors, node, timing
 from tests.screen import in_event_loop, watch
 
@@ -70,3 +70,10 @@ async def test_a_low_screen_still_has_the_rate():
     async with watch(gpu_frame(), (60, 10)) as user:
         assert "5,781 inf/s" in user.lines[0]
         assert "Conv" in user.text
+
+
+@in_event_loop
+async def test_runs_are_not_called_clean_while_a_tracer_stays_attached():
+    async with watch(gpu_frame(tracing=Tracing("cupti", residual=0.14)), (80, 24)) as user:
+        assert "Rate · tracer adds 14%" in user.text
+        assert "clean" not in user.text

@@ -182,6 +182,7 @@ async def test_spare_lines_show_what_the_selected_operator_consists_of():
         assert user.line("nchwToNhwcKernel").startswith("│ nchwToNhwcKernel 48 745 µs 7.0%")
         assert "▼ -50.0%" in user.line("nchwToNhwcKernel")
         await user.show(cpu_frame())
+        assert "pinned is device time" in user.text
         await user.press("down")
         assert "Nodes of Relu" in user.text
         assert " more " in user.text
