@@ -9,7 +9,10 @@ import onnx
 
 from onnxtop.profiler.model.flow import ENTER, Flow, Step
 from onnxtop.profiler.model.graph import Model
+from onnxtop.profiler.model.layouts import RECURRENT, Layout, find_layout
 from onnxtop.profiler.model.protos import type_name
+
+IMAGE_CHANNELS = (1, 3)
 
 _NO_NAME = re.compile(r"|\?|\*|-1|None", re.IGNORECASE)
 _MADE_UP_NAME = re.compile(r"unk__\d+|[su]\d+|.*dynamic_?(axes|dim).*|.*_dim_?\d+", re.IGNORECASE)
@@ -20,7 +23,6 @@ _OF_ENCODER = re.compile(r"encoder|cross|memory", re.IGNORECASE)
 _HISTORY = re.compile(r"past|cache", re.IGNORECASE)
 
 _KEEP_AXES = ("Identity", "Cast", ENTER)
-_RECURRENT = ("LSTM", "GRU", "RNN")
 _PAST_SLOTS = {"GroupQueryAttention": (3, 4), "MultiHeadAttention": (6, 7), "Attention": (4, 5)}
 _SHAPE_OPERANDS = ("Reshape", "Expand", "Tile", "Slice", "Squeeze", "Unsqueeze", "TopK")
 
@@ -72,6 +74,10 @@ class Axes:
             if (tensor := tensor_type(value.type)) is not None:
                 self._dtypes[name] = type_name(tensor.elem_type)
                 self.templates[name] = self._template(name, tensor, ranks.get(name))
+        self._layouts = {
+            name: find_layout(self._flow, name, len(template)) or _usual_layout(template)
+            for name, template in self.templates.items()
+        }
 
         self.roles: dict[Symbol, Role] = {}
         self._mark_batch()
@@ -81,11 +87,7 @@ class Axes:
 
     def fixed_batch(self) -> int | None:
         """The batch of a model with no free batch axis, if its inputs agree on one."""
-        leading = {
-            template[axis]
-            for name, template in self.templates.items()
-            if len(template) > 1 and (axis := self._batch_axis(name)) < len(template)
-        }
+        leading = self._batches(of_pictures=True) or self._batches(of_pictures=False)
         match list(leading):
             case [int(batch)] if batch > 0:
                 return batch
@@ -115,7 +117,7 @@ class Axes:
                 return 2 + len(step.attributes.get("kernel_shape", "HW"))
             if step.op == "Transpose" and "perm" in step.attributes:
                 return len(step.attributes["perm"])
-            if step.op in _RECURRENT and slot == 0:
+            if step.op in RECURRENT and slot == 0:
                 return 3
             if step.op in _SHAPE_OPERANDS and slot > 0:
                 return 1
@@ -131,25 +133,28 @@ class Axes:
             if isinstance(size, Symbol)
         ]
 
-    def _batch_axis(self, name: str) -> int:
-        """Recurrent operators take time, or their direction, first."""
-        return int(
-            any(
-                step.op in _RECURRENT and slot in (0, 5, 6) and not step.attributes.get("layout")
-                for step, slot in _readers(self._flow, name)
-            )
-        )
+    def _batches(self, *, of_pictures: bool) -> set[int | Symbol]:
+        """The sizes in the batch's place, of the pictures or of all inputs with several axes."""
+        return {
+            1 if layout.batch is None else template[layout.batch]
+            for name, layout in self._layouts.items()
+            if len(template := self.templates[name]) > 1 and (layout.picture or not of_pictures)
+        }
 
     def _mark_batch(self) -> None:
         free = self._free_axes()
-        inner = {symbol for name, axis, symbol in free if axis != self._batch_axis(name)}
+        inner = {symbol for name, axis, symbol in free if axis != self._layouts[name].batch}
         by_name = {s for _, _, s in free if s.named and _BATCH.fullmatch(s.name)}
         # A one-letter name counts only in the batch's place: N is also the width of a matrix.
         by_name -= {symbol for symbol in inner if len(symbol.name) == 1}
         self.roles.update(dict.fromkeys(by_name, Role.BATCH))
         has_matrix = any(len(template) > 1 for template in self.templates.values())
+        pictures = self._batches(of_pictures=True)
+        # Beside a fixed batch of pictures, another input's first axis counts boxes or points.
+        if not has_matrix or (pictures and all(isinstance(size, int) for size in pictures)):
+            return
         for name, _, symbol in free:
-            if symbol in inner or not has_matrix or self._is_operand(name):
+            if symbol in inner or self._is_operand(name):
                 continue
             meaningless = not symbol.named or _MADE_UP_NAME.fullmatch(symbol.name)
             if meaningless or not (by_name or _NOT_BATCH.fullmatch(symbol.name)):
@@ -169,7 +174,8 @@ class Axes:
             or "total" in symbol.name.lower()
         ]
         for name, axis, symbol in free:
-            if (name, axis, symbol) not in masks and len(self.templates[name]) <= 3:
+            is_step = len(self.templates[name]) <= 3 or self._is_appended(name, axis)
+            if is_step and (name, axis, symbol) not in masks:
                 self.roles.setdefault(symbol, Role.STEP)
         for name, axis, symbol in masks:
             if self.roles.setdefault(symbol, Role.TOTAL) is not Role.TOTAL:
@@ -185,11 +191,14 @@ class Axes:
         for step, slot in _readers(self._flow, name):
             if slot in _PAST_SLOTS.get(step.op, ()) and axis == rank - 2:
                 return True
-            extended = step.op == "Concat" and step.attributes.get("axis") in (axis, axis - rank)
             returned = slot == 0 and not self._flow.outputs.isdisjoint(step.outputs)
-            if extended and (_HISTORY.search(name) or (returned and rank > 3)):
+            if _joins(step, axis, rank) and (_HISTORY.search(name) or (returned and rank > 3)):
                 return True
         return symbol.named and symbol.name.lower().startswith("past")
+
+    def _is_appended(self, name: str, axis: int) -> bool:
+        rank = len(self.templates[name])
+        return any(slot and _joins(step, axis, rank) for step, slot in _readers(self._flow, name))
 
     def _plain_role(self, name: str, axis: int, symbol: Symbol) -> Role:
         template = self.templates[name]
@@ -198,13 +207,13 @@ class Axes:
         if len(template) > 4:
             return Role.VOLUME
         is_signal = self._dtypes[name] not in ("int32", "int64", "bool")
-        if len(template) == 4 and is_signal:
-            channel_axis = 3 if template[3] in (1, 3, 4) else 1
-            if axis == channel_axis:
-                return Role.CHANNELS
-            channels = template[channel_axis]
-            is_picture = isinstance(channels, Symbol) or channels in (1, 3)
-            return Role.IMAGE if is_picture else Role.FEATURE_MAP
+        layout = self._layouts[name]
+        if is_signal and layout.picture and axis == layout.channels:
+            return Role.CHANNELS
+        if is_signal and layout.picture and layout.channels is not None:
+            channels = template[layout.channels]
+            is_image = isinstance(channels, Symbol) or channels in IMAGE_CHANNELS
+            return Role.IMAGE if is_image else Role.FEATURE_MAP
         if is_signal and axis == len(template) - 1 and _SAMPLES.search(f"{name} {symbol.name}"):
             return Role.AUDIO
         return Role.LENGTH
@@ -214,6 +223,16 @@ class Axes:
             (step.op in _SHAPE_OPERANDS and slot > 0) or step.op == "ConstantOfShape"
             for step, slot in _readers(self._flow, name)
         )
+
+
+def _usual_layout(template: Template) -> Layout:
+    if len(template) != 4:
+        return Layout(0)
+    return Layout(0, 3, (1, 2)) if template[3] in (1, 3, 4) else Layout(0, 1, (2, 3))
+
+
+def _joins(step: Step, axis: int, rank: int) -> bool:
+    return step.op == "Concat" and step.attributes.get("axis") in (axis, axis - rank)
 
 
 def _unnamed(name: str, axis: int) -> Symbol:

@@ -8,6 +8,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from onnx import TensorProto
+
 from onnxtop.profiler.model.facts import UNKNOWN, Fact, Facts
 from onnxtop.profiler.model.flow import ELEMENT, ENTER, ITERATION, MERGE, Flow, Step
 from onnxtop.profiler.model.protos import Shape, operators
@@ -38,18 +40,26 @@ class Positive:
     """Numbers that are safe to divide by and to take the logarithm of."""
 
 
-Demand = Indices | Exactly | Positive
+@dataclass(frozen=True)
+class OneOf:
+    """Categories, as numbers or as words."""
+
+    values: tuple[int | str, ...]
+
+
+Demand = Indices | Exactly | Positive | OneOf
 
 _ZERO, _ONE = Exactly((0,)), Exactly((1,))
 _FIRST = Indices(0, 1)
+_DIGITS = Indices(0, 10)
 
 # Every value of the first input comes out, in order.
 _RESHAPES = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze", ENTER)
 # Values that come out are values of the first input, or of any input.
 _SELECT_FROM_FIRST = operators(
-    """Abs Clip Compress Expand Floor Gather GatherElements GatherND Mod OptionalGetElement Pad
-    ReduceMax ReduceMin Round SequenceAt Slice Split SplitToSequence Tile Transpose Unique
-    ConcatFromSequence"""
+    """Abs ArrayFeatureExtractor Clip Compress ConcatFromSequence Expand Floor Gather GatherElements
+    GatherND Mod OptionalGetElement Pad ReduceMax ReduceMin Round SequenceAt Slice Split
+    SplitToSequence Tile Transpose Unique"""
 ) | {ELEMENT}
 _SELECT_FROM_ANY = ("Concat", "Max", "Min", "SequenceConstruct", MERGE)
 
@@ -81,6 +91,7 @@ _FIXED: dict[tuple[str, int], Demand] = {
     **dict.fromkeys([("Dropout", 1), ("Dropout", 2), ("MaxUnpool", 1), ("Trilu", 1)], _ZERO),
     **dict.fromkeys([("Range", 2), ("Slice", 4), ("Tile", 1), ("TopK", 1), ("Clip", 2)], _ONE),
     **dict.fromkeys([("Resize", 2), ("Upsample", 1), ("If", 0), ("Loop", 1)], _ONE),
+    ("RoiAlign", 1): Positive(),  # a box that is far inside out overflows its sampling grid
     ("Loop", 0): Exactly((TRIP_COUNT,)),
     ("OneHot", 0): Indices(0, 2),
     ("OneHot", 1): Exactly((2,)),
@@ -114,6 +125,9 @@ def _both(first: Demand, second: Demand) -> Demand:
             return min(first, second, key=lambda exactly: exactly.values)
         case (Exactly(values), Indices(low, high)) | (Indices(low, high), Exactly(values)):
             return Exactly(tuple(min(max(value, low), high - 1) for value in values))
+        case OneOf(), OneOf():
+            shared = set(second.values)
+            return OneOf(tuple(value for value in first.values if value in shared) or first.values)
     return second if isinstance(first, Positive) else first
 
 
@@ -128,6 +142,12 @@ def _own_demand(step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:
         first = step.attributes.get("batch_dims", 0)
         indexed = (given[0].dims or ())[first : first + (given[1].dim(-1) or 1)]
         return Indices(0, min((size or 1 for size in indexed), default=1))
+    if step.op == "OneHotEncoder":
+        words = [word.decode(errors="replace") for word in step.attributes.get("cats_strings", ())]
+        categories = words or step.attributes.get("cats_int64s")
+        return OneOf(tuple(categories)) if categories else None
+    if step.op == "Cast" and given[0].dtype == "string":
+        return None if step.attributes.get("to") == TensorProto.STRING else _DIGITS
     count = given[slot].size
     if slot == _AXES_SLOTS.get(step.op) or (step.op.startswith("Reduce") and slot == 1):
         return Exactly(tuple(range(min(count or 1, 64))))
@@ -181,7 +201,7 @@ def _carry_back(demand: Demand, step: Step, slot: int, given: Sequence[Fact]) ->
         case Exactly(values) if step.op == "Concat":
             start = sum(fact.size or 0 for fact in given[:slot])
             return Exactly(values[start : start + (given[slot].size or 1)] or values[-1:])
-        case Positive() if selects:
+        case Positive() | OneOf() if selects:
             return demand
     return None
 

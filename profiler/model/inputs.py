@@ -108,7 +108,7 @@ class _Generator:
 
     def _fill(self, dtype: np.dtype[Any], shape: Shape) -> Fill:
         if self._forced is not None:
-            return constant((self._forced,), dtype)
+            return constant((self._forced,))
         return choose_fill(self._name, dtype, shape, self._demand, self._sizes)
 
     def _keys(self, key_type: int) -> list[Any]:

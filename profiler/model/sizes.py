@@ -6,6 +6,7 @@ then finds a node whose inputs do not fit together, other sizes are tried until 
 
 import ast
 import itertools
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -14,9 +15,9 @@ from dataclasses import dataclass
 import onnx
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model.axes import Axes, Role, Symbol, tensor_type
+from onnxtop.profiler.model.axes import IMAGE_CHANNELS, Axes, Role, Symbol, tensor_type
 from onnxtop.profiler.model.facts import Fact, Facts
-from onnxtop.profiler.model.flow import Step
+from onnxtop.profiler.model.flow import Flow, Step
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.protos import Shape, show_shape
 from onnxtop.profiler.model.shapes import ShapeInference
@@ -187,7 +188,10 @@ class _Search:
     def complete(self, choice: _Choice) -> _Choice:
         """Add the defaults, and the sizes that follow from others."""
         roles, decided = self._axes.roles, choice | self._pinned
-        defaults = _DEFAULTS | self._cache_sizes({roles[s]: size for s, size in decided.items()})
+        by_role = {roles[symbol]: size for symbol, size in decided.items()}
+        defaults = _DEFAULTS | self._cache_sizes(by_role)
+        if by_role.get(Role.CHANNELS, 3) not in IMAGE_CHANNELS:
+            defaults[Role.IMAGE] = defaults[Role.FEATURE_MAP]
         sizes = {symbol: decided.get(symbol, defaults[role]) for symbol, role in roles.items()}
         names = _named(sizes)
         for symbol in roles.keys() - decided.keys():
@@ -233,6 +237,10 @@ class _Search:
         alike = [tuple(s for s in suspects if roles[s] is role) for role in Role]
         alone = [(symbol,) for symbol in suspects if roles[symbol] not in _PICTURES]
         groups = [group for group in dict.fromkeys(alike + alone) if group]
+        ratios = _ratios_to_table(step, facts, self._model.flow)
+        for group, ratio in itertools.product(groups, ratios):
+            scaled = _scaled(sizes[group[0]], ratio, is_picture=roles[group[0]] in _PICTURES)
+            yield from (dict.fromkeys(group, size) for size in scaled)
         for group in groups:
             if roles[group[0]] not in _PICTURES:
                 hinted = _sizes_nearby(step, facts, roles[group[0]])
@@ -251,6 +259,22 @@ def _sizes_nearby(step: Step, facts: Facts, role: Role) -> list[int]:
     counts = Counter(size for name in step.inputs for size in facts[name].dims or () if size)
     usable = (size for size in counts if size > 1 or role is Role.CHANNELS)
     return sorted(usable, key=lambda size: (counts[size], -size))
+
+
+def _ratios_to_table(step: Step, facts: Facts, flow: Flow) -> list[float]:
+    """By how much a stored table of positions is longer than the value that it is added to."""
+    is_stored = [name in flow.constants for name in step.inputs]
+    if step.op != "Add" or sorted(is_stored) != [False, True]:
+        return []
+    value, table = (facts[step.input(is_stored.index(each))].shape or () for each in (False, True))
+    pairs = zip(reversed(value), reversed(table), strict=False)
+    return [wanted / got for got, wanted in pairs if wanted != got and min(got, wanted) > 1]
+
+
+def _scaled(size: int, ratio: float, *, is_picture: bool) -> list[int]:
+    """A picture's patches may stand all in one row, or in rows and columns."""
+    ratios = (math.sqrt(ratio), ratio) if is_picture else (ratio,)
+    return [rounded(size * each) for each in ratios for rounded in (math.ceil, math.floor)]
 
 
 def _formula(symbol: Symbol, sizes: Mapping[str, int]) -> int | None:

@@ -200,3 +200,17 @@ def test_a_large_input_is_filled_to_its_end(tmp_path):
     assert np.abs(rows).max() <= 1
     assert np.allclose(rows.std(axis=1), 3**-0.5, atol=0.01)
     assert len(set(rows[:, 0])) == 9
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "values"),
+    [
+        ("string", 'ai.onnx.ml.OneHotEncoder<cats_strings = ["x", "y"], zeros = 0>(a)', {"x", "y"}),
+        ("int64", "ai.onnx.ml.OneHotEncoder<cats_int64s = [3, 5], zeros = 0>(a)", {3, 5}),
+        ("float", "ai.onnx.ml.OneHotEncoder<cats_int64s = [3, 5], zeros = 0>(a)", {3, 5}),
+        ("string", "Cast<to = 1>(a)", set("0123456789")),
+    ],
+)
+def test_columns_of_a_table_hold_what_their_encoder_takes(tmp_path, kind, body, values):
+    text = f"({kind}[N, 1] x) => (float[] y) {{ a = Transpose(x) y = {body} }}"
+    assert set(runnable_inputs(write(tmp_path, text), batch=200).values["x"].flat) == values

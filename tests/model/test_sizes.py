@@ -107,7 +107,7 @@ def test_sizes_that_cannot_be_are_refused(tmp_path, dims, settings, message):
         ("1, 3, H, W", "y = SpaceToDepth<blocksize = 16>(x)", {}, (1, 3, 224, 224)),
         ("1, 3, H, W", "y = SpaceToDepth<blocksize = 64>(x)", {}, (1, 3, 256, 256)),
         ("N, C, H, W", "y = Conv(x, w)", {"w": (2, 1, 3, 3)}, (1, 1, 224, 224)),
-        ("N, C, H, W", "y = Conv<group = 2>(x, w)", {"w": (2, 3, 3, 3)}, (1, 6, 224, 224)),
+        ("N, C, H, W", "y = Conv<group = 2>(x, w)", {"w": (2, 3, 3, 3)}, (1, 6, 64, 64)),
         ("N, 1, T", "y = Conv(x, w)", {"w": (2, 1, 400)}, (1, 1, 512)),
         ("N, K", "y = MatMul(x, w)", {"w": (90, 2)}, (1, 90)),
         ("N, K", "y = Gemm<transB = 1>(x, w)", {"w": (2, 90)}, (1, 90)),
@@ -203,3 +203,67 @@ def test_a_fused_attention_gets_its_cache_and_lengths(tmp_path):
     )
     inputs = runnable_inputs(write(tmp_path, model))
     assert (inputs.values["last"].tolist(), inputs.values["total"].tolist()) == ([127], 128)
+
+
+_TO_CONV = "t = Transpose<perm = [2, 0, 1]>(x) u = Unsqueeze(t, first) y = Conv(u, w)"
+_TO_RNN = "e = Gather(table, x) y = RNN<hidden_size = 2>(e, wi, wh)"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "shape", "batch"),
+    [
+        ("float[48, 64, 3] x", _TO_CONV, (48, 64, 3), 1),
+        ("float[H, W, 3] x", _TO_CONV, (224, 224, 3), 1),
+        ("float[?, ?, ?] x", _TO_CONV, (224, 224, 3), 1),
+        ("float[3, H, W] x", "u = Unsqueeze(x, first) y = Conv(u, w)", (3, 224, 224), 1),
+        (
+            "float[?, ?, ?, ?] x",
+            "t = Transpose<perm = [0, 3, 1, 2]>(x) y = Conv(t, w)",
+            (1, 224, 224, 3),
+            1,
+        ),
+        ("int64[35, 4] x", _TO_RNN, (35, 4), 4),
+        ("int64[?, ?] x", _TO_RNN, (128, 1), 1),
+        ("float[8, 3, 9, 9] x, float[100, 4] anchors", "y = Conv(x, w)", (8, 3, 9, 9), 8),
+    ],
+)
+def test_the_batch_axis_is_the_one_that_the_graph_takes_for_it(
+    tmp_path, inputs, body, shape, batch
+):
+    text = f"({inputs}) => (float[] y) <int64[1] first = {{0}}> {{ {body} }}"
+    path = write(tmp_path, text, w=(2, 3, 3, 3), table=(9, 3), wi=(1, 2, 3), wh=(1, 2, 2))
+    made = runnable_inputs(path)
+    assert (shapes(made)["x"], made.batch) == (shape, batch)
+
+
+def test_boxes_on_one_picture_are_no_batch(tmp_path):
+    text = """(float[1, 8, 50, 50] x, float[?, 4] boxes, int64[?] owners) => (float[] y) {
+        y = RoiAlign(x, boxes, owners) }"""
+    path = write(tmp_path, text)
+    assert shapes(runnable_inputs(path))["boxes"] == (128, 4)
+    with pytest.raises(InputError, match="fixed at 1"):
+        inputs_for(path, batch=64)
+
+
+def test_what_is_appended_to_a_cache_is_one_new_token(tmp_path):
+    text = """(float[b, 2, past, 8] cache, float[b, 2, count, 8] new, float[b, total] mask)
+        => (float[] y) <int64[2] axes = {1, 3}> {
+        all = Concat<axis = 2>(cache, new) wide = Unsqueeze(mask, axes) y = Mul(all, wide) }"""
+    made = runnable_inputs(write(tmp_path, text))
+    assert made.dims == {"b": 1, "past": 127, "count": 1, "total": 128}
+
+
+@pytest.mark.parametrize(
+    ("dims", "kernel", "positions", "shape"),
+    [
+        ("N, C, L", (2, 80, 2), 1500, (1, 80, 3000)),  # Whisper's encoder
+        ("N, C, H, W", (2, 3, 14, 14), 37 * 37, (1, 3, 518, 518)),  # DINOv2
+    ],
+)
+def test_a_table_of_positions_sizes_the_input_behind_strides(
+    tmp_path, dims, kernel, positions, shape
+):
+    text = f"""(float[{dims}] x) => (float[] y) <int64[3] flat = {{0, 2, -1}}> {{
+        c = Conv<strides = {list(kernel[2:])}>(x, w) r = Reshape(c, flat) y = Add(r, table) }}"""
+    path = write(tmp_path, text, w=kernel, table=(2, positions))
+    assert shapes(runnable_inputs(path))["x"] == shape
