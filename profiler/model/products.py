@@ -206,7 +206,9 @@ def _attention(operation: Operation) -> list[Product]:
     batch, queries, hidden = operation.result
     head_size = hidden // heads
     if operation.op == "GroupQueryAttention":
-        keys = _shape(operation.outputs[1])[2]
+        keys = queries + (operation.shape(3)[2] if operation.has(3) else 0)
+        if len(operation.outputs) > 1 and (present := operation.outputs[1]):
+            keys = present.shape[2]  # less than that sum, where the cache is updated in place
         return [Attention(batch * heads, queries, keys, head_size, head_size)]
     if operation.op == "MultiHeadAttention":
         query = operation.shape(0)

@@ -66,6 +66,14 @@ def test_an_attention_is_found_among_plain_operators(configs, tmp_path):
     )
 
 
+def test_grouped_query_attention_attends_to_its_cache_and_the_new_token(configs, tmp_path):
+    text = """(float[b, seq, 64] q, float[b, seq, 32] k, float[b, 2, past, 16] cache, int32[b] last,
+        int32 total) => (float[] y) { y, keys, values = com.microsoft.GroupQueryAttention
+        <num_heads = 4, kv_num_heads = 2>(q, k, k, cache, cache, last, total) }"""
+    [line] = configs(write(tmp_path, text), "--kind", "attention", "--kind", "conv")
+    assert line.endswith("-g 4 -seq_len_q 1 -seq_len_k 128 -head_dim_qk 16 -head_dim_v 16")
+
+
 def test_a_size_that_depends_on_the_data_is_a_comment(configs, tmp_path):
     text = """(float[99] x) => (float[] y) {
         i = NonZero(x) f = Cast<to = 1>(i) y = MatMul(w, f) }"""

@@ -19,7 +19,7 @@ _KINDS = ("conv", "gemm", "attention")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--kind", choices=_KINDS, help="one kind of problem (default: all)")
+    add("--kind", choices=_KINDS, action="append", help="may be repeated (default: all)")
     add("--output-dir", type=Path, metavar="DIR", help="write NAME.conv, NAME.gemm, NAME.attention")
     add("--snapshot", type=Path, metavar="FILE", help="use its settings, and put the slowest first")
     add_run_options(parser)
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
 
     frame = _read_snapshot(args.snapshot) if args.snapshot else None
     settings = _settings(args, frame)
-    kinds = [args.kind] if args.kind else _KINDS
+    kinds = [kind for kind in _KINDS if kind in (args.kind or _KINDS)]
     configs = [config for config in _configs(settings) if config.kind in kinds]
     if frame is not None and configs:
         configs = _slowest_first(configs, frame, args.snapshot)
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     heading = f"#{printable(name)}"
     lines = {kind: [config.line for config in configs if config.kind == kind] for kind in kinds}
     if not configs:
-        note(f"{name} has no {args.kind or 'conv, gemm or attention'} problems")
+        note(f"{name} has no {' or '.join(kinds)} problems")
     if args.output_dir:
         stem = PurePosixPath(name.replace("/", "-")).stem
         texts = {
