@@ -11,6 +11,7 @@ from onnxtop.profiler.errors import OnnxtopError
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame, Profile, Sensors, Timing, Vendor
 from onnxtop.profiler.measure import measure
+from onnxtop.profiler.runtime.drivers import gpu_vendors
 from onnxtop.profiler.runtime.jobs import ProviderProbe, probe
 from onnxtop.profiler.runtime.providers import PROVIDERS
 from onnxtop.profiler.settings import RunSettings
@@ -40,7 +41,7 @@ class Doctor:
     def examine(self) -> Iterator[Check]:
         """Each check as it is made, so that a hang leaves the earlier ones on the screen."""
         runtimes = machine.installed_runtimes()
-        vendors = machine.gpu_vendors(self._root)
+        vendors = gpu_vendors(self._root)
         reinstall = machine.reinstall_command(runtimes, vendors)
         yield from machine.check_packages(runtimes, reinstall)
         for vendor in vendors:
@@ -49,11 +50,11 @@ class Doctor:
         try:
             found = probe()
         except OnnxtopError as error:
-            cause, cannot_import, _ = str(error).partition(". Install it with")
-            if cannot_import:
-                yield Check("FAIL", "runtime", cause, reinstall)
+            if problem := machine.import_problem():
+                detail = f"ONNX Runtime cannot be imported: {problem}"
+                yield Check("FAIL", "runtime", detail, reinstall)
             else:  # a GPU library can take the runner down as it loads
-                yield _failure("provider", f"while loading the providers, {cause}")
+                yield _failure("provider", f"while loading the providers, {error}")
                 yield from self._run_sample(["cpu"])
             return
         yield Check("ok", "runtime", f"ONNX Runtime {found.runtime_version}")

@@ -1,10 +1,9 @@
 """The checks of `doctor` that need no runner: packages, device files and variables."""
 
-import contextlib
-import grp
 import importlib.metadata
 import importlib.util
 import os
+import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from onnxtop.profiler.frame import Vendor
+from onnxtop.profiler.runtime.drivers import driver_fault
 from onnxtop.profiler.runtime.flavours import install_command
 
 VENDOR_NAMES: dict[Vendor, str] = {"amd": "AMD", "nvidia": "NVIDIA"}
@@ -24,12 +24,6 @@ _FLAVOUR_SIGNS = {
     "onnxruntime-migraphx": "migraphx",
     "onnxruntime-rocm": "rocm",
 }
-_PCI_VENDORS: dict[str, Vendor] = {"0x1002": "amd", "0x10de": "nvidia"}
-_PCI_GPU_CLASSES = ("0x03", "0x12")  # display controllers, and accelerators such as the MI300
-_DRIVERS = {"amd": "amdgpu", "nvidia": "nvidia"}
-# The first is the driver's own file. Of each pattern, one file must be open to the user.
-_DEVICE_FILES = {"amd": ("kfd", "dri/renderD*"), "nvidia": ("nvidiactl", "nvidia[0-9]*")}
-_CONTAINER_FLAGS = {"amd": "--device=/dev/kfd --device=/dev/dri", "nvidia": "--gpus all"}
 _ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 
 
@@ -71,54 +65,26 @@ def reinstall_command(runtimes: Mapping[str, str], vendors: Sequence[Vendor]) ->
     return removal + install_command(flavour)
 
 
-def gpu_vendors(root: Path) -> list[Vendor]:
-    """Whose GPUs are in this machine, whether or not they can be used."""
-    on_bus = set()
-    for device in root.glob("sys/bus/pci/devices/*"):
-        with contextlib.suppress(OSError):
-            if (device / "class").read_text().startswith(_PCI_GPU_CLASSES):
-                on_bus.add(_PCI_VENDORS.get((device / "vendor").read_text().strip()))
-    return [vendor for vendor in VENDOR_NAMES if vendor in on_bus or _has_driver_file(vendor, root)]
-
-
-def _has_driver_file(vendor: Vendor, root: Path) -> bool:
-    return (root / "dev" / _DEVICE_FILES[vendor][0]).exists()
+def import_problem() -> str | None:
+    """Why ONNX Runtime cannot be imported, tried in a process of its own. None if it can."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", "import onnxruntime"],
+        env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"},
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+    if not done.returncode:
+        return None
+    return done.stderr.strip().rpartition("\n")[2] or f"it crashed with status {done.returncode}"
 
 
 def check_device_files(vendor: Vendor, root: Path) -> Check:
     subject = f"{VENDOR_NAMES[vendor]} driver"
-    usable = []
-    for pattern in _DEVICE_FILES[vendor]:
-        files = sorted(root.glob(f"dev/{pattern}"))
-        if not files:
-            return Check("FAIL", subject, *_why_absent(vendor, f"/dev/{pattern}", root))
-        allowed = [file for file in files if os.access(file, os.R_OK | os.W_OK)]
-        if not allowed:
-            detail = f"no permission to open /{files[0].relative_to(root)}"
-            return Check("FAIL", subject, detail, _access_command(files[0]))
-        usable.append(f"/{allowed[0].relative_to(root)}")
-    return Check("ok", subject, f"{' and '.join(usable)} are open to this user")
-
-
-def _why_absent(vendor: Vendor, file: str, root: Path) -> tuple[str, str]:
-    driver = _DRIVERS[vendor]
-    if (root / "sys/module" / driver).exists() or _has_driver_file(vendor, root):
-        return (
-            f"the {driver} driver is loaded, but {file} is missing",
-            f"in a container, start it with: {_CONTAINER_FLAGS[vendor]}",
-        )
-    return f"there is a GPU, but the {driver} driver is not loaded", f"sudo modprobe {driver}"
-
-
-def _access_command(file: Path) -> str:
-    gid = file.stat().st_gid
-    try:
-        group = grp.getgrgid(gid).gr_name
-    except KeyError:  # the host's group has no name inside a container
-        return f"start the container with: --group-add {gid}"
-    if gid == 0:
-        return f"sudo setfacl -m u:$USER:rw {file}"
-    return f"sudo usermod -aG {group} $USER, then log in again"
+    if fault := driver_fault(vendor, root):
+        return Check("FAIL", subject, fault.cause, fault.fix)
+    return Check("ok", subject, "its device files are open to this user")
 
 
 def check_visibility(vendor: Vendor, environment: Mapping[str, str]) -> Iterator[Check]:

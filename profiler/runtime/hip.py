@@ -1,12 +1,12 @@
 """The few calls that onnxtop makes to HIP, AMD's GPU runtime."""
 
 import ctypes
-import grp
 import os
 from pathlib import Path
 from typing import NamedTuple
 
 from onnxtop.profiler.frame import Device
+from onnxtop.profiler.runtime.drivers import driver_fault
 from onnxtop.profiler.runtime.rocm_install import HIP_LIBRARY, loaded_library
 
 _VISIBILITY_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
@@ -81,9 +81,11 @@ class Hip:
         return text.decode(errors="replace")
 
 
-def explain_no_gpu(device_files: Path = Path("/dev")) -> str | None:
+def explain_no_gpu(root: Path = Path("/")) -> str | None:
     """The usual causes of an empty list of GPUs, each with its cure."""
-    causes = [_driver_problem(device_files)]
+    causes = []
+    if fault := driver_fault("amd", root):
+        causes.append(f"{fault.cause} (fix: {fault.fix})")
     if hiding := [
         f"{name}={os.environ[name]}" for name in _VISIBILITY_VARIABLES if name in os.environ
     ]:
@@ -91,30 +93,4 @@ def explain_no_gpu(device_files: Path = Path("/dev")) -> str | None:
             f"{' and '.join(hiding)} may hide every GPU. Use one such variable at most, "
             "or none and --device"
         )
-    return ". Also, ".join(filter(None, causes)) or None
-
-
-def _driver_problem(device_files: Path) -> str | None:
-    kfd = device_files / "kfd"
-    renderers = sorted(device_files.glob("dri/renderD*"))
-    if not kfd.exists() or not renderers:
-        return (
-            f"{device_files / 'dri' if kfd.exists() else kfd} does not exist. "
-            "Load the driver with `sudo modprobe amdgpu`, "
-            "or start the container with `--device /dev/kfd --device /dev/dri`"
-        )
-    for files in ([kfd], renderers):
-        if not any(os.access(file, os.R_OK | os.W_OK) for file in files):
-            return (
-                f"this user may not open {files[0]}. "
-                f"Run `sudo usermod -aG {_owning_group(files[0])} $USER`, then log in again"
-            )
-    return None
-
-
-def _owning_group(file: Path) -> str:
-    group = file.stat().st_gid
-    try:
-        return grp.getgrgid(group).gr_name if group else "render"
-    except KeyError:  # the host's group has no name in a container
-        return str(group)
+    return ". Also, ".join(causes) or None

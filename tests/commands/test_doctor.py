@@ -35,6 +35,13 @@ def test_a_broken_runtime_and_clashing_flavours_are_named_without_the_home_folde
     assert "alice" not in done.stdout
 
 
+def test_a_runtime_that_crashes_as_it_is_imported_is_the_runtimes_fault(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("import os; os._exit(9)")
+    done = onnxtop("doctor", env={"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, states(done.stdout)["runtime"]) == (3, "FAIL")
+    assert "cannot be imported: it crashed with status 9" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("text", "shown"),
     [

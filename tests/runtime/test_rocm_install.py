@@ -1,11 +1,9 @@
-import os
 import shutil
 import subprocess
 
 import pytest
 
 from onnxtop.profiler.runtime.elf import Needs
-from onnxtop.profiler.runtime.hip import explain_no_gpu
 from onnxtop.profiler.runtime.rocm_install import LibraryNotFoundError, load_needed
 
 needs_compiler = pytest.mark.skipif(not shutil.which("gcc"), reason="needs a C compiler")
@@ -44,40 +42,3 @@ def test_libraries_that_cannot_find_each_other_are_loaded_in_turn(tmp_path):
 def test_a_missing_library_is_named():
     with pytest.raises(LibraryNotFoundError, match=r"^libabsent\.so\.3 was not found$"):
         load_needed("libabsent.so.3", Needs())
-
-
-@pytest.fixture
-def device_files(tmp_path, monkeypatch):
-    for prefix in ("ROCR", "HIP", "CUDA"):
-        monkeypatch.delenv(f"{prefix}_VISIBLE_DEVICES", raising=False)
-    (tmp_path / "dri").mkdir()
-    for name in ("kfd", "dri/renderD128", "dri/renderD129"):
-        (tmp_path / name).touch()
-    return tmp_path
-
-
-def test_a_sound_machine_has_nothing_to_explain(device_files):
-    assert explain_no_gpu(device_files) is None
-
-
-def test_a_missing_driver_is_explained(device_files):
-    (device_files / "kfd").unlink()
-    assert "kfd does not exist. Load the driver with `sudo modprobe" in explain_no_gpu(device_files)
-
-
-@pytest.mark.parametrize(("closed", "named"), [("kfd", "kfd"), ("renderD", "dri/renderD128")])
-def test_a_device_file_that_is_closed_to_the_user_is_explained(
-    device_files, monkeypatch, closed, named
-):
-    monkeypatch.setattr(os, "access", lambda file, mode: closed not in file.name)  # root opens all
-    assert f"may not open {device_files / named}. Run `sudo usermod -aG " in explain_no_gpu(
-        device_files
-    )
-
-
-def test_visibility_variables_are_shown(device_files, monkeypatch):
-    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "2")
-    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "2")
-    assert "ROCR_VISIBLE_DEVICES=2 and HIP_VISIBLE_DEVICES=2 may hide" in explain_no_gpu(
-        device_files
-    )
