@@ -24,7 +24,8 @@ _PROMISES = {  # the compute type and its bits
     "i8": ("i8", 8),
     "fp8": ("fp8", 8),
 }
-_PROMISE_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(_PROMISES)})(?!\d)")
+_PROMISE_IN_NAME = re.compile(rf"(?<![a-z])q?({'|'.join(_PROMISES)})(?!\d)")
+_CAMEL_HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
 # A quantized model often keeps a few layers wide on purpose. Below half, the label misleads.
 _PROMISE_KEPT_FROM = 0.5
 
@@ -76,8 +77,9 @@ def describe_shares(shares: Mapping[str, float]) -> str:
 
 def _promises(setup: Setup, flags: Iterable[str]) -> dict[str, str]:
     """Each promised type, and who promised it. With int8 and fp16, the heavy work is to be int8."""
-    file_name = setup.model_name.rpartition("/")[2].lower()
-    said = {word: f"the file name says {word}" for word in _PROMISE_IN_NAME.findall(file_name)}
+    file_name = setup.model_name.rpartition("/")[2]
+    words = _PROMISE_IN_NAME.findall(_CAMEL_HUMP.sub("_", file_name).lower())
+    said = {word: f"the file name says {word}" for word in words}
     said |= {flag: f"--{flag} was given" for flag in flags}
     fewest_bits = min((_PROMISES[word][1] for word in said), default=0)
     return {

@@ -26,6 +26,7 @@ ReadOptions: TypeAlias = Callable[[Sequence[str]], dict[str, Any]]
 """From command-line flags to the `RunSettings` fields that they set. Raises `InputError`."""
 
 _MAX_NAME_BYTES = 200
+_FLAG_AND_VALUE = re.compile(r"--[\w-]+ ")
 _Count = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)]
 # The type of each key, and the same in words.
 _SHARED_KEYS: dict[str, tuple[object, str]] = {
@@ -125,8 +126,9 @@ def _table(
         if key not in keys:
             raise InputError(unknown_name("key", key, keys))
         kind, expected = keys[key]
+        plain = value.removesuffix("%") if key == "threshold" and isinstance(value, str) else value
         try:
-            values[key] = msgspec.convert(value, kind, strict=False)  # a number may be in quotes
+            values[key] = msgspec.convert(plain, kind, strict=False)  # a number may be in quotes
         except msgspec.ValidationError:
             raise InputError(f"{key}: {value!r} is not {expected}") from None
     if values.keys() >= _LENGTH_KEYS:
@@ -143,7 +145,10 @@ def _table(
 
 def _words(options: str | list[str]) -> list[str]:
     try:
-        return shlex.split(options) if isinstance(options, str) else options
+        if isinstance(options, str):
+            return shlex.split(options)
+        items = (shlex.split(each) if _FLAG_AND_VALUE.match(each) else [each] for each in options)
+        return [word for item in items for word in item]
     except ValueError as error:
         raise InputError(str(error).lower()) from None
 

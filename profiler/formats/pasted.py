@@ -36,6 +36,9 @@ _LOOKALIKES = str.maketrans(
     | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
     | {"\u2192": "->", "\u2026": "..."}
 )
+# A name in our own reports can hold a spelled-out break, but never one of these two labels.
+_ESCAPED_REPORT = re.compile(r"(?:Rate|Total time)[^\n\\]{1,200}(?:\\r)?\\n")
+_ESCAPED_BREAK = re.compile(r"""(?m)(?:\\r)?\\n|^b?["']""")  # or the quote that opens the string
 # `@return` ends without a line break of its own.
 _AFTER_RETURN = re.compile(r"(= @return\([^()\n]{0,2000}\))(?=\S)")
 
@@ -90,11 +93,16 @@ def is_group_name(name: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    text = _TERMINAL_CODE.sub("", text)
+    text = _TERMINAL_CODE.sub("", _without_string_escapes(text))
     text = _OTHER_TAG.sub("", _BREAKING_TAG.sub("\n", text))
     for _ in range(2):  # a page that quotes a page escapes twice
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     return _AFTER_RETURN.sub("\\1\n", _MARKDOWN.sub("", text.translate(_LOOKALIKES)))
+
+
+def _without_string_escapes(text: str) -> str:
+    """For a report within a string of JSON or Python, as in a notebook or a container's log."""
+    return _ESCAPED_BREAK.sub("\n", text) if _ESCAPED_REPORT.search(text) else text
 
 
 def _separated(line: str) -> list[str]:

@@ -32,6 +32,8 @@ def test_shares_of_time_and_of_flops():
     [
         ("resnet50_int8.onnx", "f32", {}, "the file name says int8"),
         ("Resnet50FP16.onnx", "bf16", {}, "the file name says fp16"),
+        ("mobilenetInt8.onnx", "f32", {}, "the file name says int8"),
+        ("model_qint8_avx512.onnx", "f32", {}, "the file name says int8"),
         ("net.onnx", "f32", {"fp16": True}, "--fp16 was given"),
         ("net.onnx", "f16", {"fp16": True, "int8": True}, "--int8 was given"),
         ("net_bf16.onnx", "bf16", {}, None),

@@ -121,6 +121,11 @@ def test_names_in_any_script_and_numbers_in_quotes_are_read(read):
     assert (entry.name, entry.settings.batch, entry.threshold) == ("模型 v1.5", 16, 0.025)
 
 
+def test_a_percent_sign_and_a_flag_beside_its_value_are_read(read):
+    [entry] = read(MODEL + 'threshold = "5%"\noptions = ["--batch 8", "--fill1", "a b"]')
+    assert (entry.threshold, entry.settings.batch, entry.settings.fill1) == (0.05, 8, ("a b",))
+
+
 def test_limits(read):
     too_much = {
         "1 MiB": "#" * MAX_BYTES + "\n" + MODEL,

@@ -1,5 +1,6 @@
 import codecs
 import io
+import json
 import shutil
 
 import pytest
@@ -39,6 +40,12 @@ def operator_times(frame):
 def test_encodings(encoding, ending):
     text = CURRENT.replace("\n", ending).replace("Rate: ", "Rate:\xa0")
     assert opened(text.encode(encoding)).report == only_report(CURRENT)
+
+
+@pytest.mark.parametrize("quoted", [json.dumps, lambda text: repr(text.encode())])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_report_that_was_printed_as_a_string(quoted, ending):
+    assert opened(quoted(CURRENT.replace("\n", ending))).report == only_report(CURRENT)
 
 
 def test_files_joined_with_their_marks():
