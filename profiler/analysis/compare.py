@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from onnxtop.profiler.analysis.findings import THROTTLED_SHARE
+from onnxtop.profiler.analysis.doubts import THROTTLED_SHARE, gpu_processes
 from onnxtop.profiler.analysis.grouping import group
 from onnxtop.profiler.analysis.noise import noise_between
 from onnxtop.profiler.formats import units
@@ -181,5 +181,5 @@ def _doubts(side: str, frame: Frame | None) -> Iterator[str]:
     if sensors and (share := sensors.throttled_share or 0) >= THROTTLED_SHARE:
         causes = ", ".join(sensors.throttle_causes) or "no cause given"
         yield f"the {side} run was throttled in {units.percent(share)} of polls ({causes})"
-    if sensors and (sensors.latest.processes or 0) > 1:
+    if gpu_processes(frame) > 1:
         yield f"the {side} run shared its GPU with another process"

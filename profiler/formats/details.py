@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from onnxtop.profiler.analysis.findings import count_operators
+from onnxtop.profiler.analysis.costs import count_operators
 from onnxtop.profiler.analysis.precision import audit, describe_shares
 from onnxtop.profiler.formats.dialect import GREPPED_WORDS
 from onnxtop.profiler.formats.units import MISSING, counted, duration, energy, percent, size
