@@ -146,7 +146,8 @@ class Axes:
         inner = {symbol for name, axis, symbol in free if axis != self._layouts[name].batch}
         by_name = {s for _, _, s in free if s.named and _BATCH.fullmatch(s.name)}
         # A one-letter name counts only in the batch's place: N is also the width of a matrix.
-        by_name -= {symbol for symbol in inner if len(symbol.name) == 1}
+        outer = [symbol for name, axis, symbol in free if axis == self._layouts[name].batch]
+        by_name -= {s for s in inner if s.name == "N" or (len(s.name) == 1 and s not in outer[:1])}
         self.roles.update(dict.fromkeys(by_name, Role.BATCH))
         has_matrix = any(len(template) > 1 for template in self.templates.values())
         pictures = self._batches(of_pictures=True)
@@ -214,7 +215,10 @@ class Axes:
             channels = template[layout.channels]
             is_image = isinstance(channels, Symbol) or channels in IMAGE_CHANNELS
             return Role.IMAGE if is_image else Role.FEATURE_MAP
-        if is_signal and axis == len(template) - 1 and _SAMPLES.search(f"{name} {symbol.name}"):
+        # More than two channels are the bands of a spectrogram, whose frames are far fewer.
+        is_waveform = all(isinstance(size, Symbol) or size <= 2 for size in template[1:])
+        is_last = axis == len(template) - 1
+        if is_signal and is_waveform and is_last and _SAMPLES.search(f"{name} {symbol.name}"):
             return Role.AUDIO
         return Role.LENGTH
 
@@ -228,7 +232,7 @@ class Axes:
 def _usual_layout(template: Template) -> Layout:
     if len(template) != 4:
         return Layout(0)
-    return Layout(0, 3, (1, 2)) if template[3] in (1, 3, 4) else Layout(0, 1, (2, 3))
+    return Layout(0, 3, (1, 2)) if template[3] in (1, 2, 3, 4) else Layout(0, 1, (2, 3))
 
 
 def _joins(step: Step, axis: int, rank: int) -> bool:

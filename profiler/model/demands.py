@@ -98,6 +98,7 @@ _FIXED: dict[tuple[str, int], Demand] = {
     ("Range", 1): Exactly((_RANGE_LENGTH,)),
     ("Slice", 2): Exactly((2**31 - 1,)),
 }
+_CATEGORIES = {"CategoryMapper": "cats", "LabelEncoder": "keys", "OneHotEncoder": "cats"}
 _AXES_SLOTS = {"Slice": 3, "Unsqueeze": 1, "Pad": 3}
 
 
@@ -142,10 +143,11 @@ def _own_demand(step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:
         first = step.attributes.get("batch_dims", 0)
         indexed = (given[0].dims or ())[first : first + (given[1].dim(-1) or 1)]
         return Indices(0, min((size or 1 for size in indexed), default=1))
-    if step.op == "OneHotEncoder":
-        words = [word.decode(errors="replace") for word in step.attributes.get("cats_strings", ())]
-        categories = words or step.attributes.get("cats_int64s")
-        return OneOf(tuple(categories)) if categories else None
+    if step.op in _CATEGORIES:
+        kind = "strings" if given[0].dtype == "string" else "int64s"
+        known = step.attributes.get(f"{_CATEGORIES[step.op]}_{kind}", ())
+        values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in known]
+        return OneOf(tuple(values)) if values else None
     if step.op == "Cast" and given[0].dtype == "string":
         return None if step.attributes.get("to") == TensorProto.STRING else _DIGITS
     count = given[slot].size

@@ -23,6 +23,9 @@ ELEMENT = "<element>"
 MERGE = "<merge>"
 """From the results of an If's branches to its own."""
 
+MAX_HOPS = 8
+"""How far back a pattern of steps is looked for."""
+
 _Scope = ChainMap[str, str]
 
 
@@ -68,6 +71,15 @@ class Flow:
     def consumers(self, name: str) -> Sequence[tuple[Step, int]]:
         """The steps that read a value, each with the slot that it arrives in."""
         return self._consumers.get(name, ())
+
+    def behind(self, name: str, skipped: Sequence[str]) -> Step | None:
+        """The step that makes a value, looking through the first input of the skipped ones."""
+        for _ in range(MAX_HOPS):
+            step = self.producer.get(name)
+            if step is None or step.op not in skipped:
+                return step
+            name = step.input(0)
+        return None
 
     def sources(self, step: Step) -> list[str]:
         """Every value that a step depends on, the nearest first."""

@@ -65,6 +65,9 @@ def _order_after(flow: Flow, step: Step, slot: int, order: _Order) -> _Order | N
             return (None,) * (len(other.dims) - len(order)) + order
         case "Gather", 1 if other is not None and not step.attributes.get("axis"):
             return order + (None,) * (len(other.dims) - 1)
+        case "Gather", 0 if other is not None and not other.dims and order:
+            dropped = step.attributes.get("axis", 0) % len(order)
+            return order[:dropped] + order[dropped + 1 :]
         case "Transpose", 0:
             moves = step.attributes.get("perm") or range(len(order))[::-1]
             if sorted(moves) == list(range(len(order))):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from onnxtop.profiler.frame import Tensor
 from onnxtop.profiler.model.facts import Facts
-from onnxtop.profiler.model.flow import Flow, Step
+from onnxtop.profiler.model.flow import MAX_HOPS, Flow, Step
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.inputs import Inputs, infer_shapes
 from onnxtop.profiler.model.products import (
@@ -19,7 +19,6 @@ from onnxtop.profiler.model.products import (
 from onnxtop.profiler.model.protos import compute_type_of
 from onnxtop.profiler.settings import RunSettings
 
-_MAX_HOPS = 8
 _QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
 _REARRANGE = ("Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _KEEP_LAYOUT = ("Cast", "Div", "Identity", "Mul", *_QUANTISERS)
@@ -79,7 +78,7 @@ def _compute_type(flow: Flow, facts: Facts, step: Step, weight_slot: int) -> str
         return "i8"
     quantised = set()
     for name in (step.input(0), step.input(weight_slot)):
-        source = _behind(flow, name, _REARRANGE)
+        source = flow.behind(name, _REARRANGE)
         is_quantised = source is not None and source.op == "DequantizeLinear"
         quantised.add(source and is_quantised and compute_type_of(facts[source.input(0)].dtype))
     match list(quantised):
@@ -104,7 +103,7 @@ def _with_transposes(
     """A compiler folds a Transpose of an operand's last axis into the product."""
 
     def is_transposed(slot: int) -> bool:
-        source = _behind(flow, step.input(slot), _KEEP_LAYOUT)
+        source = flow.behind(step.input(slot), _KEEP_LAYOUT)
         if source is None or source.op != "Transpose":
             return False
         order = source.attributes.get("perm") or [1, 0]
@@ -134,20 +133,10 @@ def _attention_ending_at(flow: Flow, last: Step, known: dict[Step, Problem]) -> 
     return []
 
 
-def _behind(flow: Flow, name: str, skipped: tuple[str, ...]) -> Step | None:
-    """The step that makes a value, looking through the first input of those that are skipped."""
-    for _ in range(_MAX_HOPS):
-        step = flow.producer.get(name)
-        if step is None or step.op not in skipped:
-            return step
-        name = step.input(0)
-    return None
-
-
 def _feeding(flow: Flow, name: str, skipped: tuple[str, ...]) -> Iterator[Step]:
-    """Like `_behind`, but through every input, the nearest first."""
+    """Like `Flow.behind`, but through every input, the nearest first."""
     names = [name]
-    for _ in range(_MAX_HOPS):
+    for _ in range(MAX_HOPS):
         steps = dict.fromkeys(flow.producer[name] for name in names if name in flow.producer)
         yield from (step for step in steps if step.op not in skipped)
         names = [name for step in steps if step.op in skipped for name in step.inputs]

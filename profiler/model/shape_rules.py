@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from onnxtop.profiler.model.facts import UNKNOWN, Fact
-from onnxtop.profiler.model.flow import ELEMENT, ENTER, ITERATION, MERGE, Step
+from onnxtop.profiler.model.facts import UNKNOWN, Fact, Facts
+from onnxtop.profiler.model.flow import ELEMENT, ENTER, ITERATION, MERGE, Flow, Step
 from onnxtop.profiler.model.protos import operators
 
 # ONNX Runtime's operators that shape their result as a standard one does: its name and version,
@@ -23,6 +23,7 @@ _KEEP_SHAPE = operators(
     QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QMoE QuickGelu RotaryEmbedding
     SimplifiedLayerNormalization SkipGroupNorm"""
 )
+_KEEP_VALUES = ("Cast", "Expand", "Identity", "Reshape", "Unsqueeze")
 
 
 def outputs(step: Step, given: Sequence[Fact]) -> Sequence[Fact] | None:
@@ -86,8 +87,21 @@ def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
         case "BatchNormalization" | "InstanceNormalization":
             return len(x) < 2 or given[1].dim(0) in (None, x[1])
         case "LSTM" | "GRU" | "RNN":
-            return given[1].dim(2) in (None, x[-1])
+            batches = {given[slot].dim(1) for slot in (0, 5, 6) if slot < len(given)} - {None}
+            is_one_batch = len(batches) == 1 or bool(step.attributes.get("layout"))
+            return given[1].dim(2) in (None, x[-1]) and is_one_batch
     return min(y, default=0) >= 0
+
+
+def counts_past_table(step: Step, flow: Flow, facts: Facts) -> bool:
+    """Whether it looks up more positions, counted by a Range, than its table has."""
+    if step.op != "Gather":
+        return False
+    source = flow.behind(step.input(1), _KEEP_VALUES)
+    rows = facts[step.input(0)].dim(step.attributes.get("axis", 0))
+    if source is None or source.op != "Range" or rows is None:
+        return False
+    return (facts[source.outputs[0]].size or 0) > rows
 
 
 def _across_subgraph(step: Step, given: Sequence[Fact]) -> Fact:

@@ -58,7 +58,8 @@ class ShapeInference:
         facts.update(inputs)
         for index, step in enumerate(flow.steps):
             outcome = self._outcome(step, [facts[name] for name in step.inputs])
-            if outcome is None and not step.in_branch:  # a branch that is not taken need not fit
+            fits = outcome is not None and not shape_rules.counts_past_table(step, flow, facts)
+            if not (fits or step.in_branch):  # a branch that is not taken need not fit
                 yield index
             facts.update(pair for pair in zip(step.outputs, outcome or (), strict=False) if pair[0])
             for name in step.outputs:

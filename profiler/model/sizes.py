@@ -237,7 +237,7 @@ class _Search:
         alike = [tuple(s for s in suspects if roles[s] is role) for role in Role]
         alone = [(symbol,) for symbol in suspects if roles[symbol] not in _PICTURES]
         groups = [group for group in dict.fromkeys(alike + alone) if group]
-        ratios = _ratios_to_table(step, facts, self._model.flow)
+        ratios = _ratios_to_weight(step, facts, self._model.flow)
         for group, ratio in itertools.product(groups, ratios):
             scaled = _scaled(sizes[group[0]], ratio, is_picture=roles[group[0]] in _PICTURES)
             yield from (dict.fromkeys(group, size) for size in scaled)
@@ -261,13 +261,17 @@ def _sizes_nearby(step: Step, facts: Facts, role: Role) -> list[int]:
     return sorted(usable, key=lambda size: (counts[size], -size))
 
 
-def _ratios_to_table(step: Step, facts: Facts, flow: Flow) -> list[float]:
-    """By how much a stored table of positions is longer than the value that it is added to."""
-    is_stored = [name in flow.constants for name in step.inputs]
-    if step.op != "Add" or sorted(is_stored) != [False, True]:
+def _ratios_to_weight(step: Step, facts: Facts, flow: Flow) -> list[float]:
+    """By how much a value is too short for the stored positions or classifier that it meets."""
+    is_stored = [name in flow.constants for name in step.inputs[:2]]
+    if sorted(is_stored) != [False, True]:
         return []
-    value, table = (facts[step.input(is_stored.index(each))].shape or () for each in (False, True))
-    pairs = zip(reversed(value), reversed(table), strict=False)
+    value, weight = (facts[step.input(is_stored.index(each))].shape or () for each in (False, True))
+    if step.op in ("Gemm", "MatMul"):
+        value, weight = value[-1:], weight if step.attributes.get("transB") else weight[:-1]
+    elif step.op != "Add":
+        return []
+    pairs = zip(reversed(value), reversed(weight), strict=False)
     return [wanted / got for got, wanted in pairs if wanted != got and min(got, wanted) > 1]
 
 

@@ -34,6 +34,8 @@ def relu(dims):
         ("N, 4, H, W", (4, 4, 64, 64)),
         ("N, 1, D, H, W", (4, 1, 32, 32, 32)),
         ("N, num_samples", (4, 16000)),
+        ("N, 80, audio_length", (4, 80, 128)),
+        ("N, H, W, 2", (4, 64, 64, 2)),
         ('N, T, "2*T + 1"', (4, 128, 257)),
         ("N", (4,)),
     ],
@@ -267,3 +269,37 @@ def test_a_table_of_positions_sizes_the_input_behind_strides(
         c = Conv<strides = {list(kernel[2:])}>(x, w) r = Reshape(c, flat) y = Add(r, table) }}"""
     path = write(tmp_path, text, w=kernel, table=(2, positions))
     assert shapes(runnable_inputs(path))["x"] == shape
+
+
+def test_a_classifier_sizes_the_picture(tmp_path):
+    text = """(float[N, 3, H, W] x) => (float[] y) {
+        c = Conv<strides = [4, 4]>(x, w) f = Flatten(c) y = Gemm<transB = 1>(f, head) }"""
+    path = write(tmp_path, text, w=(2, 3, 4, 4), head=(5, 2 * 28 * 28))
+    assert shapes(runnable_inputs(path))["x"] == (1, 3, 112, 112)
+
+
+def test_counted_positions_stay_within_their_table(tmp_path):
+    text = """(float[N, L, 4] x) => (float[] y) <int64 zero = {0}, int64 one = {1}> {
+        shape = Shape(x) length = Gather(shape, one) count = Range(zero, length, one)
+        places = Gather(table, count) y = Add(x, places) }"""
+    assert shapes(runnable_inputs(write(tmp_path, text, table=(77, 4))))["x"] == (1, 77, 4)
+
+
+@pytest.mark.parametrize(
+    ("dims", "first_layer"),
+    [
+        ("2, ?, 2", "g = Gather(state, zero) h = Unsqueeze(g, first)"),
+        ("1, ?, 2", "h = Tanh(state)"),
+    ],
+)
+def test_a_recurrent_state_has_the_batch_of_its_input(tmp_path, dims, first_layer):
+    text = f"""(float[5, ?, 3] x, float[{dims}] state) => (float[] y)
+        <int64 zero = {{0}}, int64[1] first = {{0}}> {{
+        {first_layer} y = RNN<hidden_size = 2>(x, w, r, , , h) }}"""
+    made = runnable_inputs(write(tmp_path, text, w=(1, 2, 3), r=(1, 2, 2)), batch=4)
+    assert shapes(made)["state"][1] == 4
+
+
+def test_a_batch_called_b_may_stand_second_in_a_state(tmp_path):
+    text = "(float[B, 8] x, float[2, B, 8] state) => (float[] y) { y = Add(x, state) }"
+    assert runnable_inputs(write(tmp_path, text), batch=4).dims == {"B": 4}
