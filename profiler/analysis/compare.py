@@ -1,6 +1,6 @@
 """An old run against a new one: whether the rate moved, why, and whether the two are alike."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 import msgspec
@@ -80,7 +80,7 @@ def compare(
         noise,
         within_noise=None if noise is None else abs(diff) <= noise,
         causes=_causes(old.profile, new.profile, change_ms) if mark != "ok" and change_ms else (),
-        warnings=(*_differences(old, new), *warnings),
+        warnings=(*differences(_conditions(old), _conditions(new)), *warnings),
     )
 
 
@@ -138,8 +138,8 @@ def _changes(old: Profile, new: Profile, by: Literal["operator", "kernel"]) -> I
         yield Cause(by, row.name, old_ms, new_ms, (new_ms or 0) - (old_ms or 0))
 
 
-def _differences(old: Frame, new: Frame) -> Iterator[str]:
-    before, after = _conditions(old), _conditions(new)
+def differences(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
+    """A warning for each condition that both sides state, and state differently."""
     for subject, value in before.items():
         if after.get(subject, value) != value:
             yield f"{subject} differs: old {value}, new {after[subject]}"

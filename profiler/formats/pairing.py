@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.reading import Note, read_reports
+from onnxtop.profiler.formats.conditions import caveats
+from onnxtop.profiler.formats.reading import Note, Opened, read_reports
 from onnxtop.profiler.formats.snapshot import snapshot_paths
 from onnxtop.profiler.frame import Frame
 
@@ -26,8 +27,8 @@ def read_pairs(old: Path, new: Path, note: Note) -> Iterator[Pair]:
     old_files, new_files = _listing(old, note), _listing(new, note)
     if old_files is None and new_files is None:
         problems: list[str] = []
-        frames = (_frames(path, problems) for path in (old, new))
-        yield from _in_order(_test_name(new), next(frames), next(frames), problems)
+        before, after = (read_reports(path, problems.append) for path in (old, new))
+        yield from _in_order(_test_name(new), before, after, problems)
     elif old_files is None or new_files is None:
         raise InputError(
             f"compare two files or two folders; only one of {old} and {new} is a folder"
@@ -68,12 +69,12 @@ def _test_name(path: Path) -> str:
 
 def _folder_pairs(test: str, old: Path | None, new: Path | None, note: Note) -> Iterator[Pair]:
     problems: list[str] = []
-    sides: list[list[Frame]] = []
+    sides: list[list[Opened]] = []
     for side, path in (("old", old), ("new", new)):
         try:
             if path is None:
                 raise InputError(f"the {side} folder has no such file")
-            sides.append(_frames(path, problems))
+            sides.append(read_reports(path, problems.append))
         except InputError as error:
             problems.append(str(error))
             sides.append([])
@@ -84,12 +85,8 @@ def _folder_pairs(test: str, old: Path | None, new: Path | None, note: Note) -> 
         note(f"{paths[0].name} is passed over: it holds no report")
 
 
-def _frames(path: Path, problems: list[str]) -> list[Frame]:
-    return [each.frame for each in read_reports(path, problems.append)]
-
-
 def _in_order(
-    test: str, old: Sequence[Frame], new: Sequence[Frame], problems: Sequence[str]
+    test: str, old: Sequence[Opened], new: Sequence[Opened], problems: Sequence[str]
 ) -> Iterator[Pair]:
     """Where files hold several reports, the first goes with the first, and so on."""
     pairs = list(zip_longest(old, new)) or [(None, None)]
@@ -97,4 +94,7 @@ def _in_order(
         causes = list(problems)
         if old and new and not (before and after):
             causes.append(f"the files hold {len(old)} and {len(new)} reports")
-        yield Pair(test if len(pairs) == 1 else f"{test} ({number})", before, after, tuple(causes))
+        if before and after and not (before.is_snapshot and after.is_snapshot):
+            causes += caveats(before.report, after.report)
+        name = test if len(pairs) == 1 else f"{test} ({number})"
+        yield Pair(name, before and before.frame, after and after.frame, tuple(causes))
