@@ -98,6 +98,7 @@ def test_each_model_has_its_own_threshold_and_the_table_is_that_of_compare(gpu, 
     found = json.loads(gpu.out)
     assert [(each["name"], each["kept"]) for each in found["models"]] == [("a", True), ("b", True)]
     assert found["comparison"]["verdict"] == "not recommended"
+    assert "All are from an earlier run" in gpu.err
 
 
 def test_an_inaccurate_model_fails_the_suite_and_its_names_stay_text(gpu):

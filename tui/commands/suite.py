@@ -67,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
             note(f"Finished results are in {folder}. The same command resumes from there.")
             raise
     note(f"The snapshots are in {folder}.")
+    if all(outcome.kept for outcome in outcomes):
+        note("All are from an earlier run. To measure again, name a new --output-dir.")
 
     comparisons = compare_outcomes(baseline, outcomes) if baseline else []
     if args.json:
