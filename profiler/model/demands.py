@@ -144,10 +144,7 @@ def _own_demand(step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:
         indexed = (given[0].dims or ())[first : first + (given[1].dim(-1) or 1)]
         return Indices(0, min((size or 1 for size in indexed), default=1))
     if step.op in _CATEGORIES:
-        kind = "strings" if given[0].dtype == "string" else "int64s"
-        known = step.attributes.get(f"{_CATEGORIES[step.op]}_{kind}", ())
-        values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in known]
-        return OneOf(tuple(values)) if values else None
+        return _categories(step, given[0])
     if step.op == "Cast" and given[0].dtype == "string":
         return None if step.attributes.get("to") == TensorProto.STRING else _DIGITS
     count = given[slot].size
@@ -158,6 +155,13 @@ def _own_demand(step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:
         if values:
             return Exactly(tuple(values))
     return _FIXED.get((step.op, slot))
+
+
+def _categories(step: Step, x: Fact) -> OneOf | None:
+    kind = "strings" if x.dtype == "string" else "int64s"
+    known = step.attributes.get(f"{_CATEGORIES[step.op]}_{kind}", ())
+    values = [each.decode(errors="replace") if isinstance(each, bytes) else each for each in known]
+    return OneOf(tuple(values)) if values else None
 
 
 def _operand(

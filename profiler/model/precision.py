@@ -142,6 +142,7 @@ class _Converter:
         computed = [value for value in operands if value.name and value.constant is None]
         is_wide = bool(computed) and all(value.wide for value in computed)
         stays = node.op_type in _STAY_WIDE or signature.has_containers
+        stays |= "Scatter" in node.op_type and attributes(node).get("reduction", "none") != "none"
         stays |= is_wide and (node.op_type in _PASS_WIDE or computed[0].kind == FLOAT)
         lowered = set() if stays else {v for v in signature.take_half if bound.get(v) == FLOAT}
 

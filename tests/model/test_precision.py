@@ -78,3 +78,9 @@ def test_what_cannot_be_converted_is_refused(tmp_path):
         convert_to_fp16(read_model(as_ort_format(path)), tmp_path)
     with pytest.raises(InputError, match="Set TMPDIR"):
         convert_to_fp16(read_model(path), tmp_path / "absent")
+
+
+def test_a_scatter_that_accumulates_stays_in_fp32(tmp_path):
+    text = """(float[8, 4] x, int64[8, 4] targets) => (float[8, 4] y) {
+        h = Relu(x) y = ScatterElements<reduction = "add">(h, targets, h) }"""
+    assert ("ScatterElements", "float32") in convert(write(tmp_path, text), tmp_path)
