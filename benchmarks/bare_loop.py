@@ -37,7 +37,7 @@ def bare_rate(case: RunSettings, seconds: float, *flags: str) -> float:
 def _load(settings: RunSettings, profile_folder: Path | None) -> Callable[[], None]:
     load_runtime().set_default_logger_severity(3)
     path = resolve(settings.model, lambda phase: None)
-    provider = select_provider(settings, before_load=lambda provider: None).provider
+    provider = select_provider(settings, {}, before_load=lambda provider: None).provider
     options = load_runtime().SessionOptions()
     if profile_folder:
         options.enable_profiling = True

@@ -9,11 +9,12 @@ from onnxtop.profiler.analysis.findings import find
 from onnxtop.profiler.errors import EXIT_RUN_FAILED, RunError
 from onnxtop.profiler.frame import Failure, Frame
 from onnxtop.profiler.live.record import Record
-from onnxtop.profiler.runtime.messages import Measure, MeasureCeilings, Pace, Plan, TracerFailed
+from onnxtop.profiler.runtime.messages import GaveUp, Measure, MeasureCeilings, Pace, Plan
 from onnxtop.profiler.runtime.process import RunnerProcess
-from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
 
 _POLL_S = 0.1
+_HANG_S, _HANG_FACTOR = 20.0, 20
 
 
 class Monitor:
@@ -43,15 +44,12 @@ class Monitor:
         self._attempt.start()
 
     def frame(self) -> Frame:
-        attempt = self._attempt
-        with attempt.lock:
-            frame = attempt.record.frame()
+        frame = self._attempt.frame()
         return msgspec.structs.replace(frame, findings=find(frame))
 
     def reset(self) -> None:
         """Forget the statistics, and go on."""
-        with self._attempt.lock:
-            self._attempt.record.reset()
+        self._attempt.record.reset()
 
     def measure_ceilings(self) -> None:
         """Pause the model to measure the device. The result arrives in a later frame."""
@@ -70,19 +68,27 @@ class Monitor:
 
 
 class _Attempt(threading.Thread):
-    """One run of one set of settings. It takes a new runner each time that a tracer fails."""
+    """One run of one set of settings. A tracer or provider that fails means a new runner."""
 
     def __init__(self, request: Measure, after: "_Attempt | None") -> None:
         super().__init__(daemon=True)
-        self.lock = threading.Lock()
         self.record = Record(request.settings, live=request.plan is None)
         self.wants_ceilings = threading.Event()
         self._request = request
         self._previous = after
         self._cancelled = threading.Event()
+        self._last_data: Frame | None = None
 
     def cancel(self) -> None:
         self._cancelled.set()
+
+    def frame(self) -> Frame:
+        frame, last_data = self.record.frame(), self._last_data
+        if frame.timing:
+            self._last_data = None
+        elif last_data:
+            return msgspec.structs.replace(last_data, status=frame.status)
+        return frame
 
     def run(self) -> None:
         if self._previous and self._previous.is_alive():
@@ -90,52 +96,60 @@ class _Attempt(threading.Thread):
         self._previous = None
         failure = None
         try:
-            while not self._cancelled.is_set() and (failed := self._follow_runner()):
-                self._request.failed_tracers[failed.name] = failed.cause
-                with self.lock:
-                    self.record.end()
-                    self.record = Record(self._request.settings, live=self._request.plan is None)
+            while not self._cancelled.is_set() and (gave_up := self._follow_runner()):
+                self._go_on_without(gave_up)
         except RunError as error:
             failure = Failure(str(error), EXIT_RUN_FAILED)
         except Exception as error:  # a thread's traceback would land on the screen
             failure = Failure(f"internal error: {error!r}", EXIT_RUN_FAILED)
-        with self.lock:
-            self.record.end(failure)
+        self.record.end(failure)
 
-    def _follow_runner(self) -> TracerFailed | None:
+    def _follow_runner(self) -> GaveUp | None:
         record = self.record
         with RunnerProcess(self._request) as runner:
             record.runner_pid = runner.pid
             try:
                 while not (self._cancelled.is_set() or record.is_over):
-                    if failed := self._listen(runner):
-                        return failed
+                    if gave_up := self._listen(runner) or self._hung_suspect():
+                        return gave_up
             except EOFError:
                 runner.stop()
                 record.log = runner.log
-                return self._blame(runner)
+                cause = f"the runner {runner.cause_of_death()}"
+                if not record.suspect.name or runner.was_killed():
+                    raise RunError(cause) from None
+                return GaveUp(record.suspect.name, cause)
         return None
 
-    def _listen(self, runner: RunnerProcess) -> TracerFailed | None:
+    def _listen(self, runner: RunnerProcess) -> GaveUp | None:
         if self.wants_ceilings.is_set():
             self.wants_ceilings.clear()
             runner.send(MeasureCeilings())
         messages = runner.receive(_POLL_S)
-        with self.lock:
-            self.record.log = runner.log
-            # Counted in polls, since time also passes while this process is suspended.
-            self.record.silence_s += _POLL_S if not messages else 0
-            for message in messages:
-                if isinstance(message, TracerFailed):
-                    return message
-                self.record.apply(message)
+        self.record.log = runner.log
+        # Counted in polls, since time also passes while this process is suspended.
+        self.record.silence_s += _POLL_S if not messages else 0
+        for message in messages:
+            if isinstance(message, GaveUp):
+                return message
+            self.record.apply(message)
         return None
 
-    def _blame(self, runner: RunnerProcess) -> TracerFailed:
-        """A dead runner's tracer gives way to the next, if it may have been the cause."""
-        tracer, cause = self.record.tracer, f"the runner {runner.cause_of_death()}"
-        # A GPU tracer can hook the runtime from the moment that it is loaded.
-        hooked = tracer.name != "nodes" and not self.record.has_measured
-        if tracer.name and (tracer.active or hooked) and not runner.was_killed():
-            return TracerFailed(tracer.name, cause)
-        raise RunError(cause)
+    def _hung_suspect(self) -> GaveUp | None:
+        suspect, silence_s = self.record.suspect, self.record.silence_s
+        if not suspect.name or suspect.expected_s is None:
+            return None
+        if silence_s < _HANG_S + _HANG_FACTOR * suspect.expected_s:
+            return None
+        return GaveUp(suspect.name, f"it did not return in {silence_s:.0f} s")
+
+    def _go_on_without(self, gave_up: GaveUp) -> None:
+        given_up, earlier = self._request.given_up, self.record
+        if gave_up.name in PROVIDER_NAMES:  # so the tracers that were blamed first are innocent
+            for name in set(given_up) & set(TRACER_NAMES):
+                del given_up[name]
+        given_up[gave_up.name] = gave_up.cause
+        if (frame := self.frame()).timing:
+            self._last_data = frame
+        self.record = Record(self._request.settings, live=self._request.plan is None)
+        earlier.end()

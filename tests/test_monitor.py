@@ -1,22 +1,14 @@
 import signal
 import tempfile
-import time
 
 import psutil
 import pytest
 
 from onnxtop.profiler.monitor import Monitor
 from onnxtop.profiler.settings import RunSettings
+from tests.waiting import frame_when
 
 TINY = RunSettings(model="sample:tiny", provider="cpu")
-
-
-def frame_when(monitor, condition):
-    deadline = time.monotonic() + 60
-    while not condition(frame := monitor.frame()):
-        assert time.monotonic() < deadline, frame.status
-        time.sleep(0.02)
-    return frame
 
 
 def has_figures(frame):

@@ -95,8 +95,10 @@ def _profile(profile: Profile, tracing: Tracing) -> _Lines:
     yield "Instructions", text
 
     if tracing.tracer:
-        cost = _missing("too few bursts") if tracing.cost is None else percent(tracing.cost)
-        text = f"{tracing.tracer}, share of wall time {cost}"
+        cost = "outside the timed runs"
+        if tracing.cost is not None:
+            cost = f"share of wall time {percent(tracing.cost)}"
+        text = f"{tracing.tracer}, {cost}"
         if tracing.residual is not None:
             text += f"; it cannot detach, which slows later runs by {percent(tracing.residual)}"
         yield "Tracer", text + (f"; stopped: {tracing.unavailable}" if tracing.unavailable else "")

@@ -1,6 +1,7 @@
 """All that one runner has said, and the frame that it makes."""
 
 import contextlib
+import threading
 import time
 
 import msgspec
@@ -31,14 +32,16 @@ _LEAST_PATIENCE_S = 5.0
 
 
 class Record:
-    """Not thread-safe: the `Monitor` guards it."""
+    """One thread applies messages, while any may reset it or take a frame."""
 
     def __init__(self, settings: RunSettings, *, live: bool) -> None:
         self.settings = settings
         self.runner_pid: int | None = None
         self.log: tuple[str, ...] = ()
         self.silence_s = 0.0
-        self.tracer = messages.TracerState(None)
+        self.suspect = messages.Suspect(None)
+        self._lock = threading.RLock()
+        self._tracer = messages.TracerState(None)
         self._live = live
         self._state: State = "starting"
         self._failure: Failure | None = None
@@ -63,12 +66,41 @@ class Record:
     def is_over(self) -> bool:
         return self._ended is not None
 
-    @property
-    def has_measured(self) -> bool:
-        return self._slowest_slice_s > 0
-
     def apply(self, message: messages.Message) -> None:
         self.silence_s = 0.0
+        if isinstance(message, messages.Burst):
+            assert self._traces
+            # Slow for a large graph, so it is done before the lock is taken.
+            if profile := self._traces.add(message):
+                with self._lock:
+                    self._take_profile(profile, message)
+        else:
+            with self._lock:
+                self._apply(message)
+
+    def end(self, failure: Failure | None = None) -> None:
+        with self._lock:
+            if self.is_over:
+                return
+            self._state, self._failure = ("failed" if failure else "finished"), failure
+            self._ended = time.monotonic()
+            if self._poller:
+                self._poller.stop()
+
+    def reset(self) -> None:
+        with self._lock:
+            if self._state != "running":
+                return  # nothing would take the place of what is forgotten
+            self._runs, self._timing = RunWindow(LIVE_WINDOW_S if self._live else None), None
+            self._measuring_since = time.monotonic()
+            if self._traces:
+                self._traces.forget_runs()
+
+    def frame(self) -> Frame:
+        with self._lock:
+            return self._frame()
+
+    def _apply(self, message: messages.Message) -> None:
         match message:
             case messages.Phase():
                 self._enter_phase(message.name)
@@ -77,35 +109,19 @@ class Record:
             case messages.Runs():
                 self._add_runs(message)
             case messages.TracerState():
-                self.tracer = message
-            case messages.Burst():
-                self._add_burst(message)
+                self._tracer = message
+            case messages.Suspect():
+                self.suspect = message
             case messages.CeilingsMeasured():
                 self._ceilings = message.ceilings
-            case messages.Notice() if self._loaded:
+            case messages.Notice():
                 self._add_note(message.text)
             case messages.Failed():
                 self.end(message.failure)
             case messages.Finished():
                 self.end()
 
-    def end(self, failure: Failure | None = None) -> None:
-        if self.is_over:
-            return
-        self._state, self._failure = ("failed" if failure else "finished"), failure
-        self._ended = time.monotonic()
-        if self._poller:
-            self._poller.stop()
-
-    def reset(self) -> None:
-        if self._state != "running":
-            return  # nothing would take the place of what is forgotten
-        self._runs, self._timing = RunWindow(LIVE_WINDOW_S if self._live else None), None
-        self._measuring_since = time.monotonic()
-        if self._traces:
-            self._traces.forget_runs()
-
-    def frame(self) -> Frame:
+    def _frame(self) -> Frame:
         now, loaded = self._ended or time.monotonic(), self._loaded
         if loaded and not self._timing:
             self._timing = self._runs.timing(loaded.batch, loaded.empty_run_ms)
@@ -156,11 +172,8 @@ class Record:
             self._runs.add(runs)
             self._timing = None
 
-    def _add_burst(self, burst: messages.Burst) -> None:
+    def _take_profile(self, profile: Profile, burst: messages.Burst) -> None:
         assert self._loaded
-        assert self._traces
-        if not (profile := self._traces.add(burst)):
-            return
         if self._live and self._loaded.setup.graph_capture and not self._burst:
             # From here on the tracer stays attached, so the runs so far are a class apart.
             untouched = self._runs.timing(self._loaded.batch, None)
@@ -178,18 +191,17 @@ class Record:
         return Status(state, self._phase, now - self._phase_began, elapsed_s, failure, self.log)
 
     def _patience_s(self) -> float:
-        # Start-up holds a whole run, and on the CPU a burst loads the model again.
-        may_repeat_start_up = self.tracer.active or not self.has_measured
-        expected_s = self._slowest_slice_s + (self._start_up_s if may_repeat_start_up else 0)
+        # Until a run has been timed, start-up stands in: it holds at least one.
+        expected_s = (self._slowest_slice_s or self._start_up_s) + (self.suspect.expected_s or 0)
         return max(_LEAST_PATIENCE_S, 4 * expected_s)
 
     def _tracing(self, now: float) -> Tracing:
         if not (burst := self._burst):
-            return Tracing(self.tracer.name, self.tracer.unavailable)
+            return Tracing(self._tracer.name, self._tracer.unavailable)
         untouched_ms, timing = self._untouched_run_ms, self._timing
         return Tracing(
-            self.tracer.name,
-            self.tracer.unavailable,
+            self._tracer.name,
+            self._tracer.unavailable,
             age_s=max(0.0, now - burst.ended),
             cost=burst.cost,
             residual=timing.total_ms / untouched_ms - 1 if timing and untouched_ms else None,
@@ -206,7 +218,7 @@ class Record:
         sensors = self._poller.log.summary(span, per_inference_s)
         if not sensors or self._loaded.setup.device.vendor != "cpu":
             return sensors
-        if not self.is_over and not self.tracer.active:  # a burst holds a second session
+        if not self.is_over and not self.suspect.name:  # a burst holds a second session
             with contextlib.suppress(psutil.Error):
                 resident = psutil.Process(self.runner_pid).memory_info().rss
                 self._resident_bytes = resident or self._resident_bytes

@@ -52,7 +52,7 @@ class TraceWindow:
         self._latest_launch: dict[int, Launch] = {}
         self._runs: deque[_Run] = deque(maxlen=_RUNS_KEPT)
         self._last_burst: list[_Run] = []
-        self._shapes_vary = False
+        self._shapes_vary = self._is_outdated = False
         self._bursts = 0
 
     def add(self, burst: Burst) -> Profile | None:
@@ -62,12 +62,16 @@ class TraceWindow:
             return None
         names = list(map(demangle, burst.names))
         self._last_burst = [self._tabulate(run, names) for run in burst.runs]
+        if self._is_outdated:
+            self._runs.clear()
+        self._is_outdated = burst.provisional
         self._runs.extend(self._last_burst)
         self._bursts += 1
         return self._profile()
 
     def forget_runs(self) -> None:
-        self._runs.clear()
+        """The next burst starts afresh. Unlike `add`, this may be called from any thread."""
+        self._is_outdated = True
 
     def _tabulate(self, run: TracedRun, names: list[str]) -> _Run:
         calls = [

@@ -72,11 +72,6 @@ class BoundSession:
         self._outputs_vary = True
         return self._time_runs(seconds, limit)
 
-    def run_afresh(self) -> None:
-        """One untimed run, which no earlier run's outputs can fail."""
-        self.release_outputs()
-        self.run()
-
     def outputs(self) -> dict[str, Any]:
         """Run for the results, on the host. One of a type that numpy lacks is an `OrtValue`."""
         self.release_outputs()

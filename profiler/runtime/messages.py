@@ -31,8 +31,8 @@ class Measure(msgspec.Struct, tag=True):
     plan: Plan | None
     """None runs until stopped."""
     pace: Pace = Pace()
-    failed_tracers: dict[str, str] = {}
-    """Tracers that earlier runners gave up on, with the cause."""
+    given_up: dict[str, str] = {}
+    """Tracers and providers that earlier runners gave up on, with the cause."""
 
 
 class Evaluate(msgspec.Struct, tag=True):
@@ -75,12 +75,18 @@ class Runs(msgspec.Struct, tag=True):
 class TracerState(msgspec.Struct, tag=True):
     name: str | None
     unavailable: str | None = None
-    active: bool = False
-    """The tracer's code is about to run, so a crash is its doing."""
 
 
-class TracerFailed(msgspec.Struct, tag=True):
-    """The runner's last word: another tracer needs another process."""
+class Suspect(msgspec.Struct, tag=True):
+    """Should the runner crash from here on, this tracer or provider is to blame. None clears it."""
+
+    name: str | None
+    expected_s: float | None = None
+    """Roughly how long its work should take. If that is known, a hang is its fault too."""
+
+
+class GaveUp(msgspec.Struct, tag=True):
+    """The runner's last word on a tracer or provider: the next one needs another process."""
 
     name: str
     cause: str
@@ -128,6 +134,8 @@ class Burst(msgspec.Struct, tag=True):
     shapes_vary: bool = False
     completed_runs: int = 0
     """The traced runs, and the untimed ones around them."""
+    provisional: bool = False
+    """From before the warm-up: shown only until another comes."""
     ended: float = 0.0
     cost: float | None = None
 
@@ -173,7 +181,8 @@ Message = (
     | Loaded
     | Runs
     | TracerState
-    | TracerFailed
+    | Suspect
+    | GaveUp
     | Burst
     | CeilingsMeasured
     | Output

@@ -15,15 +15,13 @@ from onnxtop.profiler.runtime.messages import Evaluate, Output
 from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
 from onnxtop.profiler.runtime.sessions import turn_off_optimisation
 from onnxtop.profiler.runtime.subject import Subject
-from onnxtop.profiler.tracing.choice import TracerChoice
 
 _RUNS_BEFORE_A_REPLAY = 3
 _BITS_OF_NARROW_TYPES = {"4": 4, "2": 2}
 
 
 def send_outputs(request: Evaluate, outbox: Outbox) -> None:
-    settings = request.settings.changed(tracer="none")
-    subject = Subject(settings, TracerChoice(settings, {}, outbox), outbox)
+    subject = Subject(request.settings.changed(tracer="none"), {}, outbox)
     options = subject.options()
     if not request.optimise:
         turn_off_optimisation(options)

@@ -12,11 +12,11 @@ from onnxtop.profiler.runtime.messages import (
     Evaluate,
     Failed,
     Finished,
+    GaveUp,
     Measure,
     Message,
     ProbeProviders,
     Request,
-    TracerFailed,
 )
 from onnxtop.profiler.tracing.choice import TracerExhaustedError
 
@@ -40,7 +40,7 @@ def _serve(inbox: Inbox[Request], outbox: Outbox) -> Message:
             pass
         _dispatch(requests[0], inbox, outbox)
     except TracerExhaustedError as error:
-        return TracerFailed(error.name, str(error))
+        return GaveUp(error.name, str(error))
     except OnnxtopError as error:
         return Failed(Failure(str(error), error.exit_status))
     except MemoryError:

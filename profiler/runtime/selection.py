@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from onnxtop.profiler.errors import InputError, RunError
@@ -30,8 +30,10 @@ class Selection:
     notes: tuple[str, ...]
 
 
-def select_provider(settings: RunSettings, before_load: Callable[[Provider], None]) -> Selection:
-    """The provider that was named, or the best one that works."""
+def select_provider(
+    settings: RunSettings, given_up: Mapping[str, str], before_load: Callable[[Provider], None]
+) -> Selection:
+    """The provider that was named, or the best one that works and has not crashed a runner."""
     named = settings.provider != "auto"
     providers = [
         PROVIDERS[name](settings) for name in ([settings.provider] if named else PROVIDERS)
@@ -49,6 +51,8 @@ def select_provider(settings: RunSettings, before_load: Callable[[Provider], Non
     for provider in installed:
         try:
             provider.refuse_ignored_settings()
+            if provider.name in given_up:
+                raise ProviderUnavailableError(given_up[provider.name])
             before_load(provider)
             devices, empty_run_ms = _start(provider)
         except InputError as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,9 +16,9 @@ from onnxtop.profiler.model.precision import convert_to_fp16
 from onnxtop.profiler.model.source import display_name, resolve
 from onnxtop.profiler.runtime.binding import BoundSession, can_bind
 from onnxtop.profiler.runtime.channel import Outbox
-from onnxtop.profiler.runtime.messages import Loaded, Notice, Phase
+from onnxtop.profiler.runtime.messages import Loaded, Notice, Phase, Suspect
 from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
-from onnxtop.profiler.runtime.providers.base import Workload
+from onnxtop.profiler.runtime.providers.base import Provider, Workload
 from onnxtop.profiler.runtime.selection import Selection, select_provider
 from onnxtop.profiler.runtime.sessions import build_session, session_options
 from onnxtop.profiler.settings import RunSettings
@@ -35,8 +36,10 @@ class Subject:
 
     bound: BoundSession
 
-    def __init__(self, settings: RunSettings, tracers: TracerChoice, outbox: Outbox) -> None:
+    def __init__(self, settings: RunSettings, given_up: dict[str, str], outbox: Outbox) -> None:
         self.settings = settings
+        self.tracers = TracerChoice(settings, given_up, outbox)
+        self.load_s = 0.0
         self.scratch = Path(tempfile.gettempdir())  # the runner's own, and removed with it
         self._outbox = outbox
 
@@ -48,7 +51,8 @@ class Subject:
         self.inputs = make_inputs(self.model, settings)
 
         self.enter_phase("starting the provider")
-        selection = select_provider(settings, before_load=tracers.open_for)
+        selection = select_provider(settings, given_up, self._before_load)
+        outbox.send(Suspect(self.tracers.hooked))
         self.provider = selection.provider
         self._on_device = not settings.offload_copy and can_bind(self.inputs.values)
         if self.provider.captures_graph() and not self._on_device:
@@ -65,6 +69,9 @@ class Subject:
     def enter_phase(self, name: str) -> None:
         self._outbox.send(Phase(name))
 
+    def note(self, text: str) -> None:
+        self._outbox.send(Notice(text))
+
     def options(self) -> OrtObject:
         options = session_options(self.settings)
         if self.settings.fixed_shapes:
@@ -74,9 +81,11 @@ class Subject:
 
     def open(self, options: OrtObject, *, on_device: bool = True) -> None:
         self.enter_phase("compiling" if self.provider.fuses_graph else "loading the model")
+        began = time.monotonic()
         self.bound = self.bind(self.path, options, on_device=on_device)
+        self.load_s = time.monotonic() - began
         for note in self.provider.notes():
-            self._outbox.send(Notice(note))
+            self.note(note)
 
     def bind(self, path: Path, options: OrtObject, *, on_device: bool = True) -> BoundSession:
         """A session of this model, or of a copy of it."""
@@ -111,9 +120,13 @@ class Subject:
                 raise explain_run_failure(self.model, self.inputs, str(error)) from None
             raise
 
+    def _before_load(self, provider: Provider) -> None:
+        self.tracers.open_for(provider)
+        self._outbox.send(Suspect(self.tracers.hooked or provider.name))
+
     def _setup(self, selection: Selection) -> Setup:
         provider, settings = self.provider, self.settings
-        notes = [*selection.notes, *provider.notes(), *self.inputs.notes]
+        notes = [*selection.notes, *provider.notes(), *self.tracers.notes, *self.inputs.notes]
         if not can_bind(self.inputs.values):
             notes.append("times include passing inputs and outputs: only numeric tensors can stay")
         flops = flops_by_type(self.model, self.inputs, settings) if provider.fuses_graph else {}

@@ -15,6 +15,7 @@ from onnxtop.profiler.tracing.base import Activity
 from onnxtop.profiler.tracing.ort_profile import NodeEvent
 
 _SLACK_NS = 2000  # node times are cut to microseconds, and come from another clock
+_DISPUTED = NO_NODE - 1
 
 Window = tuple[int, int]
 """The start and end of a run, on the tracer's clock."""
@@ -70,12 +71,25 @@ class KnownSequences:
 
     def learn(self, activities: Sequence[Activity], attribution: Attribution) -> None:
         sequence = _sequence(activities)
-        # Two branches of an If can launch the same kernels. Then neither can be told later.
-        agrees = self._known.setdefault(sequence, attribution) == attribution
-        self._known[sequence] = attribution if agrees else None
+        known = self._known.setdefault(sequence, attribution)
+        if not known or known.calls != attribution.calls:
+            self._known[sequence] = None  # two branches of an If launch the same kernels
+            return
+        owners = tuple(map(_agreed, known.owners, attribution.owners))
+        self._known[sequence] = Attribution(known.calls, owners)
 
     def recognise(self, activities: Sequence[Activity]) -> Attribution | None:
-        return self._known.get(_sequence(activities))
+        known = self._known.get(_sequence(activities))
+        if not known or _DISPUTED not in known.owners:
+            return known
+        return Attribution(known.calls, tuple(max(owner, NO_NODE) for owner in known.owners))
+
+
+def _agreed(one: int, other: int) -> int:
+    """A launch that one run lost is taken from another. One that they disagree on has no node."""
+    if NO_NODE in (one, other):
+        return other if one == NO_NODE else one
+    return one if one == other else _DISPUTED
 
 
 def _sequence(activities: Sequence[Activity]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.runtime.channel import Outbox
-from onnxtop.profiler.runtime.messages import TracerState
+from onnxtop.profiler.runtime.messages import Suspect, TracerState
 from onnxtop.profiler.runtime.providers.base import Provider
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.tracing.base import DeviceTracer, TracerUnavailableError
@@ -16,6 +16,7 @@ _DEVICE_TRACERS = {
     "roctracer": ("roctracer", "Roctracer"),
     "rocprofiler-sdk": ("rocprofiler", "RocprofilerSdk"),
 }
+_HOOKS_IN_AT_ONCE = ("rocprofiler-sdk",)  # the others touch nothing before their first burst
 
 
 class TracerExhaustedError(Exception):
@@ -34,6 +35,16 @@ class TracerChoice:
         self._failed = dict(failed)
         self._candidates: tuple[str, ...] = ()
         self._outbox = outbox
+        self.notes = tuple(
+            f"gave up on {name}: {cause}"
+            for name, cause in failed.items()
+            if name in _DEVICE_TRACERS
+        )
+
+    @property
+    def hooked(self) -> str | None:
+        """The tracer, if merely loading it can be why something else crashes."""
+        return self.name if self.name in _HOOKS_IN_AT_ONCE else None
 
     def open_for(self, provider: Provider) -> None:
         """Take the first tracer that loads. This must come before the provider's libraries."""
@@ -45,7 +56,7 @@ class TracerChoice:
             return  # opened for a provider that was then passed over
         self.name = self.device_tracer = None
         for name in self._untried():
-            self._outbox.send(TracerState(name, active=True))
+            self._outbox.send(Suspect(name, expected_s=0))
             try:
                 self.device_tracer = _open_device_tracer(name)
             except TracerUnavailableError as error:
@@ -56,10 +67,10 @@ class TracerChoice:
         self._announce()
 
     @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
+    def guarded(self, expected_s: float) -> Iterator[None]:
         """Use the tracer. If it fails and is the last, the run goes on without one."""
         assert self.name
-        self._outbox.send(TracerState(self.name, active=True))
+        self._outbox.send(Suspect(self.name, expected_s))
         try:
             yield
         except TracerUnavailableError as error:
@@ -67,16 +78,16 @@ class TracerChoice:
             if self._untried():
                 raise TracerExhaustedError(self.name, str(error)) from None
             self.name = None
-        self._announce()
+            self._announce()
+        self._outbox.send(Suspect(None))
 
     def _untried(self) -> list[str]:
         return [name for name in self._candidates if name not in self._failed]
 
     def _announce(self) -> None:
-        causes = [
-            f"{name}: {self._failed[name]}" for name in self._candidates if name in self._failed
-        ]
-        why_none = "; ".join(causes) or "tracing is off (--tracer none)"
+        failed = [name for name in self._candidates if name in self._failed]
+        causes = "; ".join(f"{name}: {self._failed[name]}" for name in failed)
+        why_none = causes or "tracing is off (--tracer none)"
         self._outbox.send(TracerState(self.name, None if self.name else why_none))
 
 

@@ -1,7 +1,8 @@
 """Bursts on a GPU, where a vendor's tracer times each kernel on the device."""
 
+import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from onnxtop.profiler.runtime.messages import NO_NODE, Burst, Call, Launch, TracedRun
 from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
@@ -15,7 +16,7 @@ from onnxtop.profiler.tracing.attribution import (
 )
 from onnxtop.profiler.tracing.base import Activity, DeviceTracer, TracerUnavailableError
 from onnxtop.profiler.tracing.bursts import Bursts
-from onnxtop.profiler.tracing.ort_profile import take_profile
+from onnxtop.profiler.tracing.ort_profile import ProfiledRun, take_profile
 
 _GAP_S = 0.0003  # between traced runs, so that clock skew cannot move a kernel into its neighbour
 _SURVEY_RUNS, _BRANCHING_SURVEY_RUNS = 3, 16
@@ -31,24 +32,26 @@ class DeviceBursts(Bursts):
         self._sequences = KnownSequences()
         self._cpu_calls: tuple[int, ...] = ()
         self._expects_kernels = True
+        self._is_recording = False
+        self._early_runs = 0
         self._captures = subject.provider.captures_graph()
 
-    def first_run(self) -> float:
-        started = time.monotonic()
+    def early_run(self) -> None:
+        self._subject.bound.release_outputs()
         self._subject.bound.run(self._without_capture())
-        return time.monotonic() - started
+        self._early_runs += 1
 
-    def survey(self, first_run_s: float) -> Burst | None:
+    def survey(self) -> Burst | None:
         if self._subject.provider.fuses_graph:
-            self._note_nodes(self._nodes.observe(take_profile(self._subject.bound.session)[-1]))
-            return None if self._captures else self.burst(1, first_run_s)
+            for run in self._profiled_runs(skip=0)[-1:]:
+                self._note_nodes(self._nodes.observe(run))
+            # Nothing is there to attribute, but a tracer that does not work is best found now.
+            return None if self._captures else self.burst(1, 0)
 
-        runs = _BRANCHING_SURVEY_RUNS if self._subject.model.has_control_flow else _SURVEY_RUNS
-        self._tracer.start(launches=True)
-        skew_ns = self._clock_skew_ns()
-        traced = self._run_and_stop(runs, self._without_capture(), _SURVEY_S)
-        self._tracer.detach()
-        profiled = take_profile(self._subject.bound.session)[1:]
+        try:
+            traced, skew_ns = self._trace_launches()
+        finally:  # whatever becomes of the tracer, the profiler must not slow the clean runs
+            profiled = self._profiled_runs(skip=self._early_runs)
         # Past its limit of events, the profile lacks the last runs.
         for (_, activities), run in zip(traced, profiled, strict=False):
             calls = self._note_nodes(self._nodes.observe(run))
@@ -60,11 +63,45 @@ class DeviceBursts(Bursts):
         return burst
 
     def burst(self, runs: int, run_s: float) -> Burst:
-        self._tracer.start()
-        traced = self._run_and_stop(runs)
-        if not self._captures:
+        with self._recording(detach=not self._captures):
+            return self._burst_of(self._run_and_stop(runs))
+
+    def _session_options(self) -> OrtObject:
+        return self._profiling_options()  # for the survey: the profiler cannot be started later
+
+    def _trace_launches(self) -> tuple[_Traced, int]:
+        runs = _BRANCHING_SURVEY_RUNS if self._subject.model.has_control_flow else _SURVEY_RUNS
+        with self._recording(detach=True, launches=True):
+            skew_ns = self._clock_skew_ns()
+            return self._run_and_stop(runs, self._without_capture(), _SURVEY_S), skew_ns
+
+    @contextlib.contextmanager
+    def _recording(self, *, detach: bool, launches: bool = False) -> Iterator[None]:
+        try:
+            self._tracer.start(launches=launches)
+            self._is_recording = True
+            yield
+        except TracerUnavailableError:
+            # The run may go on without it, so leave as little of it as can be.
+            with contextlib.suppress(TracerUnavailableError):
+                if self._is_recording:
+                    self._stop()
+                if detach:
+                    self._tracer.detach()
+            raise
+        if detach:
             self._tracer.detach()
-        return self._burst_of(traced)
+
+    def _stop(self) -> list[Activity]:
+        self._is_recording = False
+        return self._tracer.stop()
+
+    def _profiled_runs(self, skip: int) -> list[ProfiledRun]:
+        try:
+            return take_profile(self._subject.bound.session, skip)
+        except TracerUnavailableError as error:  # the kernels' own times are still to be had
+            self._subject.note(f"kernels cannot be given to nodes: {error}")
+            return []
 
     def _without_capture(self) -> OrtObject:
         """Run options under which nodes execute one by one, and no graph comes to exist."""
@@ -97,7 +134,7 @@ class DeviceBursts(Bursts):
             start_ns = self._tracer.now_ns()
             bound.run(options)
             windows.append((start_ns, self._tracer.now_ns()))
-        return list(zip(windows, split_into_runs(self._tracer.stop(), windows), strict=True))
+        return list(zip(windows, split_into_runs(self._stop(), windows), strict=True))
 
     def _burst_of(self, traced: _Traced) -> Burst:
         if self._expects_kernels:

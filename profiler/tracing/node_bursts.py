@@ -4,41 +4,101 @@ Its profiler starts only with a session and stops for good, so each burst builds
 quick from the saved optimised graph, and leaves the session of the clean runs untouched.
 """
 
+import contextlib
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnx
-from msgspec.structs import replace
+import psutil
 
-from onnxtop.profiler.errors import OnnxtopError
+from onnxtop.profiler.errors import OnnxtopError, RunError
 from onnxtop.profiler.runtime.binding import BoundSession
 from onnxtop.profiler.runtime.messages import Burst, Call, TracedRun
-from onnxtop.profiler.runtime.pacing import runs_in_burst
+from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
 from onnxtop.profiler.runtime.sessions import turn_off_optimisation
+from onnxtop.profiler.runtime.subject import Subject
+from onnxtop.profiler.tracing.base import TracerUnavailableError
 from onnxtop.profiler.tracing.bursts import Bursts
-from onnxtop.profiler.tracing.ort_profile import take_profile
+from onnxtop.profiler.tracing.ort_profile import ProfiledRun, discard_profile, take_profile
 
 _COLD_START_MATTERS_BELOW_S = 1.0
+_LONGEST_BURST_S = 1.0
+# Recording a node costs microseconds and kilobytes: minutes and gigabytes for a long Loop.
+_RUN_LIMIT_S, _RUN_LIMIT_FACTOR = 5.0, 3
 
 
 class NodeBursts(Bursts):
-    def survey(self, first_run_s: float) -> Burst | None:
-        bound, is_quick = self._subject.bound, first_run_s < _COLD_START_MATTERS_BELOW_S
-        runs = runs_in_burst(first_run_s)
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._fits_twice = True
+        # A thread has a heap of its own. In the clean runs' heap, the holes that the profiler's
+        # events leave made a graph of 10,000 nodes five times slower for good.
+        self._thread = ThreadPoolExecutor(max_workers=1)
+
+    def survey(self) -> None:
         if self._optimised:
-            # The copy numbers its unnamed nodes anew, so only its own profiles can be compared.
-            Path(bound.session.end_profiling()).unlink(missing_ok=True)
             self._drop_dead_inputs(self._optimised)
-            return self.burst(runs, first_run_s) if is_quick else None
-        for _ in range(runs if is_quick else 0):
-            bound.run_afresh()
-        return self._collect(bound, runs)
+        self._fits_twice = psutil.Process().memory_info().rss < psutil.virtual_memory().available
 
     def burst(self, runs: int, run_s: float) -> Burst:
-        bound = self._from_optimised_copy() or self._reloaded()
-        total = runs + (run_s < _COLD_START_MATTERS_BELOW_S)
-        for _ in range(total):
-            bound.run_afresh()
-        return replace(self._collect(bound, runs), completed_runs=total)
+        return self._thread.submit(self._burst, runs, run_s).result()
+
+    def expected_s(self, run_s: float) -> float:
+        return self._subject.load_s + run_s
+
+    def _session_options(self) -> OrtObject:
+        return self._subject.options()
+
+    def _burst(self, runs: int, run_s: float) -> Burst:
+        subject = self._subject
+        if self._optimised and self._fits_twice:
+            with contextlib.suppress(OnnxtopError, MemoryError):
+                options = self._profiling_options()
+                turn_off_optimisation(options)
+                return self._profile(subject.bind(self._optimised, options), runs, run_s)
+            self._fits_twice = False
+        # Replace the main session, so that weights and activations are in memory only once.
+        del subject.bound
+        subject.bound = subject.bind(subject.path, self._profiling_options())
+        return self._profile(subject.bound, runs, run_s)
+
+    def _profile(self, bound: BoundSession, runs: int, run_s: float) -> Burst:
+        cold_runs = int(run_s < _COLD_START_MATTERS_BELOW_S)
+        deadline = time.monotonic() + _LONGEST_BURST_S
+        try:
+            for completed in range(1, cold_runs + runs + 1):
+                self._run_within(bound, _RUN_LIMIT_S + _RUN_LIMIT_FACTOR * run_s)
+                if completed > cold_runs and time.monotonic() > deadline:
+                    break
+        except BaseException:
+            discard_profile(bound.session)
+            raise
+        traced = [self._traced_run(run) for run in take_profile(bound.session, skip=cold_runs)]
+        return Burst(traced, [], self._nodes.news(), self._nodes.shapes_vary, completed)
+
+    def _run_within(self, bound: BoundSession, limit_s: float) -> None:
+        options = load_runtime().RunOptions()
+        timer = threading.Timer(limit_s, setattr, (options, "terminate", True))
+        timer.start()
+        try:
+            with self._subject.explaining_failures():
+                bound.release_outputs()
+                bound.run(options)
+        except RunError:
+            if options.terminate:
+                raise TracerUnavailableError("a run executes too many nodes to record") from None
+            raise
+        finally:
+            timer.cancel()
+
+    def _traced_run(self, run: ProfiledRun) -> TracedRun:
+        calls = [
+            Call(number, event.start_ns - run.start_ns, event.own_ns)
+            for number, event in zip(self._nodes.observe(run), run.nodes, strict=True)
+        ]
+        return TracedRun(run.start_ns, run.duration_ns, calls)
 
     def _drop_dead_inputs(self, path: Path) -> None:
         """The copy of an IR 3 model demands, as inputs, weights that were folded away."""
@@ -49,35 +109,3 @@ class NodeBursts(Bursts):
             copy.graph.ClearField("input")
             copy.graph.input.extend(live)
             path.write_bytes(copy.SerializeToString())
-
-    def _from_optimised_copy(self) -> BoundSession | None:
-        if not self._optimised:
-            return None
-        options = self._profiling_options()
-        turn_off_optimisation(options)
-        try:
-            return self._subject.bind(self._optimised, options)
-        except OnnxtopError:
-            self._optimised = None
-            return None
-
-    def _reloaded(self) -> BoundSession:
-        """Replace the main session, so that large weights are in memory only once."""
-        subject = self._subject
-        del subject.bound
-        subject.bound = subject.bind(subject.path, self._profiling_options())
-        return subject.bound
-
-    def _collect(self, bound: BoundSession, last_runs: int) -> Burst:
-        runs = [
-            TracedRun(
-                run.start_ns,
-                run.duration_ns,
-                [
-                    Call(index, event.start_ns - run.start_ns, event.own_ns)
-                    for index, event in zip(self._nodes.observe(run), run.nodes, strict=True)
-                ],
-            )
-            for run in take_profile(bound.session)[-last_runs:]
-        ]
-        return Burst(runs, nodes=self._nodes.news(), shapes_vary=self._nodes.shapes_vary)

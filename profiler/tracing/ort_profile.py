@@ -65,8 +65,13 @@ class ProfiledRun:
     """In the order in which they started."""
 
 
-def take_profile(session: OrtObject) -> list[ProfiledRun]:
-    """Turn a session's profiler off, and read what it recorded."""
+def discard_profile(session: OrtObject) -> None:
+    """Turn a session's profiler off."""
+    Path(session.end_profiling()).unlink(missing_ok=True)
+
+
+def take_profile(session: OrtObject, skip: int) -> list[ProfiledRun]:
+    """Turn a session's profiler off, and read the runs that it recorded after the first `skip`."""
     origin_ns = session.get_profiling_start_time_ns()
     path = Path(session.end_profiling())
     try:
@@ -74,10 +79,10 @@ def take_profile(session: OrtObject) -> list[ProfiledRun]:
         path.unlink()
     except OSError as error:
         raise TracerUnavailableError(f"cannot read the node profile: {error.strerror}") from None
-    if not text.rstrip().endswith(b"]"):
+    if not text[-8:].rstrip().endswith(b"]"):
         raise TracerUnavailableError(f"the node profile is cut off: is {path.parent} full?")
-    if not (runs := parse_profile(text, origin_ns)):
-        raise TracerUnavailableError("one run makes more than the million events that it can hold")
+    if not (runs := parse_profile(text, origin_ns)[skip:]):
+        raise TracerUnavailableError("a run executes too many nodes to record")
     return runs
 
 

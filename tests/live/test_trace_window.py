@@ -75,6 +75,13 @@ def test_the_whole_of_the_last_burst_is_kept():
     assert profile.earlier_runs == (EarlierRun(-3, 2, profile.timeline),)
 
 
+def test_runs_from_before_the_warm_up_last_only_until_the_next_burst():
+    window = TraceWindow(on_device=True, fused=False)
+    cold = window.add(Burst([run((0, CONV, 9), (0, RELU, 1))], NAMES, NODES, provisional=True))
+    warm = window.add(Burst([run((0, CONV, 4))], NAMES))
+    assert (cold.total_ms, warm.total_ms, warm.traced_runs, warm.varies) == (10, 4, 1, False)
+
+
 def test_old_runs_leave_the_window():
     window = TraceWindow(on_device=False, fused=False)
     for ms in [9] * 30 + [2] * 24:

@@ -37,6 +37,13 @@ def test_a_loop_body_is_counted_once(model_from):
     assert not frame.profile.varies
 
 
+def test_a_loop_too_long_to_record_keeps_its_rate_and_says_why(model_from):
+    graph = LOOP.replace("128", "2").replace("{10}", "{600000}")
+    frame = measure(on_cpu(model_from(graph)), iterations=1)
+    assert (frame.timing.runs, frame.profile) == (1, None)
+    assert frame.tracing.unavailable == "nodes: a run executes too many nodes to record"
+
+
 def test_outputs_may_change_shape_from_run_to_run(model_from):
     model = model_from("""
         g (float[1, 4096] x) => (int64[2, n] y) <float half = {0.5}> {

@@ -39,6 +39,13 @@ def test_only_the_very_same_sequence_is_recognised():
         assert known.recognise(kernels(*other)) is None
 
 
+def test_one_lost_or_disputed_launch_costs_at_most_its_own_node():
+    known, sequence = KnownSequences(), kernels("a", "b", "c")
+    for owners in [(NO_NODE, 0, 1), (0, 1, 1), (0, 0, NO_NODE)]:
+        known.learn(sequence, Attribution((0, 1), owners))
+    assert known.recognise(sequence) == Attribution((0, 1), (0, NO_NODE, 1))
+
+
 def test_a_sequence_that_two_branches_share_is_given_to_neither():
     known = KnownSequences()
     for node in (0, 1, 0):

@@ -1,0 +1,86 @@
+"""The real runner on the CPU, with a device tracer put in that misbehaves."""
+
+import pytest
+
+from onnxtop.profiler import monitor
+from onnxtop.profiler.measure import measure
+from onnxtop.profiler.settings import RunSettings
+from tests.waiting import frame_when
+
+TINY = RunSettings(model="sample:tiny", provider="cpu")
+SITE = """
+import os, signal, sys, time
+
+if "onnxtop.profiler.runtime.runner" in sys.orig_argv:
+    import onnxruntime
+    from onnxtop.profiler.tracing import base, choice
+
+    class Tracer:
+        bursts = 0
+        now_ns = staticmethod(time.time_ns)
+
+        def start(self, launches):
+            self.bursts += 1
+            {start}
+
+        def stop(self):
+            return [base.Activity("kernel", "k", time.time_ns(), time.time_ns() + 1000)]
+
+        def detach(self):
+            pass
+
+    choice._open_device_tracer = lambda name: Tracer()
+    {more}
+"""
+
+
+@pytest.fixture
+def runner_with(tmp_path, monkeypatch):
+    def install(start="pass", more="pass"):
+        (tmp_path / "sitecustomize.py").write_text(SITE.format(start=start, more=more))
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    return install
+
+
+def test_a_tracer_that_cannot_start_does_not_leave_the_profiler_on(runner_with, tmp_path):
+    ended = tmp_path / "profiling ended"
+    runner_with(
+        start="raise base.TracerUnavailableError('not allowed')",
+        more="Session = onnxruntime.InferenceSession; end = Session.end_profiling; "
+        f"Session.end_profiling = lambda s: os.mkdir({str(ended)!r}) or end(s)",
+    )
+    frame = measure(TINY, iterations=5)
+    assert (frame.timing.runs, frame.tracing.unavailable) == (5, "nodes: not allowed")
+    assert ended.exists()
+
+
+def test_a_tracer_that_hangs_is_left_behind(runner_with, monkeypatch):
+    runner_with(start="time.sleep(600)")
+    monkeypatch.setattr(monitor, "_HANG_S", 2)
+    frame = measure(TINY, iterations=5)
+    assert frame.timing.runs == 5
+    assert frame.tracing.unavailable.startswith("nodes: it did not return in")
+
+
+def test_the_last_data_stays_while_a_tracer_that_crashed_is_replaced(runner_with):
+    runner_with(start="self.bursts < 3 or os.kill(os.getpid(), signal.SIGSEGV)")
+
+    def is_replaced(frame):
+        assert frame.timing
+        return frame.tracing.unavailable
+
+    with monitor.Monitor(TINY) as running:
+        frame_when(running, lambda frame: frame.timing)
+        frame = frame_when(running, is_replaced)
+    assert frame.tracing.unavailable == "nodes: the runner crashed (SIGSEGV)"
+
+
+def test_auto_passes_over_a_provider_that_aborts(runner_with):
+    runner_with(
+        more="from onnxtop.profiler.runtime.providers.cuda import CudaProvider as Cuda; "
+        "Cuda.is_installed = lambda self: True; Cuda.load = lambda self: os.abort()"
+    )
+    setup = measure(RunSettings(model="sample:tiny", tracer="none"), iterations=1).setup
+    assert setup.provider == "cpu"
+    assert "passed over CUDA: the runner crashed (SIGABRT)" in setup.notes

@@ -1,0 +1,10 @@
+import time
+
+
+def frame_when(monitor, condition):
+    """The monitor's first frame that meets the condition."""
+    deadline = time.monotonic() + 60
+    while not condition(frame := monitor.frame()):
+        assert time.monotonic() < deadline, frame.status
+        time.sleep(0.02)
+    return frame
