@@ -10,6 +10,7 @@ import onnx
 from onnxtop.profiler.model.flow import ENTER, Flow, Step
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.layouts import RECURRENT, Layout, find_layout
+from onnxtop.profiler.model.products import CONVOLUTIONS
 from onnxtop.profiler.model.protos import type_name
 
 IMAGE_CHANNELS = (1, 3)
@@ -17,7 +18,8 @@ IMAGE_CHANNELS = (1, 3)
 _NO_NAME = re.compile(r"|\?|\*|-1|None", re.IGNORECASE)
 _MADE_UP_NAME = re.compile(r"unk__\d+|[su]\d+|.*dynamic_?(axes|dim).*|.*_dim_?\d+", re.IGNORECASE)
 _BATCH = re.compile(r"(?i:.*batch.*|b|bs|bsz)|N")
-_NOT_BATCH = re.compile(r".*(seq|len|time|frame|token|sample|node|edge|height|width).*|t", re.I)
+_NOT_BATCH = re.compile(r".*(seq|len|time|frame|token|sample|node|edge|height|width).*|[lst]", re.I)
+_PICTURE = re.compile(r"image|img|pixel|rgb|bgr", re.IGNORECASE)
 _SAMPLES = re.compile(r"audio|wav|pcm|input_values|num_samples", re.IGNORECASE)
 _OF_ENCODER = re.compile(r"encoder|cross|memory", re.IGNORECASE)
 _HISTORY = re.compile(r"past|cache", re.IGNORECASE)
@@ -75,7 +77,7 @@ class Axes:
                 self._dtypes[name] = type_name(tensor.elem_type)
                 self.templates[name] = self._template(name, tensor, ranks.get(name))
         self._layouts = {
-            name: find_layout(self._flow, name, len(template)) or _usual_layout(template)
+            name: find_layout(self._flow, name, len(template)) or self._usual_layout(name)
             for name, template in self.templates.items()
         }
 
@@ -132,6 +134,21 @@ class Axes:
             for axis, size in enumerate(template)
             if isinstance(size, Symbol)
         ]
+
+    def _usual_layout(self, name: str) -> Layout:
+        """For an input whose axes cannot be followed to an operator that tells."""
+        match self.templates[name]:
+            case [_, _, _, 1 | 2 | 3 | 4]:
+                return Layout(0, 3, (1, 2))
+            case [_, _, _, _]:
+                return Layout(0, 1, (2, 3))
+            case [3, _, _] if any(step.op in CONVOLUTIONS for step in self._flow.steps):
+                return Layout(None, 0, (1, 2))  # as torchvision's detectors take a picture
+            case [_, _, 3] if _PICTURE.search(name):
+                return Layout(None, 2, (0, 1))
+            case [Symbol(first), Symbol(second), *_] if _NOT_BATCH.fullmatch(first):
+                return Layout(1 if _BATCH.fullmatch(second) else 0)
+        return Layout(0)
 
     def _batches(self, *, of_pictures: bool) -> set[int | Symbol]:
         """The sizes in the batch's place, of the pictures or of all inputs with several axes."""
@@ -227,12 +244,6 @@ class Axes:
             (step.op in _SHAPE_OPERANDS and slot > 0) or step.op == "ConstantOfShape"
             for step, slot in _readers(self._flow, name)
         )
-
-
-def _usual_layout(template: Template) -> Layout:
-    if len(template) != 4:
-        return Layout(0)
-    return Layout(0, 3, (1, 2)) if template[3] in (1, 2, 3, 4) else Layout(0, 1, (2, 3))
 
 
 def _joins(step: Step, axis: int, rank: int) -> bool:

@@ -18,6 +18,7 @@ from onnxtop.profiler.model.fills import Fill, choose_fill, constant
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.protos import Shape, numpy_type, show_shape, type_name
 from onnxtop.profiler.model.real_data import MAX_INPUT_BYTES, RealData, read_real_data
+from onnxtop.profiler.model.shape_rules import counts_past_table
 from onnxtop.profiler.model.shapes import ShapeInference
 from onnxtop.profiler.model.sizes import Sizes, choose_sizes, input_facts
 from onnxtop.profiler.settings import RunSettings, flag_for
@@ -49,6 +50,7 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
     sizes = choose_sizes(model, settings, _given_shapes(model, settings, real), inference)
     _refuse_too_large(model, {n: shape for n, shape in sizes.shapes.items() if n not in real})
     facts = inference.facts(input_facts(model, sizes.shapes), sizes.dims)
+    _refuse_positions_past_table(model, facts)
     demands = find_demands(model.flow, facts)
 
     values, specs = {}, []
@@ -198,6 +200,15 @@ def _bytes_needed(kind: onnx.TypeProto, shape: Iterable[int]) -> float:
     for dim in shape:
         size *= max(dim, 1)  # numpy refuses a vast shape even when it is empty
     return size
+
+
+def _refuse_positions_past_table(model: Model, facts: Facts) -> None:
+    for step in model.flow.steps:
+        if not step.in_branch and counts_past_table(step, model.flow, facts):
+            raise InputError(
+                f"the sequence has more positions than the table of {step.label}, which is "
+                f"{show_shape(facts[step.input(0)].dims or ())}: lower --dim-param or --input-dim"
+            )
 
 
 def _refuse_bad_indices(name: str, value: Any, demand: Demand | None) -> None:

@@ -101,7 +101,11 @@ def counts_past_table(step: Step, flow: Flow, facts: Facts) -> bool:
     rows = facts[step.input(0)].dim(step.attributes.get("axis", 0))
     if source is None or source.op != "Range" or rows is None:
         return False
-    return (facts[source.outputs[0]].size or 0) > rows
+    start, stride = (facts[source.input(slot)].data for slot in (0, 2))
+    count = facts[source.outputs[0]].size
+    if start is None or stride is None or not count:
+        return False
+    return bool((start + (count - 1) * stride >= rows).any())
 
 
 def _across_subgraph(step: Step, given: Sequence[Fact]) -> Fact:

@@ -208,7 +208,11 @@ def test_a_large_input_is_filled_to_its_end(tmp_path):
         ("string", 'ai.onnx.ml.OneHotEncoder<cats_strings = ["x", "y"], zeros = 0>(a)', {"x", "y"}),
         ("int64", "ai.onnx.ml.OneHotEncoder<cats_int64s = [3, 5], zeros = 0>(a)", {3, 5}),
         ("float", "ai.onnx.ml.OneHotEncoder<cats_int64s = [3, 5], zeros = 0>(a)", {3, 5}),
-        ("string", 'ai.onnx.ml.LabelEncoder<keys_strings = ["x"], values_floats = [4.0]>(a)', {"x"}),
+        (
+            "string",
+            'ai.onnx.ml.LabelEncoder<keys_strings = ["x"], values_floats = [4.0]>(a)',
+            {"x"},
+        ),
         ("string", "Cast<to = 1>(a)", set("0123456789")),
     ],
 )

@@ -29,6 +29,7 @@ def relu(dims):
         ("-1, 4", (4, 4)),
         ("batch, sequence", (4, 128)),
         ("sequence, batch_size, 8", (128, 4, 8)),
+        ("S, N, 8", (128, 4, 8)),
         ("N, C, H, W", (4, 3, 224, 224)),
         ("?, ?, ?, 3", (4, 224, 224, 3)),
         ("N, 4, H, W", (4, 4, 64, 64)),
@@ -224,6 +225,7 @@ _TO_RNN = "e = Gather(table, x) y = RNN<hidden_size = 2>(e, wi, wh)"
             (1, 224, 224, 3),
             1,
         ),
+        ("float[3, H, W] x", "s = Sin(x) u = Unsqueeze(s, first) y = Conv(u, w)", (3, 224, 224), 1),
         ("int64[35, 4] x", _TO_RNN, (35, 4), 4),
         ("int64[?, ?] x", _TO_RNN, (128, 1), 1),
         ("float[8, 3, 9, 9] x, float[100, 4] anchors", "y = Conv(x, w)", (8, 3, 9, 9), 8),
@@ -266,7 +268,8 @@ def test_a_table_of_positions_sizes_the_input_behind_strides(
     tmp_path, dims, kernel, positions, shape
 ):
     text = f"""(float[{dims}] x) => (float[] y) <int64[3] flat = {{0, 2, -1}}> {{
-        c = Conv<strides = {list(kernel[2:])}>(x, w) r = Reshape(c, flat) y = Add(r, table) }}"""
+        c = Conv<strides = {list(kernel[2:])}>(x, w) r = Reshape(c, flat)
+        looked_up = Identity(table) y = Add(r, looked_up) }}"""
     path = write(tmp_path, text, w=kernel, table=(2, positions))
     assert shapes(runnable_inputs(path))["x"] == shape
 
@@ -282,7 +285,10 @@ def test_counted_positions_stay_within_their_table(tmp_path):
     text = """(float[N, L, 4] x) => (float[] y) <int64 zero = {0}, int64 one = {1}> {
         shape = Shape(x) length = Gather(shape, one) count = Range(zero, length, one)
         places = Gather(table, count) y = Add(x, places) }"""
-    assert shapes(runnable_inputs(write(tmp_path, text, table=(77, 4))))["x"] == (1, 77, 4)
+    path = write(tmp_path, text, table=(77, 4))
+    assert shapes(runnable_inputs(path))["x"] == (1, 77, 4)
+    with pytest.raises(InputError, match=r"more positions than the table .* \[77, 4\]"):
+        inputs_for(path, dim_params={"L": 78})
 
 
 @pytest.mark.parametrize(
@@ -303,3 +309,9 @@ def test_a_recurrent_state_has_the_batch_of_its_input(tmp_path, dims, first_laye
 def test_a_batch_called_b_may_stand_second_in_a_state(tmp_path):
     text = "(float[B, 8] x, float[2, B, 8] state) => (float[] y) { y = Add(x, state) }"
     assert runnable_inputs(write(tmp_path, text), batch=4).dims == {"B": 4}
+
+
+def test_a_length_that_the_export_fixed_in_a_reshape_is_found(tmp_path):
+    text = """(float[S, N, 16] x) => (float[] y) <int64[3] heads = {10, 2, 8}> {
+        y = Reshape(x, heads) }"""
+    assert runnable_inputs(write(tmp_path, text)).dims == {"S": 10, "N": 1}
