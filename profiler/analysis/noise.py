@@ -27,5 +27,8 @@ def _wander(samples: Sequence[float]) -> float | None:
         return None
     edges = [len(samples) * stretch // STRETCHES for stretch in range(STRETCHES + 1)]
     medians = [statistics.median(samples[start:end]) for start, end in pairwise(edges)]
+    # One disturbed stretch does not move a trimmed mean, so it must not excuse a change in one.
+    *medians, _ = sorted(medians)
+    medians.append(medians[-1])
     centre = statistics.median(medians)
     return statistics.stdev(medians) / centre if centre else None

@@ -78,6 +78,10 @@ def test_noise_is_told_and_does_not_change_the_mark(spread, within):
     assert compare("t", old, at(900)).within_noise is None
 
 
+def test_one_disturbed_stretch_excuses_nothing():
+    assert noise_between([10.0] * 2 + [1.0] * 14, [1.3] * 16) == 0
+
+
 def test_runs_that_wander_together_are_seldom_called_different():
     def wandering(seed):
         generator, level = random.Random(seed), 0.0
