@@ -89,8 +89,8 @@ class Axes:
 
     def fixed_batch(self) -> int | None:
         """The batch of a model with no free batch axis, if its inputs agree on one."""
-        leading = self._batches(of_pictures=True) or self._batches(of_pictures=False)
-        match list(leading):
+        batches = self._batches()
+        match batches[:1] if self._has_fixed_pictures() else list(set(batches)):
             case [int(batch)] if batch > 0:
                 return batch
         return None
@@ -150,26 +150,29 @@ class Axes:
                 return Layout(1 if _BATCH.fullmatch(second) else 0)
         return Layout(0)
 
-    def _batches(self, *, of_pictures: bool) -> set[int | Symbol]:
-        """The sizes in the batch's place, of the pictures or of all inputs with several axes."""
-        return {
+    def _batches(self) -> list[int | Symbol]:
+        """The size in the batch's place, for each input with several axes."""
+        return [
             1 if layout.batch is None else template[layout.batch]
             for name, layout in self._layouts.items()
-            if len(template := self.templates[name]) > 1 and (layout.picture or not of_pictures)
-        }
+            if len(template := self.templates[name]) > 1
+        ]
+
+    def _has_fixed_pictures(self) -> bool:
+        """The first input is a fixed batch of pictures, so other inputs count boxes or points."""
+        first = next(iter(self._layouts.values()), None)
+        is_fixed = all(isinstance(batch, int) for batch in self._batches()[:1])
+        return bool(first and first.picture) and is_fixed
 
     def _mark_batch(self) -> None:
         free = self._free_axes()
         inner = {symbol for name, axis, symbol in free if axis != self._layouts[name].batch}
         by_name = {s for _, _, s in free if s.named and _BATCH.fullmatch(s.name)}
-        # A one-letter name counts only in the batch's place: N is also the width of a matrix.
+        # One letter may be the width of a matrix: N anywhere, and B unless it leads the inputs.
         outer = [symbol for name, axis, symbol in free if axis == self._layouts[name].batch]
         by_name -= {s for s in inner if s.name == "N" or (len(s.name) == 1 and s not in outer[:1])}
         self.roles.update(dict.fromkeys(by_name, Role.BATCH))
-        has_matrix = any(len(template) > 1 for template in self.templates.values())
-        pictures = self._batches(of_pictures=True)
-        # Beside a fixed batch of pictures, another input's first axis counts boxes or points.
-        if not has_matrix or (pictures and all(isinstance(size, int) for size in pictures)):
+        if not self._batches() or self._has_fixed_pictures():
             return
         for name, _, symbol in free:
             if symbol in inner or self._is_operand(name):

@@ -6,9 +6,7 @@ then finds a node whose inputs do not fit together, other sizes are tried until 
 
 import ast
 import itertools
-import math
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -17,8 +15,8 @@ import onnx
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.axes import IMAGE_CHANNELS, Axes, Role, Symbol, tensor_type
 from onnxtop.profiler.model.facts import Fact, Facts
-from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
+from onnxtop.profiler.model.guesses import ratios_to_weight, scaled, sizes_nearby
 from onnxtop.profiler.model.protos import Shape, show_shape
 from onnxtop.profiler.model.shapes import ShapeInference
 from onnxtop.profiler.settings import MAX_SIZE, RunSettings
@@ -237,55 +235,17 @@ class _Search:
         alike = [tuple(s for s in suspects if roles[s] is role) for role in Role]
         alone = [(symbol,) for symbol in suspects if roles[symbol] not in _PICTURES]
         groups = [group for group in dict.fromkeys(alike + alone) if group]
-        ratios = _ratios_to_weight(step, facts, self._model)
+        ratios = ratios_to_weight(step, facts, self._model)
         for group, ratio in itertools.product(groups, ratios):
-            scaled = _scaled(sizes[group[0]], ratio, is_picture=roles[group[0]] in _PICTURES)
-            yield from (dict.fromkeys(group, size) for size in scaled)
+            guesses = scaled(sizes[group[0]], ratio, is_picture=roles[group[0]] in _PICTURES)
+            yield from (dict.fromkeys(group, size) for size in guesses)
         for group in groups:
             if roles[group[0]] not in _PICTURES:
-                hinted = _sizes_nearby(step, facts, roles[group[0]])
+                hinted = sizes_nearby(step, facts, roles[group[0]])
                 yield from (dict.fromkeys(group, n) for n in hinted if n != sizes[group[0]])
         for size, group in itertools.product(_COMMON_SIZES, groups):
             if size != sizes[group[0]]:
                 yield dict.fromkeys(group, size)
-
-
-def _sizes_nearby(step: Step, facts: Facts, role: Role) -> list[int]:
-    """The sizes of a step's operands. First the largest of those that they do not share."""
-    if "Conv" in step.op:
-        weight = facts[step.input(1)]
-        channels = (weight.dim(1) or 1) * step.attributes.get("group", 1)
-        return [weight.dim(0) or 1 if "Transpose" in step.op else channels]
-    counts = Counter(size for name in step.inputs for size in facts[name].dims or () if size)
-    if step.op == "Reshape" and (target := facts[step.input(1)].data) is not None:
-        counts.update(int(size) for size in target.flat if size > 0)  # a length that tracing fixed
-    usable = (size for size in counts if size > 1 or role is Role.CHANNELS)
-    return sorted(usable, key=lambda size: (counts[size], -size))
-
-
-def _ratios_to_weight(step: Step, facts: Facts, model: Model) -> list[float]:
-    """By how much a value is too short for the stored positions or classifier that it meets."""
-    is_stored = [_is_stored(name, model) for name in step.inputs[:2]]
-    if sorted(is_stored) != [False, True]:
-        return []
-    value, weight = (facts[step.input(is_stored.index(each))].shape or () for each in (False, True))
-    if step.op in ("Gemm", "MatMul"):
-        value, weight = value[-1:], weight if step.attributes.get("transB") else weight[:-1]
-    elif step.op != "Add":
-        return []
-    pairs = zip(reversed(value), reversed(weight), strict=False)
-    return [wanted / got for got, wanted in pairs if wanted != got and min(got, wanted) > 1]
-
-
-def _is_stored(name: str, model: Model) -> bool:
-    step = model.flow.producer.get(name)
-    return model.inputs.keys().isdisjoint(model.flow.sources(step) if step else [name])
-
-
-def _scaled(size: int, ratio: float, *, is_picture: bool) -> list[int]:
-    """A picture's patches may stand all in one row, or in rows and columns."""
-    ratios = (math.sqrt(ratio), ratio) if is_picture else (ratio,)
-    return [rounded(size * each) for each in ratios for rounded in (math.ceil, math.floor)]
 
 
 def _formula(symbol: Symbol, sizes: Mapping[str, int]) -> int | None:

@@ -315,3 +315,8 @@ def test_a_length_that_the_export_fixed_in_a_reshape_is_found(tmp_path):
     text = """(float[S, N, 16] x) => (float[] y) <int64[3] heads = {10, 2, 8}> {
         y = Reshape(x, heads) }"""
     assert runnable_inputs(write(tmp_path, text)).dims == {"S": 10, "N": 1}
+
+
+def test_a_broadcast_operand_does_not_fix_the_batch(tmp_path):
+    text = "(float[?, 4] x, float[1, 1, 1, 4] bias) => (float[] y) { y = Add(x, bias) }"
+    assert shapes(runnable_inputs(write(tmp_path, text), batch=8))["x"] == (8, 4)
