@@ -23,7 +23,10 @@ DETAIL_START = re.compile(rf"{HEADING}\b|(?:{'|'.join(LABELS)}): ")
 SUMMARY_HEADING = "Summary:"
 REPORT_ANNOUNCED = "Running performance report"
 
-_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,500}\x07|\(B)")
+_TERMINAL_CODE = re.compile(
+    r"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,500}\x07|\(B)"
+    r"|\^M(?=\n)"  # a pager's spelling of a carriage return
+)
 _ATTRIBUTES = r"(?:\s[^<>]{0,500})?/?>"
 _BREAKING_TAG = re.compile(rf"(?i)<(?:br|/p|/div|/li|/tr|/?pre){_ATTRIBUTES}\n?")
 _OTHER_TAG = re.compile(rf"(?i)</?(?:span|code|p|div|li|tr|td|a|b|i|em|strong|font){_ATTRIBUTES}")
@@ -155,7 +158,7 @@ def _unwrapped(physical: Sequence[str], lines: Sequence[str]) -> Iterator[Line]:
     index = 0
     while index <= last:
         kind, parts = _kind(lines[index]), [lines[index]]
-        while index < last:
+        while index < last and not parts[0].startswith(SUMMARY_HEADING):
             end = "".join(parts[-2:])
             if not _continues(kind, end, lines[index + 1], wrapped, at_edge[index]):
                 break
@@ -165,7 +168,8 @@ def _unwrapped(physical: Sequence[str], lines: Sequence[str]) -> Iterator[Line]:
             index += 1
             parts.append(lines[index] if broken_word else f" {lines[index]}")
         if parts[0]:
-            yield Line("".join(parts), index == last or (many_at_edge and at_edge[index]))
+            is_clipped = many_at_edge and at_edge[index] and not physical[index].endswith(" ")
+            yield Line("".join(parts), index == last or is_clipped)
         index += 1
 
 

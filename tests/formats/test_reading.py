@@ -48,6 +48,20 @@ def test_a_report_that_was_printed_as_a_string(quoted, ending):
     assert opened(quoted(CURRENT.replace("\n", ending))).report == only_report(CURRENT)
 
 
+@pytest.mark.parametrize(
+    "copied",
+    [
+        lambda line: line.ljust(300),
+        lambda line: f"{line:300}| the next pane",
+        lambda line: f"{line}^M",
+        lambda line: line.replace("Summary:", "Summary: (fp16)"),
+    ],
+)
+def test_what_follows_a_line_on_the_screen_costs_nothing(copied):
+    text = "".join(f"{copied(line)}\n" for line in CURRENT.splitlines())
+    assert opened(text).report == only_report(CURRENT)
+
+
 def test_files_joined_with_their_marks():
     data = (codecs.BOM_UTF8 + FOOTER.encode()) * 2
     assert [each.frame.batch for each in read_stream(io.BytesIO(data), "input")] == [16, 16]
