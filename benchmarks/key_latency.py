@@ -10,9 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-import onnx
-from onnx import TensorProto, helper
-
+from benchmarks.chain import write_chain
 from benchmarks.common import heading, row
 from benchmarks.live_view import live_view
 from onnxtop.profiler.settings import RunSettings
@@ -31,7 +29,7 @@ def measure_key_latency() -> list[float]:
 def _measure() -> dict[str, list[float]]:
     times = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
-        settings = RunSettings(model=str(_model(Path(folder))), threads=1)
+        settings = RunSettings(model=str(write_chain(_ROWS, Path(folder))), threads=1)
         with live_view(settings) as view:
             view.wait_for("by operator")
             view.press("g<<")  # by node, and by name, an order that no burst changes
@@ -60,22 +58,6 @@ def _session() -> Iterator[tuple[str, str, str]]:
     yield "filter", "\r", "snapshot"
     for grouping in ("kernel", "module", "operator", "node"):
         yield "regroup", "g", f"by {grouping}"
-
-
-def _model(folder: Path) -> Path:
-    """A chain of operators that ONNX Runtime cannot fuse, in modules of 100."""
-    nodes = []
-    for index in range(_ROWS):
-        operator = ("Sin", "Cos", "Abs", "Neg")[index % 4]
-        name = f"/block.{index // 100}/layer.{index % 100}/{operator}"
-        nodes.append(helper.make_node(operator, [f"x{index}"], [f"x{index + 1}"], name))
-    ends = [[helper.make_tensor_value_info(f"x{n}", TensorProto.FLOAT, [64])] for n in (0, _ROWS)]
-    graph = helper.make_graph(nodes, "rows", *ends)
-    path = folder / "rows.onnx"
-    onnx.save(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path
-    )
-    return path
 
 
 def main() -> None:

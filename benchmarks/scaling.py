@@ -8,10 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import onnx
 import psutil
-from onnx import TensorProto, helper
 
+from benchmarks.chain import write_chain
 from benchmarks.common import ONNXTOP, Options, heading, interleaved, row
 
 _SIZES = (10, 1000, 10_000)
@@ -19,7 +18,7 @@ _SIZES = (10, 1000, 10_000)
 
 def run(options: Options) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        models = {str(size): _chain(size, Path(folder)) for size in _SIZES}
+        models = {str(size): write_chain(size, Path(folder)) for size in _SIZES}
         contenders = {size: functools.partial(_perf, path) for size, path in models.items()}
         results = interleaved(contenders, options.rounds)
     heading("Nodes", "Time, s", "Peak of the front process, MiB", "Peak of the runner, MiB")
@@ -28,17 +27,6 @@ def run(options: Options) -> None:
         row(f"{size:,}", *(f"{figure:.1f}" for figure in figures))
     growth = (large / small for _, small, large in zip(*medians, strict=True))
     row("10,000 / 1,000", *(f"{ratio:.1f}x" for ratio in growth))
-
-
-def _chain(size: int, folder: Path) -> Path:
-    nodes = [helper.make_node(("Sin", "Cos")[i % 2], [f"t{i}"], [f"t{i + 1}"]) for i in range(size)]
-    ends = ([helper.make_tensor_value_info(f"t{i}", TensorProto.FLOAT, [1, 64])] for i in (0, size))
-    graph = helper.make_graph(nodes, "chain", *ends)
-    path = folder / f"chain-{size}.onnx"
-    onnx.save(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path
-    )
-    return path
 
 
 def _perf(model: Path) -> tuple[float, float, float]:

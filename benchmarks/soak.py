@@ -1,6 +1,7 @@
 """Whether memory levels off: 20 minutes of the live view, or 2,000 quick bursts on a GPU."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable
 
@@ -43,6 +44,7 @@ def _bursts(case: RunSettings) -> list[list[float]]:
                 if problem := frame.status.failure or frame.tracing.unavailable:
                     raise SystemExit(str(problem))
                 monitor.wait(0.5)
+            print(f"burst {bursts:,} after {frame.status.elapsed_s:.0f} s", file=sys.stderr)
             runner = max(front.children(), key=lambda child: child.memory_info().rss)
             sizes.append(_resident_mib([front, runner], lambda: monitor.wait(0.05)))
     return sizes

@@ -15,7 +15,7 @@ from textual.screen import Screen
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.snapshot import save_snapshot
-from onnxtop.profiler.frame import Device
+from onnxtop.profiler.frame import Device, Frame
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui import keys
 from onnxtop.tui.glyphs import GlyphFilter, Glyphs
@@ -38,8 +38,8 @@ from onnxtop.tui.session import LiveSession, Notice, SavedSession, Session
 from onnxtop.tui.shadow import Shadow
 from onnxtop.tui.theming import DEFAULT_THEME, TERMINAL_THEME, load_themes
 
-_POLL_S = 1.0
-_STARTING_POLL_S = 0.25
+_TICK_S = 0.5
+_STARTING_TICK_S = 0.25
 _NOTICE_S = 8.0
 _LIVE_ACTIONS = ("snapshot", "pause", "reset", "restart", "options", "pick_model")
 
@@ -63,6 +63,7 @@ class OnnxtopApp(App[None]):
         self.animation_level = "none"
         self._glyph_filter = GlyphFilter(glyphs)
         self._shadow = Shadow()
+        self._drew = False
         self._themes = load_themes()
         for name, colors in self._themes.colors.items():
             self.register_theme(ScreenTheme(name, colors))
@@ -79,11 +80,11 @@ class OnnxtopApp(App[None]):
         self.session.notice = Notice(text, is_error, time.monotonic() + seconds)
         self.redraw()
 
-    def poll(self) -> None:
+    def poll(self, latest: Frame | None = None) -> None:
         """Bring the screen up to date."""
         session = self.session
         if isinstance(session, LiveSession):
-            session.show(session.latest())
+            session.show(latest or session.latest())
             if session.refusal:
                 self.exit()
                 return
@@ -235,9 +236,13 @@ class OnnxtopApp(App[None]):
         self.push_screen(dialog, lambda answer: None if answer is None else then(answer))
 
     def _tick(self) -> None:
-        self.poll()
-        starting = isinstance(self.session, LiveSession) and self.session.is_starting
-        self.set_timer(_STARTING_POLL_S if starting else _POLL_S, self._tick)
+        """Draw on every other tick, and on any that brings new kernel times."""
+        session, latest = self.session, self.session.latest()
+        starting = isinstance(session, LiveSession) and session.is_starting
+        self._drew = starting or not self._drew or latest.profile is not session.frame.profile
+        if self._drew:
+            self.poll(latest)
+        self.set_timer(_STARTING_TICK_S if starting else _TICK_S, self._tick)
 
     def _has_figures(self, verb: str) -> bool:
         if not self.session.frame.timing:

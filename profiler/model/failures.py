@@ -20,6 +20,7 @@ _NOISE = re.compile(
     r"|Load model from .*? failed:"
     r"|Exception during initialization: "
     r"|Error in execution: "
+    r"| ; GPU=\d+ ; hostname=.*"
     r"|Non-zero status code returned while running \S+ node\. Name:'.*?' Status Message: "
     # Where in its source it was raised: the file and line, then the function and its condition.
     r"|\S+\.(?:cc|cpp|cu|h):\d+ (?:[^\n]*? was false\. |[^\n]*?\)(?: const)?(?:::<lambda\(\)>)?"
@@ -95,7 +96,9 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
             f"  input {spec.name!r} was {spec.dtype} {show_shape(spec.shape)}, {spec.fill}"
             for spec in suspects[:_LISTED_INPUTS]
         )
-        lines.append(_remedy(model, suspects[0]))
+        # A vendor's library refuses a tensor that is too large for it before memory runs out.
+        too_large = inputs.batch > 1 and _DEVICE_FAULT.search(message)
+        lines.append("Try a smaller --batch" if too_large else _remedy(model, suspects[0]))
     return RunError("\n".join(lines))
 
 

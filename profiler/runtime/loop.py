@@ -29,6 +29,7 @@ from onnxtop.profiler.tracing.node_bursts import NodeBursts
 _SLICE_S = 0.1
 _WARM_UP_S = 0.3
 _WARM_UP_RUNS = 1000
+_QUICK_RUN_S = 0.0005
 _SLOW_RUN_S = 1.0  # one such run is warm-up enough
 _BEFORE_ATTACH_S = 2.0
 _ENOUGH_TRACED_RUNS = 8
@@ -116,6 +117,8 @@ class _Loop:
         for request in self._inbox.receive(0):
             if isinstance(request, MeasureCeilings):
                 self._send_ceilings()
+        if self._run_s < _QUICK_RUN_S:  # it would feel the work that is done between slices
+            self._subject.bound.time_runs(0)
         started = time.monotonic()
         durations = self._time_runs(seconds, limit)
         message = Runs(started, time.monotonic(), durations.tobytes())

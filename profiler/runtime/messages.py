@@ -23,7 +23,7 @@ class Pace(msgspec.Struct, frozen=True):
 
     budget: float = 0.028
     """The share of wall time that bursts may take from the model."""
-    shortest_period_s: float = 1.5
+    shortest_period_s: float = 1.4
 
 
 class Measure(msgspec.Struct, tag=True):

@@ -26,7 +26,7 @@ class Pacer:
         length = ended - started
         self._losses_s.append(max(0.0, length - useful_s))
         loss = sum(self._losses_s) / len(self._losses_s)
-        # Where one run outlasts the period, clean runs still get half of the time.
-        period = max(self._pace.shortest_period_s, loss / self._pace.budget, 2 * length)
+        # Where one run outlasts the period, clean runs still get as long as traced ones.
+        period = max(self._pace.shortest_period_s, loss / self._pace.budget, length + useful_s)
         self.due = started + period
         self.cost = loss / period

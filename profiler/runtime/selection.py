@@ -51,12 +51,13 @@ def select_provider(
     for provider in installed:
         try:
             provider.refuse_ignored_settings()
+        except InputError as error:  # the notes say why it is this provider's turn
+            raise InputError("; ".join([str(error), *notes])) from None
+        try:
             if provider.name in given_up:
                 raise ProviderUnavailableError(given_up[provider.name])
             before_load(provider)
             devices, empty_run_ms = _start(provider)
-        except InputError as error:
-            raise InputError("; ".join([str(error), *notes])) from None
         except ProviderUnavailableError as error:
             if provider is installed[-1]:
                 raise RunError(f"the {provider.label} provider cannot run: {error}") from None

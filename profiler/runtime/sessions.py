@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.model.failures import plain_cause
 from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
 from onnxtop.profiler.runtime.providers.base import Provider, Workload
 from onnxtop.profiler.settings import RunSettings
@@ -22,7 +23,8 @@ def session_options(settings: RunSettings) -> OrtObject:
         try:
             options.register_custom_ops_library(str(Path(library).absolute()))
         except Exception as error:
-            raise InputError(f"--custom-op-library: cannot load {library}: {error}") from None
+            cause = plain_cause(str(error))
+            raise InputError(f"--custom-op-library: cannot load {library}: {cause}") from None
     return options
 
 

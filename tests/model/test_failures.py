@@ -34,6 +34,19 @@ def test_a_model_that_cannot_load_gets_one_line(tmp_path, text, options, expecte
     assert not any(noise in str(error) for noise in ("\n", "ONNXRuntimeError", ".cc:"))
 
 
+def test_a_tensor_too_large_for_the_gpus_library_blames_the_batch(tmp_path):
+    path = write(tmp_path, "(float[N, 4] x) => (float[] y) { [r] y = Relu(x) }")
+    message = (
+        "Non-zero status code returned while running Relu node. Name:'r' Status Message: "
+        "CUDNN failure 3000: CUDNN_STATUS_NOT_SUPPORTED ; GPU=0 ; hostname=node7 ; line=82"
+    )
+    lines = str(explain_run_failure(read_model(path), inputs_for(path, batch=9), message)).split(
+        "\n"
+    )
+    assert lines[0].endswith("'r': CUDNN failure 3000: CUDNN_STATUS_NOT_SUPPORTED")
+    assert lines[-1] == "Try a smaller --batch"
+
+
 def test_a_failed_run_names_the_node_the_input_and_the_flags(tmp_path):
     text = """(float[2] other, float[N, L] x) => (float[] y, float[2] z) {
         z = Relu(other) r = Relu(x) [fold] y = Reshape(r, s) }"""

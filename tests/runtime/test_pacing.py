@@ -7,10 +7,10 @@ from onnxtop.profiler.runtime.pacing import Pacer, runs_in_burst
 @pytest.mark.parametrize(
     ("length_s", "useful_s", "period_s", "cost"),
     [
-        (0.04, 0.01, 1.5, 0.02),  # cheap: as often as is useful
+        (0.038, 0.01, 1.4, 0.02),  # cheap: as often as is useful
         (0.6, 0.04, 20, 0.028),  # dear: as often as the budget allows
         (30, 30, 60, 0),  # slow runs: every other one stays clean
-        (29, 30, 58, 0),  # quicker than a clean run, by chance
+        (29, 30, 59, 0),  # quicker than a clean run, by chance
     ],
 )
 def test_bursts_are_spaced_by_their_cost(length_s, useful_s, period_s, cost):
