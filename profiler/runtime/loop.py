@@ -72,8 +72,8 @@ class _Loop:
         subject.enter_phase("warming up")
         self._early_run()
         if self._bursts:
-            with self._tracers.guarded(self._run_s):
-                if first_picture := self._bursts.survey():
+            with self._tracers.guarded(self._bursts.expected_s(self._run_s)):
+                if first_picture := self._bursts.survey(self._run_s):
                     first_picture.provisional = True
                     self._publish(first_picture)
         if provider.captures_graph():

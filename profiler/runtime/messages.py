@@ -21,7 +21,7 @@ class Plan(msgspec.Struct, frozen=True):
 class Pace(msgspec.Struct, frozen=True):
     """How often to trace."""
 
-    budget: float = 0.028
+    budget: float = 0.026
     """The share of wall time that bursts may take from the model."""
     shortest_period_s: float = 1.4
 

@@ -1,5 +1,6 @@
 """When to trace, and for how long, so that tracing stays within its budget."""
 
+import statistics
 from collections import deque
 
 from onnxtop.profiler.runtime.messages import Pace
@@ -25,8 +26,8 @@ class Pacer:
         """Note a burst whose runs would have taken `useful_s` untraced."""
         length = ended - started
         self._losses_s.append(max(0.0, length - useful_s))
-        loss = sum(self._losses_s) / len(self._losses_s)
+        loss = statistics.median_low(self._losses_s)  # one hiccup must not leave the times stale
         # Where one run outlasts the period, clean runs still get as long as traced ones.
         period = max(self._pace.shortest_period_s, loss / self._pace.budget, length + useful_s)
         self.due = started + period
-        self.cost = loss / period
+        self.cost = statistics.fmean(self._losses_s) / period

@@ -43,7 +43,7 @@ class Bursts(ABC):
         self._subject.bound.time_runs(0)
 
     @abstractmethod
-    def survey(self) -> Burst | None:
+    def survey(self, run_s: float) -> Burst | None:
         """Learn what bursts need to know. It may yield a first picture of the kernels."""
 
     @abstractmethod
@@ -69,8 +69,7 @@ class Bursts(ABC):
         options = self._session_options()
         options.optimized_model_filepath = str(self._subject.scratch / _GRAPH_FILE)
         options.log_severity_level = _ERRORS_ONLY  # or it warns that the copy suits this CPU alone
-        configure = options.add_session_config_entry
-        configure("session.optimized_model_external_initializers_file_name", _WEIGHTS_FILE)
-        if self._subject.provider.vendor == "cpu":
-            configure("session.save_external_prepacked_constant_initializers", "1")
+        options.add_session_config_entry(
+            "session.optimized_model_external_initializers_file_name", _WEIGHTS_FILE
+        )
         return options

@@ -41,12 +41,12 @@ class DeviceBursts(Bursts):
         self._subject.bound.run(self._without_capture())
         self._early_runs += 1
 
-    def survey(self) -> Burst | None:
+    def survey(self, run_s: float) -> Burst | None:
         if self._subject.provider.fuses_graph:
             for run in self._profiled_runs(skip=0)[-1:]:
                 self._note_nodes(self._nodes.observe(run))
             # Nothing is there to attribute, but a tracer that does not work is best found now.
-            return None if self._captures else self.burst(1, 0)
+            return None if self._captures else self.burst(1, run_s)
 
         try:
             traced, skew_ns = self._trace_launches()

@@ -24,7 +24,9 @@ from onnxtop.profiler.tracing.bursts import Bursts
 from onnxtop.profiler.tracing.ort_profile import ProfiledRun, discard_profile, take_profile
 
 _COLD_START_MATTERS_BELOW_S = 1.0
+_QUICK_RUN_S = 0.1
 _LONGEST_BURST_S = 1.0
+_EVENTS_IN_A_BURST = 100  # each costs tens of microseconds, which is better spent on fresher bursts
 # Recording a node costs microseconds and kilobytes: minutes and gigabytes for a long Loop.
 _RUN_LIMIT_S, _RUN_LIMIT_FACTOR = 5.0, 3
 
@@ -37,19 +39,26 @@ class NodeBursts(Bursts):
         # events leave made a graph of 10,000 nodes five times slower for good.
         self._thread = ThreadPoolExecutor(max_workers=1)
 
-    def survey(self) -> None:
+    def survey(self, run_s: float) -> Burst | None:
         if self._optimised:
             self._drop_dead_inputs(self._optimised)
         self._fits_twice = psutil.Process().memory_info().rss < psutil.virtual_memory().available
+        # The first burst also describes the nodes. Paced by that cost, the second would be late.
+        return self.burst(1, run_s) if self._optimised and run_s < _QUICK_RUN_S else None
 
     def burst(self, runs: int, run_s: float) -> Burst:
+        runs = max(1, min(runs, _EVENTS_IN_A_BURST // (len(self._nodes) or _EVENTS_IN_A_BURST)))
         return self._thread.submit(self._burst, runs, run_s).result()
 
     def expected_s(self, run_s: float) -> float:
         return self._subject.load_s + run_s
 
     def _session_options(self) -> OrtObject:
-        return self._subject.options()
+        # Its idle threads would spin for 0.1 s, on the cores that a burst is being timed on.
+        # Within a run they never wait this long. Older runtimes ignore the setting.
+        options = self._subject.options()
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "10000")
+        return options
 
     def _burst(self, runs: int, run_s: float) -> Burst:
         subject = self._subject

@@ -22,6 +22,9 @@ class NodeTable:
         self._varying: set[int] = set()
         self._changed = False
 
+    def __len__(self) -> int:
+        return len(self._nodes)
+
     @property
     def shapes_vary(self) -> bool:
         return bool(self._varying)

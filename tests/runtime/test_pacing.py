@@ -8,7 +8,7 @@ from onnxtop.profiler.runtime.pacing import Pacer, runs_in_burst
     ("length_s", "useful_s", "period_s", "cost"),
     [
         (0.038, 0.01, 1.4, 0.02),  # cheap: as often as is useful
-        (0.6, 0.04, 20, 0.028),  # dear: as often as the budget allows
+        (0.56, 0.04, 20, 0.026),  # dear: as often as the budget allows
         (30, 30, 60, 0),  # slow runs: every other one stays clean
         (29, 30, 59, 0),  # quicker than a clean run, by chance
     ],
@@ -18,6 +18,13 @@ def test_bursts_are_spaced_by_their_cost(length_s, useful_s, period_s, cost):
     pacer.record(100, 100 + length_s, useful_s)
     assert pacer.due == pytest.approx(100 + period_s)
     assert pacer.cost == pytest.approx(cost)
+
+
+def test_one_slow_burst_shows_in_the_cost_and_does_not_delay_the_next():
+    pacer = Pacer(Pace())
+    for length_s in (0.014, 0.014, 0.392):
+        pacer.record(100, 100 + length_s, useful_s=0)
+    assert (pacer.due, pacer.cost) == pytest.approx((101.4, 0.1))
 
 
 def test_a_burst_has_one_to_four_runs():
