@@ -13,8 +13,6 @@ def interrupt(*arguments, at, **keywords):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        # Tests that run as a background job inherit an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         **keywords,
     ) as process:
         next(line for line in process.stderr if line.startswith(at))
