@@ -9,7 +9,7 @@ from onnxtop.profiler.analysis.findings import find
 from onnxtop.profiler.errors import EXIT_RUN_FAILED, RunError
 from onnxtop.profiler.frame import Failure, Frame
 from onnxtop.profiler.live.record import Record
-from onnxtop.profiler.runtime.messages import GaveUp, Measure, MeasureCeilings, Pace, Plan
+from onnxtop.profiler.runtime.messages import GaveUp, Measure, MeasureCeilings, Pace, Plan, Worn
 from onnxtop.profiler.runtime.process import RunnerProcess
 from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
 
@@ -68,7 +68,7 @@ class Monitor:
 
 
 class _Attempt(threading.Thread):
-    """One run of one set of settings. A tracer or provider that fails means a new runner."""
+    """One run of one set of settings. It may take several runners, one after another."""
 
     def __init__(self, request: Measure, after: "_Attempt | None") -> None:
         super().__init__(daemon=True)
@@ -96,22 +96,24 @@ class _Attempt(threading.Thread):
         self._previous = None
         failure = None
         try:
-            while not self._cancelled.is_set() and (gave_up := self._follow_runner()):
-                self._go_on_without(gave_up)
+            while not self._cancelled.is_set() and (last_word := self._follow_runner()):
+                if isinstance(last_word, GaveUp):
+                    self._go_on_without(last_word)
         except RunError as error:
             failure = Failure(str(error), EXIT_RUN_FAILED)
         except Exception as error:  # a thread's traceback would land on the screen
             failure = Failure(f"internal error: {error!r}", EXIT_RUN_FAILED)
         self.record.end(failure)
 
-    def _follow_runner(self) -> GaveUp | None:
+    def _follow_runner(self) -> GaveUp | Worn | None:
+        """Returns why another runner must follow this one, if one must."""
         record = self.record
         with RunnerProcess(self._request) as runner:
             record.runner_pid = runner.pid
             try:
                 while not (self._cancelled.is_set() or record.is_over):
-                    if gave_up := self._listen(runner) or self._hung_suspect():
-                        return gave_up
+                    if last_word := self._listen(runner) or self._hung_suspect():
+                        return last_word
             except EOFError:
                 runner.stop()
                 record.log = runner.log
@@ -121,7 +123,7 @@ class _Attempt(threading.Thread):
                 return GaveUp(record.suspect.name, cause)
         return None
 
-    def _listen(self, runner: RunnerProcess) -> GaveUp | None:
+    def _listen(self, runner: RunnerProcess) -> GaveUp | Worn | None:
         if self.wants_ceilings.is_set():
             self.wants_ceilings.clear()
             runner.send(MeasureCeilings())
@@ -130,9 +132,9 @@ class _Attempt(threading.Thread):
         # Counted in polls, since time also passes while this process is suspended.
         self.record.silence_s += _POLL_S if not messages else 0
         for message in messages:
-            if isinstance(message, GaveUp):
-                return message
             self.record.apply(message)
+            if isinstance(message, GaveUp | Worn):
+                return message
         return None
 
     def _hung_suspect(self) -> GaveUp | None:

@@ -1,4 +1,4 @@
-"""All that one runner has said, and the frame that it makes."""
+"""All that is known of one run, and the frame that it makes."""
 
 import contextlib
 import threading
@@ -104,6 +104,8 @@ class Record:
         match message:
             case messages.Phase():
                 self._enter_phase(message.name)
+            case messages.Worn():
+                self._enter_phase("renewing the runner")
             case messages.Loaded():
                 self._take_setup(message)
             case messages.Runs():
@@ -152,6 +154,9 @@ class Record:
             self._state, self._start_up_s = "running", now - self._began
 
     def _take_setup(self, loaded: messages.Loaded) -> None:
+        if self._traces:  # a renewed runner goes on with the same run, but numbers nodes anew
+            self._traces.forget_runs()
+            return
         setup = loaded.setup
         self._loaded = loaded
         self._traces = TraceWindow(on_device=setup.device.vendor != "cpu", fused=setup.fused)

@@ -2,13 +2,13 @@
 
 import time
 from array import array
-from typing import NoReturn
 
 import numpy as np
 
 from onnxtop.profiler.model.failures import plain_cause
 from onnxtop.profiler.runtime.calibration import measure_ceilings
 from onnxtop.profiler.runtime.channel import Inbox, Outbox
+from onnxtop.profiler.runtime.leak_guard import LeakGuard
 from onnxtop.profiler.runtime.messages import (
     Burst,
     CeilingsMeasured,
@@ -19,6 +19,7 @@ from onnxtop.profiler.runtime.messages import (
     Request,
     Runs,
     Suspect,
+    Worn,
 )
 from onnxtop.profiler.runtime.pacing import Pacer, runs_in_burst
 from onnxtop.profiler.runtime.subject import Subject
@@ -37,14 +38,16 @@ _FINAL_TRACING_S = 1.0
 
 
 def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
+    began = time.monotonic()
     subject = Subject(request.settings, request.given_up, outbox)
     loop = _Loop(subject, inbox, outbox)
     with subject.explaining_failures():
         loop.warm_up()
-        if request.plan is None:
-            loop.run_for_ever(Pacer(request.pace))
-        loop.run_to_plan(request.plan)
-    outbox.send(Finished())
+        if request.plan:
+            loop.run_to_plan(request.plan)
+        else:
+            loop.run_until_worn(Pacer(request.pace), LeakGuard(time.monotonic() - began))
+    outbox.send(Finished() if request.plan else Worn())
     outbox.drain()
     inbox.receive(None)  # hold the model until dismissed, so that the last reading still shows it
 
@@ -83,15 +86,23 @@ class _Loop:
         self._outbox.send(Suspect(None))
         subject.enter_phase("")
 
-    def run_for_ever(self, pacer: Pacer) -> NoReturn:
+    def run_until_worn(self, pacer: Pacer, leaks: LeakGuard) -> None:
+        """For ever, unless the tracer leaks."""
         # A tracer cannot detach from a captured graph, so the clean figure is taken first.
         captures = self._subject.provider.captures_graph()
         pacer.due = time.monotonic() + (_BEFORE_ATTACH_S if captures else _SLICE_S)
         while True:
             until_burst_s = pacer.due - time.monotonic()
             self._clean_slice(until_burst_s if 0 < until_burst_s < _SLICE_S else _SLICE_S)
-            if time.monotonic() >= pacer.due and not self._outbox.is_congested():
-                self._trace(pacer)
+            if any(isinstance(request, MeasureCeilings) for request in self._inbox.receive(0)):
+                self._send_ceilings()
+                leaks.forgive()
+            if time.monotonic() < pacer.due or self._outbox.is_congested():
+                continue
+            traced_on_device = self._trace(pacer) and self._tracers.device_tracer
+            if traced_on_device and leaks.has_leaked_after_burst():
+                self._subject.note(f"{self._tracers.name} leaks, so the runner is renewed at times")
+                return
 
     def run_to_plan(self, plan: Plan) -> None:
         """All the clean runs first, so that tracing cannot touch them."""
@@ -114,9 +125,6 @@ class _Loop:
 
     def _clean_slice(self, seconds: float, limit: int | None = None) -> int:
         """Time some runs, and return how many of them the front process is told of."""
-        for request in self._inbox.receive(0):
-            if isinstance(request, MeasureCeilings):
-                self._send_ceilings()
         if self._run_s < _QUICK_RUN_S:  # it would feel the work that is done between slices
             self._subject.bound.time_runs(0)
         started = time.monotonic()

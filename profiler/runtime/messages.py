@@ -92,6 +92,10 @@ class GaveUp(msgspec.Struct, tag=True):
     cause: str
 
 
+class Worn(msgspec.Struct, tag=True):
+    """The runner's last word when its tracer has leaked: the run should go on in another."""
+
+
 class TracedNode(msgspec.Struct, frozen=True):
     node: Node
     on_cpu: bool = False
@@ -183,6 +187,7 @@ Message = (
     | TracerState
     | Suspect
     | GaveUp
+    | Worn
     | Burst
     | CeilingsMeasured
     | Output

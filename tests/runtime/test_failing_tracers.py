@@ -1,9 +1,11 @@
 """The real runner on the CPU, with a device tracer put in that misbehaves."""
 
+import psutil
 import pytest
 
 from onnxtop.profiler import monitor
 from onnxtop.profiler.measure import measure
+from onnxtop.profiler.runtime.messages import Pace
 from onnxtop.profiler.settings import RunSettings
 from tests.waiting import frame_when
 
@@ -74,6 +76,24 @@ def test_the_last_data_stays_while_a_tracer_that_crashed_is_replaced(runner_with
         frame_when(running, lambda frame: frame.timing)
         frame = frame_when(running, is_replaced)
     assert frame.tracing.unavailable == "nodes: the runner crashed (SIGSEGV)"
+
+
+def test_a_tracer_that_leaks_gets_new_runners_and_the_run_goes_on(runner_with):
+    runner_with(start="vars(self).setdefault('lost', []).append(b'x' * 50_000)")
+    runners, counts = set(), []
+
+    def has_been_renewed(frame):
+        assert frame.timing
+        assert frame.status.state == "running"
+        runners.update(child.pid for child in psutil.Process().children())
+        counts.append(frame.profile.bursts)
+        return len(runners) > 2 and not frame.status.phase and counts[-1] > counts[-2]
+
+    with monitor.Monitor(TINY, pace=Pace(budget=1, shortest_period_s=0.01)) as running:
+        frame_when(running, lambda frame: frame.timing and frame.profile)
+        frame = frame_when(running, has_been_renewed)
+    assert counts == sorted(counts)
+    assert "nodes leaks, so the runner is renewed at times" in frame.setup.notes
 
 
 def test_auto_passes_over_a_provider_that_aborts(runner_with):
