@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from onnxtop.profiler.analysis.precision import audit
+from onnxtop.profiler.analysis.precision import audit, promised_types
 from onnxtop.profiler.formats.units import duration, percent, rate
 from onnxtop.profiler.frame import Finding, Frame, Setup
 
@@ -98,10 +98,10 @@ def _inflated_nodes(frame: Frame) -> Iterator[Finding]:
 
 
 def _precision_mismatch(frame: Frame, setup: Setup) -> Iterator[Finding]:
-    precision = audit(frame)
+    asked = frame.settings.precisions if frame.settings else ()
+    precision = audit(frame) if promised_types(setup, asked) else None  # slow for a large graph
     if precision is None or not precision.warnings:
         return
-    asked = frame.settings.precisions if frame.settings else ()
     if "f16" in precision.promised and "fp16" not in asked and setup.device.vendor != "cpu":
         advice = "--fp16, or export the model again in that type"
     else:

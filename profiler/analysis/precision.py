@@ -58,7 +58,7 @@ def audit(frame: Frame) -> PrecisionAudit | None:
     if not flop_shares and not time_shares.keys() - {UNTYPED}:
         return None
 
-    promises = _promises(setup, frame.settings.precisions if frame.settings else ())
+    promises = promised_types(setup, frame.settings.precisions if frame.settings else ())
     kept = sum(heavy_shares.get(promised, 0) for promised in promises)
     warnings = []
     if promises and heavy_shares and kept < _PROMISE_KEPT_FROM:
@@ -75,7 +75,7 @@ def describe_shares(shares: Mapping[str, float]) -> str:
     return ", ".join(f"{units.percent(share)} {name}" for name, share in shares.items())
 
 
-def _promises(setup: Setup, flags: Iterable[str]) -> dict[str, str]:
+def promised_types(setup: Setup, flags: Iterable[str]) -> dict[str, str]:
     """Each promised type, and who promised it. With int8 and fp16, the heavy work is to be int8."""
     file_name = setup.model_name.rpartition("/")[2]
     words = _PROMISE_IN_NAME.findall(_CAMEL_HUMP.sub("_", file_name).lower())
