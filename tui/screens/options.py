@@ -62,8 +62,9 @@ class OptionsDialog(Dialog[RunSettings]):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "apply"),
-        Binding("up", "app.focus_previous"),
-        Binding("down", "app.focus_next"),
+        # With priority, the focus has moved before the next key of a burst is handed on.
+        Binding("up,shift+tab", "app.focus_previous", priority=True),
+        Binding("down,tab", "app.focus_next", priority=True),
     ]
 
     def __init__(self, session: LiveSession) -> None:
