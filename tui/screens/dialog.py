@@ -40,7 +40,7 @@ class Field(Input):
 
     async def on_key(self, event: events.Key) -> None:
         """Textual inserts text at once and edits later, so keys that arrive together would swap."""
-        if (action := _EDITS.get(event.key)) and await self.run_action(action):
+        if (action := _EDITS.get(event.key)) and await self.app.run_action(action, self):
             event.stop()
 
     def replace(self, text: str, start: int, end: int) -> None:

@@ -33,9 +33,9 @@ async def test_restarts_in_place_with_the_previous_run_pinned():
 async def test_keys_that_a_slow_link_delivers_together_keep_their_order():
     async with watch(FRAME) as user:
         await user.press("o")
-        await user.burst("5", "ctrl+u", "6", "backspace", "8", "down", "3", "2", "enter")
+        await user.burst("5", "ctrl+u", "1", "6", "backspace", "8", "down", "3", "2", "enter")
         settings = user.script.calls[-1][1]
-        assert (settings.batch, settings.dim_params) == (8, {"seq": 32})
+        assert (settings.batch, settings.dim_params) == (18, {"seq": 32})
 
 
 @in_event_loop
