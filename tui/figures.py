@@ -30,11 +30,6 @@ def stopwatch(seconds: float) -> str:
     return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes:02}:{seconds:02}"
 
 
-def count(value: float) -> str:
-    """Calls in a run, which are a mean where runs differ."""
-    return f"{value:,.1f}".removesuffix(".0")
-
-
 def teraflops(group: Group) -> float | None:
     return group.flops / group.time_ms / 1e9 if group.flops and group.time_ms else None
 

@@ -1,7 +1,6 @@
 """Saving from the screen. The run goes on meanwhile, and a failed save can go elsewhere."""
 
 import asyncio
-import itertools
 import os
 import tempfile
 import time
@@ -12,7 +11,7 @@ from typing import Any
 from textual.app import App
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.files import NameTakenError, make_folder, write_new
+from onnxtop.profiler.formats.files import make_folder, save_under_fresh_name, write_new
 from onnxtop.tui.screens.dialog import FolderPrompt
 
 
@@ -39,13 +38,10 @@ async def save_somewhere(
 
 
 def save_picture(svg: str, folder: Path) -> Path:
+    def save(name: str) -> Path:
+        path = folder / f"{name}.svg"
+        write_new(path, svg)
+        return path
+
     make_folder(folder)
-    stem = time.strftime("onnxtop-%Y%m%d-%H%M%S")
-    path = folder / f"{stem}.svg"
-    for attempt in itertools.count(2):
-        try:
-            write_new(path, svg)
-            break
-        except NameTakenError:
-            path = folder / f"{stem}-{attempt}.svg"
-    return path
+    return save_under_fresh_name(time.strftime("onnxtop-%Y%m%d-%H%M%S"), save)

@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from onnxtop.profiler.errors import InputError
@@ -31,6 +31,17 @@ def write_all_new(texts: Mapping[Path, str]) -> None:
                 _publish(draft, path)
             undo.callback(_remove, path)
         undo.pop_all()
+
+
+def save_under_fresh_name(stem: str, save: Callable[[str], Path]) -> Path:
+    """Call `save` with `stem`, then `stem-2` and so on, until the name is not taken."""
+    name, attempt = stem, 1
+    while True:
+        try:
+            return save(name)
+        except NameTakenError:
+            attempt += 1
+            name = f"{stem}-{attempt}"
 
 
 def check_can_write(path: Path) -> None:

@@ -11,9 +11,9 @@ import msgspec
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.dialect import Report
 from onnxtop.profiler.formats.files import (
-    NameTakenError,
     check_can_write,
     make_folder,
+    save_under_fresh_name,
     write_all_new,
 )
 from onnxtop.profiler.formats.report import build_report, write_report
@@ -52,13 +52,7 @@ def save_snapshot(frame: Frame, folder: Path) -> Path:
     model = re.sub(r"[^\w.-]+", "-", model, flags=re.ASCII).strip(".-")[:_LONGEST_STEM] or "model"
     stem = f"{model}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(frame.taken_at))}"
     text, data = write_report(frame), snapshot_json(frame)
-    name, attempt = stem, 1
-    while True:
-        try:
-            return _save(folder / f"{name}.txt", text, data)
-        except NameTakenError:
-            attempt += 1
-            name = f"{stem}-{attempt}"
+    return save_under_fresh_name(stem, lambda name: _save(folder / f"{name}.txt", text, data))
 
 
 def save_snapshot_as(

@@ -45,9 +45,14 @@ def rate(per_second: float) -> str:
     return significant(per_second, digits=4)
 
 
-def counted(count: float, noun: str, plural: str = "") -> str:
+def count(value: float) -> str:
+    """`1,024`, or `4.5` for a mean over runs that differ."""
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def counted(value: float, noun: str, plural: str = "") -> str:
     """`1 node`, `219 launches`."""
-    number = f"{count:,.1f}".removesuffix(".0")
+    number = count(value)
     return f"{number} {noun if number == '1' else plural or noun + 's'}"
 
 

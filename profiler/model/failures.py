@@ -67,6 +67,11 @@ def explain_load_failure(model: Model, message: str) -> OnnxtopError:
         return RunError(f"ONNX Runtime has no kernel for {found[1]} with the types of {found[2]!r}")
     if found := _LOCALE.search(message):
         return RunError(f"{name} needs the locale {found[1]}, which this machine lacks")
+    if "cannot use the graph capture" in message:
+        return RunError(
+            "this model cannot be captured as a graph: it has control flow, or nodes that stay on "
+            "the CPU. Where those only compute shapes, --fixed-shapes removes them"
+        )
     if "escapes model directory" in message:
         return InputError(
             f"the weights of {name} are linked from another folder under another name, which "

@@ -2,7 +2,6 @@
 
 import ctypes
 import io
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from onnxtop.profiler.model.protos import byte_size
 from onnxtop.profiler.runtime.channel import Outbox
 from onnxtop.profiler.runtime.messages import Evaluate, Output
 from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
@@ -17,7 +17,6 @@ from onnxtop.profiler.runtime.sessions import turn_off_optimisation
 from onnxtop.profiler.runtime.subject import Subject
 
 _RUNS_BEFORE_A_REPLAY = 3
-_BITS_OF_NARROW_TYPES = {"4": 4, "2": 2}
 
 
 def send_outputs(request: Evaluate, outbox: Outbox) -> None:
@@ -51,8 +50,6 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
 
 def _decoded(value: OrtObject) -> NDArray[Any]:
     dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
-    width = dtype.name.removeprefix("u").removeprefix("int").removeprefix("float")[0]
-    bits = _BITS_OF_NARROW_TYPES.get(width, dtype.itemsize * 8)
-    data = ctypes.string_at(value.data_ptr(), math.ceil(math.prod(value.shape()) * bits / 8))
+    data = ctypes.string_at(value.data_ptr(), byte_size(dtype.name, value.shape()))
     tensor = onnx.TensorProto(dims=value.shape(), data_type=value.element_type(), raw_data=data)
     return onnx.numpy_helper.to_array(tensor).astype(np.float32)

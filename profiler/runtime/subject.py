@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
+from onnxtop.profiler.errors import InputError, OnnxtopError
 from onnxtop.profiler.frame import Setup
 from onnxtop.profiler.model.cost import flops_by_type
 from onnxtop.profiler.model.failures import explain_load_failure, explain_run_failure
@@ -24,11 +24,6 @@ from onnxtop.profiler.runtime.sessions import build_session, session_options
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.tracing.base import TracerUnavailableError
 from onnxtop.profiler.tracing.choice import TracerChoice
-
-_CANNOT_CAPTURE = (
-    "this model cannot be captured as a graph: it has control flow, or nodes that stay on the CPU. "
-    "Where those only compute shapes, --fixed-shapes removes them"
-)
 
 
 class Subject:
@@ -100,8 +95,6 @@ class Subject:
         except OnnxtopError:
             raise
         except Exception as error:
-            if "cannot use the graph capture" in str(error):
-                raise RunError(_CANNOT_CAPTURE) from None
             raise explain_load_failure(self.model, str(error)) from None
         with self.explaining_failures():
             on_device &= self._on_device

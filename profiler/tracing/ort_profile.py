@@ -21,7 +21,6 @@ _DTYPES = {"float": "float32", "double": "float64"}
 class _Arguments(msgspec.Struct, gc=False):
     op_name: str = ""
     provider: str = ""
-    node_index: str = ""
     activation_size: str = ""
     output_size: str = ""
     input_type_shape: msgspec.Raw = msgspec.Raw(b"[]")

@@ -34,6 +34,12 @@ def test_a_model_that_cannot_load_gets_one_line(tmp_path, text, options, expecte
     assert not any(noise in str(error) for noise in ("\n", "ONNXRuntimeError", ".cc:"))
 
 
+def test_a_refused_graph_capture_names_the_remedy(tmp_path):
+    message = "This session cannot use the graph capture feature as requested by the user"
+    with pytest.raises(RunError, match=r"cannot be captured as a graph.*--fixed-shapes"):
+        raise explain_load_failure(read_model(write(tmp_path, RELU)), message)
+
+
 def test_a_tensor_too_large_for_the_gpus_library_blames_the_batch(tmp_path):
     path = write(tmp_path, "(float[N, 4] x) => (float[] y) { [r] y = Relu(x) }")
     message = (

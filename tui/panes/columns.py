@@ -11,7 +11,7 @@ from onnxtop.profiler.formats import units
 from onnxtop.tui.abbreviations import abbreviate
 from onnxtop.tui.charts import bar, trend
 from onnxtop.tui.drawing import Line, Run, fit, fit_name
-from onnxtop.tui.figures import change, count, gigabytes_per_s, teraflops, throughput
+from onnxtop.tui.figures import change, gigabytes_per_s, teraflops, throughput
 from onnxtop.tui.rows import Query, Row, Rows
 
 _GAP = 2
@@ -153,7 +153,7 @@ class Columns:
             on_host = {"time": units.duration(host_ms), "share": "host"}
             return (on_host if host_ms else {"time": units.MISSING}).get(column.name, ""), "warning"
         cells: dict[str, Callable[[], Run]] = {
-            "calls": lambda: (count(row.calls) if row.calls else "", "text"),
+            "calls": lambda: (units.count(row.calls) if row.calls else "", "text"),
             "time": lambda: (units.duration(row.time_ms), "text"),
             "bar": lambda: (bar(row.time_ms / self.full_bar_ms, column.width), _role(row)),
             "share": lambda: (units.percent(row.time_ms / self._total_ms), "text"),

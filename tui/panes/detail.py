@@ -8,7 +8,7 @@ from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Instruction, Kernel, Node, Tensor
 from onnxtop.tui.charts import histogram
 from onnxtop.tui.drawing import Line, fit, fit_name, hanging, joined, section, spread, wrap
-from onnxtop.tui.figures import change, count, gigabytes_per_s, intensity, teraflops, throughput
+from onnxtop.tui.figures import change, gigabytes_per_s, intensity, teraflops, throughput
 from onnxtop.tui.panes.scrolling import Document
 from onnxtop.tui.panes.table import KernelTable
 from onnxtop.tui.rows import Row
@@ -76,7 +76,7 @@ class Detail(Document):
             yield [_label("Pinned"), *versus]
         if row.calls:
             each = f", {units.duration(row.time_ms / row.calls)} each" if row.time_ms else ""
-            yield from _fact("Calls", count(row.calls) + each, width)
+            yield from _fact("Calls", units.count(row.calls) + each, width)
         rates = {
             "TFLOP/s": teraflops(group),
             "GB/s": gigabytes_per_s(group),
