@@ -3,6 +3,9 @@
 The screen draws frames and a snapshot stores one, so these structures are a file format: a new
 field needs a default, and any other change needs a migration in `formats/snapshot.py`.
 `None` always means "not measured". A frame made from someone else's report has many of them.
+
+What a graph has thousands of is `gc=False`: it holds no cycles, and a collection that searched it
+would freeze the screen.
 """
 
 from typing import Literal
@@ -16,7 +19,7 @@ ActivityKind = Literal["kernel", "copy", "fill"]
 State = Literal["starting", "running", "stalled", "finished", "failed"]
 
 
-class Tensor(msgspec.Struct, frozen=True):
+class Tensor(msgspec.Struct, frozen=True, gc=False):
     dtype: str
     """As numpy and ml_dtypes name it (`float32`, `bfloat16`, `bool`), or `string`."""
     shape: tuple[int, ...]
@@ -33,7 +36,7 @@ class Input(msgspec.Struct, frozen=True):
     """Where the values came from, in words: `random in [0, 30522)`, `ones`, `from x.npz`."""
 
 
-class Node(msgspec.Struct, frozen=True):
+class Node(msgspec.Struct, frozen=True, gc=False):
     """A node of the graph that ONNX Runtime executed, which is the graph after its fusions."""
 
     name: str
@@ -55,7 +58,7 @@ class Node(msgspec.Struct, frozen=True):
     """Its rocMLIR problem config line."""
 
 
-class Kernel(msgspec.Struct, frozen=True):
+class Kernel(msgspec.Struct, frozen=True, gc=False):
     """One kernel, copy or fill of an instruction. Figures are for one run of the model."""
 
     name: str
@@ -72,7 +75,7 @@ class Kernel(msgspec.Struct, frozen=True):
     block: tuple[int, int, int] | None = None
 
 
-class Instruction(msgspec.Struct, frozen=True):
+class Instruction(msgspec.Struct, frozen=True, gc=False):
     """A node as executed, or one kernel launch where no node can be named for it."""
 
     name: str
@@ -92,7 +95,7 @@ class Instruction(msgspec.Struct, frozen=True):
     """Host time of an `on_cpu` node, measured once at start-up. No total includes it."""
 
 
-class Span(msgspec.Struct, frozen=True, array_like=True):
+class Span(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One bar of the timeline."""
 
     start_ms: float

@@ -20,13 +20,10 @@ _Owner = int | tuple[str, int]
 """An instruction: a node's number, or a symbol and which launch of it in the run (0 for all)."""
 _Bar = tuple[ActivityKind, int, int | None]
 """What a `Span` says besides its times."""
-
-
-class _Column(NamedTuple):
-    """Something whose time is summed in each run: a node's own call, or one kernel of an owner."""
-
-    owner: _Owner
-    kernel: str | None
+_Column = tuple[_Owner, str | None]
+"""Something whose time is summed in each run: one kernel of an owner, or a node's own call."""
+_Part = tuple[int, str | None]
+"""A column as its owner has it: its number, and its kernel."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +100,7 @@ class TraceWindow:
             yield column, launch
 
     def _column(self, owner: _Owner, kernel: str | None) -> int:
-        return self._columns.setdefault(_Column(owner, kernel), len(self._columns))
+        return self._columns.setdefault((owner, kernel), len(self._columns))
 
     def _profile(self) -> Profile:
         columns, size = list(self._columns), len(self._columns)
@@ -111,26 +108,27 @@ class TraceWindow:
         times = np.array([np.bincount(r.columns, r.durations_ms, size) for r in self._runs], float)
         varies = self._shapes_vary or bool((counts != counts[0]).any())
 
-        members: dict[_Owner, list[int]] = {}
+        members: dict[_Owner, list[_Part]] = {}
         in_order = np.concatenate([self._runs[-1].columns, np.flatnonzero(counts.sum(axis=0))])
         for column in dict.fromkeys(in_order.tolist()):
-            members.setdefault(columns[column].owner, []).append(column)
+            owner, kernel = columns[column]
+            members.setdefault(owner, []).append((column, kernel))
         places = {owner: place for place, owner in enumerate(members)}
-        owners = np.array([places.get(column.owner, 0) for column in columns], np.int64)
+        owners = np.array([places.get(owner, 0) for owner, _ in columns], np.int64)
         samples = np.array([np.bincount(owners, run, len(members)) for run in times], float)
         # Kernels are averaged over the runs that their instruction's mean keeps, so they add up.
         weights = _weights(samples, trimmed=not varies)
         figures = _Figures(
             counts.mean(axis=0).tolist(),
             (times * weights[:, owners]).sum(axis=0).tolist(),
-            times.T.tolist(),
+            times.T,
         )
         names = self._unique_names()
         instructions = tuple(
-            self._instruction(owner, names, [(c, columns[c].kernel) for c in own], figures, sample)
-            for (owner, own), sample in zip(members.items(), samples.T.tolist(), strict=True)
+            self._instruction(owner, names, parts, figures, tuple(sample.tolist()))
+            for (owner, parts), sample in zip(members.items(), samples.T, strict=True)
         )
-        return self._assemble(instructions, self._bars(columns, members), varies)
+        return self._assemble(instructions, self._bars(members), varies)
 
     def _unique_names(self) -> list[str]:
         """Nodes of different subgraphs may share a name."""
@@ -148,24 +146,24 @@ class TraceWindow:
         self,
         owner: _Owner,
         node_names: list[str],
-        own: list[tuple[int, str | None]],
+        parts: list[_Part],
         figures: "_Figures",
-        samples_ms: list[float],
+        samples_ms: tuple[float, ...],
     ) -> Instruction:
-        kernels = tuple(self._kernel(c, name, figures) for c, name in own if name is not None)
-        time_ms = sum(figures.time_ms[column] for column, _ in own)
+        kernels = tuple(self._kernel(c, name, figures) for c, name in parts if name is not None)
+        time_ms = sum(figures.time_ms[column] for column, _ in parts)
         if isinstance(owner, tuple):
             symbol, launch = owner
             name = f"{symbol} #{launch}" if launch else f"{symbol} (no node)"
             calls = sum(kernel.calls for kernel in kernels)
-            return Instruction(name, symbol, time_ms, calls, tuple(samples_ms), kernels=kernels)
+            return Instruction(name, symbol, time_ms, calls, samples_ms, kernels=kernels)
         traced = self._nodes[owner]
         return Instruction(
             node_names[owner],
             traced.node.op_type,
             time_ms,
-            sum(figures.calls[column] for column, name in own if name is None),
-            tuple(samples_ms),
+            sum(figures.calls[column] for column, name in parts if name is None),
+            samples_ms,
             traced.node,
             kernels,
             traced.on_cpu,
@@ -180,21 +178,21 @@ class TraceWindow:
             launch.kind,
             figures.calls[column],
             figures.time_ms[column],
-            tuple(figures.samples_ms[column]),
+            tuple(figures.samples_ms[column].tolist()),
             library_of(name) if launch.kind == "kernel" else None,
             launch.grid,
             launch.block,
         )
 
-    def _bars(self, columns: list[_Column], members: dict[_Owner, list[int]]) -> dict[int, _Bar]:
+    def _bars(self, members: dict[_Owner, list[_Part]]) -> dict[int, _Bar]:
         """The columns that a timeline shows: kernels, or on the CPU the nodes' own calls."""
         bars: dict[int, _Bar] = {}
-        for instruction, own in enumerate(members.values()):
-            kernels = [column for column in own if columns[column].kernel is not None]
+        for instruction, parts in enumerate(members.values()):
+            kernels = [column for column, name in parts if name is not None]
             for kernel, column in enumerate(kernels):
                 bars[column] = (self._latest_launch[column].kind, instruction, kernel)
             if not self._on_device:
-                bars[own[0]] = ("kernel", instruction, None)
+                bars[parts[0][0]] = ("kernel", instruction, None)
         return bars
 
     def _assemble(
@@ -230,7 +228,8 @@ class _Figures(NamedTuple):
 
     calls: list[float]
     time_ms: list[float]
-    samples_ms: list[list[float]]
+    samples_ms: NDArray[np.float64]
+    """Converted a column at a time: one call for all of them would hold the GIL too long."""
 
 
 def _weights(samples: NDArray[np.float64], *, trimmed: bool) -> NDArray[np.float64]:

@@ -96,7 +96,7 @@ class Worn(msgspec.Struct, tag=True):
     """The runner's last word when its tracer has leaked: the run should go on in another."""
 
 
-class TracedNode(msgspec.Struct, frozen=True):
+class TracedNode(msgspec.Struct, frozen=True, gc=False):
     node: Node
     on_cpu: bool = False
     host_ms: float | None = None
