@@ -1,6 +1,6 @@
 """The kernel table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -36,13 +36,15 @@ class KernelTable(ListPane):
     class Opened(Message):
         """The user asked for the detail of the selected row."""
 
-    class Changed(Message):
-        """A key changed the selected row or what the keys do."""
-
     first_row_y = 2
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, moved: Callable[[], None]) -> None:
+        """`moved` follows a key that may change the selected row or what the keys do.
+
+        A message would arrive after the table is painted, and its effect a frame later.
+        """
         super().__init__(session)
+        self._moved = moved
         self.view = Query()
         self.typing = False
         """Keys go to the filter."""
@@ -76,7 +78,7 @@ class KernelTable(ListPane):
 
     def action_step(self, lines: int) -> None:
         super().action_step(lines)
-        self.post_message(self.Changed())
+        self._moved()
 
     def action_open(self) -> None:
         if self.selected:

@@ -37,7 +37,7 @@ class MainScreen(FullScreen):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.table = KernelTable(session)
+        self.table = KernelTable(session, self._follow_table)
 
     def content(self) -> ComposeResult:
         # Someone else's report has no histories, so its panes need no room for graphs.
@@ -72,12 +72,6 @@ class MainScreen(FullScreen):
             *self.offered("page('help')", "quit"),
         ]
 
-    def on_kernel_table_changed(self) -> None:
-        detail = self.query_one(Detail)
-        detail.top = 0
-        detail.redraw()
-        self.query_one(KeyBar).redraw()
-
     def on_kernel_table_opened(self) -> None:
         if (opened := self.table.selected) and self.is_active:
 
@@ -85,3 +79,9 @@ class MainScreen(FullScreen):
                 return next((row for row in self.table.rows if row.key == opened.key), None)
 
             self.app.push_screen(Page("detail", Detail(self.table, find)))
+
+    def _follow_table(self) -> None:
+        detail = self.query_one(Detail)
+        detail.top = 0
+        detail.redraw()
+        self.query_one(KeyBar).redraw()
