@@ -7,13 +7,13 @@ import msgspec
 
 from onnxtop.profiler.analysis.findings import find
 from onnxtop.profiler.errors import EXIT_RUN_FAILED, RunError
-from onnxtop.profiler.frame import Failure, Frame
+from onnxtop.profiler.frame import Failure, Frame, Profile
 from onnxtop.profiler.live.record import Record
 from onnxtop.profiler.runtime.messages import GaveUp, Measure, MeasureCeilings, Pace, Plan, Worn
 from onnxtop.profiler.runtime.process import RunnerProcess
 from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
 
-_POLL_S = 0.1
+_POLL_S = 0.25
 _HANG_S, _HANG_FACTOR = 20.0, 20
 
 
@@ -46,6 +46,10 @@ class Monitor:
     def frame(self) -> Frame:
         frame = self._attempt.frame()
         return msgspec.structs.replace(frame, findings=find(frame))
+
+    def profile(self) -> Profile | None:
+        """The newest kernel times. Unlike a frame, it costs nothing to ask for."""
+        return self._attempt.record.profile
 
     def reset(self) -> None:
         """Forget the statistics, and go on."""

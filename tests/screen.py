@@ -29,6 +29,9 @@ class Script:
     def frame(self):
         return self.next_frame
 
+    def profile(self):
+        return self.next_frame.profile
+
     def start(self):
         pass
 

@@ -15,7 +15,7 @@ from textual.screen import Screen
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.snapshot import save_snapshot
-from onnxtop.profiler.frame import Device, Frame
+from onnxtop.profiler.frame import Device
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui import keys
 from onnxtop.tui.glyphs import GlyphFilter, Glyphs
@@ -80,11 +80,11 @@ class OnnxtopApp(App[None]):
         self.session.notice = Notice(text, is_error, time.monotonic() + seconds)
         self.redraw()
 
-    def poll(self, latest: Frame | None = None) -> None:
+    def poll(self) -> None:
         """Bring the screen up to date."""
         session = self.session
         if isinstance(session, LiveSession):
-            session.show(latest or session.latest())
+            session.show(session.latest())
             if session.refusal:
                 self.exit()
                 return
@@ -237,11 +237,11 @@ class OnnxtopApp(App[None]):
 
     def _tick(self) -> None:
         """Draw on every other tick, and on any that brings new kernel times."""
-        session, latest = self.session, self.session.latest()
-        starting = isinstance(session, LiveSession) and session.is_starting
-        self._drew = starting or not self._drew or latest.profile is not session.frame.profile
+        live = self.session if isinstance(self.session, LiveSession) else None
+        starting = live is not None and live.is_starting
+        self._drew = starting or not self._drew or (live is not None and live.has_new_profile)
         if self._drew:
-            self.poll(latest)
+            self.poll()
         self.set_timer(_STARTING_TICK_S if starting else _TICK_S, self._tick)
 
     def _has_figures(self, verb: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from onnxtop.profiler.errors import EXIT_BAD_INPUT
-from onnxtop.profiler.frame import Device, Failure, Frame
+from onnxtop.profiler.frame import Device, Failure, Frame, Profile
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.preferences import remember_model
 from onnxtop.tui.rows import Rows
@@ -20,6 +20,7 @@ class Source(Protocol):
     def start(self) -> None: ...
     def stop(self) -> None: ...
     def frame(self) -> Frame: ...
+    def profile(self) -> Profile | None: ...
     def reset(self) -> None: ...
     def restart(self, settings: RunSettings | None = None) -> None: ...
     def measure_ceilings(self) -> None: ...
@@ -126,6 +127,12 @@ class LiveSession(Session):
         frame = self.frame
         complete = frame.timing and (frame.profile or frame.tracing.unavailable)
         return self.source is not None and not (complete or frame.status.failure or self.paused)
+
+    @property
+    def has_new_profile(self) -> bool:
+        """Whether there are kernel times that the screen has yet to show."""
+        newest = self.source.profile() if self.source and not self.paused else None
+        return newest is not None and newest is not self.frame.profile
 
     def __enter__(self) -> Self:
         if self.settings.model:

@@ -27,7 +27,7 @@ from onnxtop.profiler.settings import RunSettings
 
 LIVE_WINDOW_S = 10.0
 
-_LIVE_POLL_S, _BATCH_POLL_S = 0.5, 0.2
+_LIVE_POLL_S, _BATCH_POLL_S = 1.0, 0.2  # a poll of NVML takes 4 to 8 ms of a core
 _LEAST_PATIENCE_S = 5.0
 
 
@@ -39,6 +39,7 @@ class Record:
         self.runner_pid: int | None = None
         self.log: tuple[str, ...] = ()
         self.silence_s = 0.0
+        self.profile: Profile | None = None
         self.suspect = messages.Suspect(None)
         self._lock = threading.RLock()
         self._tracer = messages.TracerState(None)
@@ -55,7 +56,6 @@ class Record:
         self._runs = RunWindow(LIVE_WINDOW_S if live else None)
         self._timing: Timing | None = None
         self._traces: TraceWindow | None = None
-        self._profile: Profile | None = None
         self._burst: messages.Burst | None = None
         self._untouched_run_ms: float | None = None
         self._poller: SensorPoller | None = None
@@ -137,7 +137,7 @@ class Record:
             timing=self._timing,
             rate_history=tuple(loaded.batch * 1000 / ms for ms in history_ms) if loaded else (),
             latency_history_ms=history_ms,
-            profile=self._profile,
+            profile=self.profile,
             tracing=self._tracing(now),
             sensors=self._sensors(),
             ceilings=self._ceilings,
@@ -184,7 +184,7 @@ class Record:
             untouched = self._runs.timing(self._loaded.batch, None)
             self._untouched_run_ms = untouched.total_ms if untouched else None
             self._runs.forget_runs()
-        self._profile, self._burst = profile, burst
+        self.profile, self._burst = profile, burst
 
     def _status(self, now: float) -> Status:
         state, failure = self._state, self._failure

@@ -28,6 +28,7 @@ from onnxtop.profiler.tracing.device_bursts import DeviceBursts
 from onnxtop.profiler.tracing.node_bursts import NodeBursts
 
 _SLICE_S = 0.1
+_LIVE_SLICE_S = 0.2  # each one wakes the front process
 _WARM_UP_S = 0.3
 _WARM_UP_RUNS = 1000
 _QUICK_RUN_S = 0.0005
@@ -93,7 +94,7 @@ class _Loop:
         pacer.due = time.monotonic() + (_BEFORE_ATTACH_S if captures else _SLICE_S)
         while True:
             until_burst_s = pacer.due - time.monotonic()
-            self._clean_slice(until_burst_s if 0 < until_burst_s < _SLICE_S else _SLICE_S)
+            self._clean_slice(min(until_burst_s, _LIVE_SLICE_S) if until_burst_s > 0 else _SLICE_S)
             if any(isinstance(request, MeasureCeilings) for request in self._inbox.receive(0)):
                 self._send_ceilings()
                 leaks.forgive()

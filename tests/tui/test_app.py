@@ -34,6 +34,17 @@ async def test_pause_freezes_only_the_display():
 
 
 @in_event_loop
+async def test_new_kernel_times_are_known_without_taking_a_frame():
+    async with watch(gpu_frame(10.0)) as user:
+        assert not user.session.has_new_profile
+        user.script.next_frame = gpu_frame(20.0)
+        assert user.session.has_new_profile
+        await user.press("space")
+        user.script.next_frame = gpu_frame(30.0)
+        assert not user.session.has_new_profile
+
+
+@in_event_loop
 async def test_a_failure_ends_a_pause():
     async with watch(gpu_frame()) as user:
         await user.press("space")
