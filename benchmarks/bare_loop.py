@@ -1,10 +1,11 @@
-"""The reference: `run_with_iobinding` in a loop, in a process of its own. Prints its rate.
+"""The reference: `run_with_iobinding` in a loop, in a process of its own. Prints its times.
 
 onnxtop supplies the model, its inputs and the provider's spellings, and takes no part in the loop.
 """
 
 import argparse
 import ctypes
+import json
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 
-from onnxtop.profiler.analysis.statistics import trimmed_mean
 from onnxtop.profiler.model.graph import read_model
 from onnxtop.profiler.model.inputs import make_inputs
 from onnxtop.profiler.model.source import resolve
@@ -30,8 +30,9 @@ def command(case: RunSettings, seconds: float, *flags: str) -> list[str]:
     return [sys.executable, "-P", __file__, case.model, str(case.batch), str(seconds), *flags]
 
 
-def bare_rate(case: RunSettings, seconds: float, *flags: str) -> float:
-    return float(subprocess.check_output(command(case, seconds, *flags)).split()[-1])
+def bare_times_ms(case: RunSettings, seconds: float, *flags: str) -> list[float]:
+    output = subprocess.check_output(command(case, seconds, *flags))
+    return list(json.loads(output.splitlines()[-1]))
 
 
 def _load(settings: RunSettings, profile_folder: Path | None) -> Callable[[], None]:
@@ -80,7 +81,7 @@ def _main() -> None:
             run()
             driver.cuProfilerStop()
         else:
-            print(args.batch / trimmed_mean(np.array(_time(run, args.seconds))))
+            print(json.dumps([1000 * seconds for seconds in _time(run, args.seconds)]))
 
 
 if __name__ == "__main__":

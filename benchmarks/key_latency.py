@@ -21,12 +21,8 @@ _PAUSE_S = 0.09
 """Between keys, so that they meet the screen's own refreshes as a person's do."""
 
 
-def measure_key_latency() -> list[float]:
-    """Milliseconds for each key of a session of moving, sorting, filtering and regrouping."""
-    return [ms for times in _measure().values() for ms in times]
-
-
 def _measure() -> dict[str, list[float]]:
+    """Milliseconds for each key of a session of moving, sorting, filtering and regrouping."""
     times = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         settings = RunSettings(model=str(write_chain(_ROWS, Path(folder))), threads=1)
@@ -63,7 +59,7 @@ def _session() -> Iterator[tuple[str, str, str]]:
 def main() -> None:
     times = _measure()
     times["all"] = [ms for kind in times.values() for ms in kind]
-    heading("Keys", "Presses", "Median", "p95")
+    heading(f"Keys, with {_ROWS:,} rows", "Presses", "Median", "p95")
     for kind, values in times.items():
         p95 = statistics.quantiles(values, n=20, method="inclusive")[-1]
         row(kind, len(values), f"{statistics.median(values):.0f} ms", f"{p95:.0f} ms")

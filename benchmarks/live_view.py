@@ -32,9 +32,8 @@ class LiveView:
     def watch(self, seconds: float) -> bytes:
         """Read the screen's output for that long."""
         output, deadline = b"", time.monotonic() + seconds
-        while select.select([self._terminal], [], [], max(0, deadline - time.monotonic()))[0]:
-            output += os.read(self._terminal, 1 << 16)
-        self.bytes_written += len(output)
+        while more := self._read(deadline):
+            output += more
         return output
 
     def wait_for(self, text: str) -> None:
@@ -42,7 +41,7 @@ class LiveView:
         while text.encode() not in output:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{text!r} never came on screen")
-            output = output[-len(text) :] + self.watch(0.005)
+            output = output[-len(text.encode()) :] + self._read(deadline)
 
     def press(self, key: str) -> None:
         os.write(self._terminal, key.encode())
@@ -56,6 +55,13 @@ class LiveView:
 
     def runner(self) -> psutil.Process:
         return max(self.process.children(), key=lambda child: child.memory_info().rss)
+
+    def _read(self, deadline: float) -> bytes:
+        if not select.select([self._terminal], [], [], max(0, deadline - time.monotonic()))[0]:
+            return b""
+        output = os.read(self._terminal, 1 << 16)
+        self.bytes_written += len(output)
+        return output
 
 
 @contextlib.contextmanager

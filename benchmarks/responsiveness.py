@@ -5,8 +5,8 @@ import subprocess
 import sys
 import time
 
+from benchmarks import key_latency
 from benchmarks.common import ONNXTOP, Options, heading, interleaved, parse_case, row
-from benchmarks.key_latency import measure_key_latency
 from benchmarks.live_view import live_view
 
 
@@ -22,8 +22,8 @@ def run(options: Options) -> None:
     for name, seconds in results.items():
         median = statistics.median(seconds)
         row(name, f"{median * 1000:.0f} ms", f"{median / idle_s:.1f}x")
-    p95_ms = statistics.quantiles(measure_key_latency(), n=20)[-1]
-    row("Key to screen with 10,000 rows, p95", f"{p95_ms:.0f} ms", "")
+    print()
+    key_latency.main()
 
 
 def _seconds(command: list[str]) -> float:

@@ -1,9 +1,8 @@
 """Whether memory levels off: 20 minutes of the live view, or 2,000 quick bursts on a GPU."""
 
 import statistics
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import psutil
 
@@ -13,47 +12,60 @@ from onnxtop.profiler.monitor import Monitor
 from onnxtop.profiler.runtime.messages import Pace
 from onnxtop.profiler.settings import RunSettings
 
-_MINUTES = (2, 20)
-_BURSTS = (200, 2200)
+_FIRST_MINUTE, _LAST_MINUTE = 2, 20
+_FIRST_BURST, _LAST_BURST = 20, 2020
+_READINGS = 15
+
+_Sizes = Sequence[float]
+"""The resident MiB of the front process and the runner."""
 
 
 def run(options: Options) -> None:
-    case = options.cases[0]
-    marks, soak = (_BURSTS, _bursts) if options.on_gpu else (_MINUTES, _minutes)
-    unit = "burst" if options.on_gpu else "minute"
-    early, late = soak(case)
-    heading(case_name(case), *(f"At {unit} {mark:,}, MiB" for mark in marks), "Growth")
-    for name, before, after in zip(("Front process", "Runner"), early, late, strict=True):
-        row(name, f"{before:.1f}", f"{after:.1f}", f"{after / before - 1:+.1%}")
+    (_bursts if options.on_gpu else _minutes)(options.cases[0])
 
 
-def _minutes(case: RunSettings) -> list[list[float]]:
+def _minutes(case: RunSettings) -> None:
     began, sizes = time.monotonic(), []
     with live_view(case) as view:
-        for minute in _MINUTES:
+        for minute in (_FIRST_MINUTE, _LAST_MINUTE):
             view.watch(began + 60 * minute - time.monotonic())
-            sizes.append(_resident_mib([view.process, view.runner()], lambda: view.watch(0.2)))
-    return sizes
+            sizes.append(_resident_mib([view.process, view.runner()], lambda: view.watch(0.3)))
+    heading(case_name(case), f"Minute {_FIRST_MINUTE}", f"Minute {_LAST_MINUTE}", "Growth")
+    _rows(*sizes)
 
 
-def _bursts(case: RunSettings) -> list[list[float]]:
-    front, sizes = psutil.Process(), []
+def _bursts(case: RunSettings) -> None:
+    """A renewed runner starts small again, so what counts is the most that any came to hold."""
+    front, runners, sizes, bursts = psutil.Process(), set(), [], 0
     with Monitor(case, pace=Pace(budget=1, shortest_period_s=0)) as monitor:
-        for bursts in _BURSTS:
-            while not (frame := monitor.frame()).profile or frame.profile.bursts < bursts:
-                if problem := frame.status.failure or frame.tracing.unavailable:
-                    raise SystemExit(str(problem))
-                monitor.wait(0.5)
-            print(f"burst {bursts:,} after {frame.status.elapsed_s:.0f} s", file=sys.stderr)
-            runner = max(front.children(), key=lambda child: child.memory_info().rss)
-            sizes.append(_resident_mib([front, runner], lambda: monitor.wait(0.05)))
-    return sizes
+        while bursts < _LAST_BURST:
+            frame = monitor.frame()
+            if problem := frame.status.failure or frame.tracing.unavailable:
+                raise SystemExit(str(problem))
+            bursts = frame.profile.bursts if frame.profile else 0
+            if bursts < _FIRST_BURST or frame.status.phase:
+                monitor.wait(0.1)
+                continue
+            try:
+                runner = max(front.children(), key=lambda child: child.memory_info().rss)
+                sizes.append(_resident_mib([front, runner], lambda: monitor.wait(0.02)))
+            except (psutil.NoSuchProcess, ValueError):  # it was being renewed
+                continue
+            runners.add(runner.pid)
+    heading(case_name(case), f"Burst {_FIRST_BURST}", f"Most until {_LAST_BURST:,}", "Growth")
+    _rows(sizes[0], list(map(max, zip(*sizes, strict=True))))
+    print(f"\nRunners: {len(runners)}")
 
 
-def _resident_mib(processes: list[psutil.Process], pause: Callable[[], object]) -> list[float]:
+def _resident_mib(processes: list[psutil.Process], pause: Callable[[], object]) -> _Sizes:
     """The median of some readings, since a burst holds more for a moment."""
     readings = []
-    for _ in range(25):
+    for _ in range(_READINGS):
         readings.append([process.memory_info().rss / 2**20 for process in processes])
         pause()
     return list(map(statistics.median, zip(*readings, strict=True)))
+
+
+def _rows(early: _Sizes, late: _Sizes) -> None:
+    for name, before, after in zip(("Front process", "Runner"), early, late, strict=True):
+        row(name, f"{before:.1f} MiB", f"{after:.1f} MiB", f"{after / before - 1:+.1%}")

@@ -9,7 +9,7 @@ from onnxtop.profiler.runtime.messages import Burst, Failed, Measure, Runs
 from onnxtop.profiler.runtime.process import RunnerProcess
 from onnxtop.profiler.settings import RunSettings
 
-_PERIODS = 6
+_PERIODS = 10
 
 
 def run(options: Options) -> None:
