@@ -3,7 +3,6 @@
 import argparse
 import gc
 import signal
-import sys
 from pathlib import Path
 
 from onnxtop.profiler.errors import EXIT_OK
@@ -11,9 +10,6 @@ from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.output import note, result
 from onnxtop.tui.run_options import add_run_options, run_fields, run_settings
 from onnxtop.tui.screen_options import add_screen_options, has_terminal, read_baseline
-
-# A key needs the GIL several times, and waits this long for it while a burst is being added up.
-_THREAD_SWITCH_S = 0.001
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +50,6 @@ def run(args: argparse.Namespace) -> int:
 
         gc.freeze()
         gc.enable()
-        sys.setswitchinterval(_THREAD_SWITCH_S)
         return run_live(session, theme=args.theme, ascii_only=args.ascii)
 
 
