@@ -98,21 +98,24 @@ class _Attempt(threading.Thread):
         if self._previous and self._previous.is_alive():
             self._previous.join()  # it holds the device's memory
         self._previous = None
-        failure = None
+        failure, request = None, self._request
         try:
-            while not self._cancelled.is_set() and (last_word := self._follow_runner()):
+            while not self._cancelled.is_set() and (last_word := self._follow_runner(request)):
                 if isinstance(last_word, GaveUp):
                     self._go_on_without(last_word)
+                    request = self._request
+                else:
+                    request = self._renewal()
         except RunError as error:
             failure = Failure(str(error), EXIT_RUN_FAILED)
         except Exception as error:  # a thread's traceback would land on the screen
             failure = Failure(f"internal error: {error!r}", EXIT_RUN_FAILED)
         self.record.end(failure)
 
-    def _follow_runner(self) -> GaveUp | Worn | None:
+    def _follow_runner(self, request: Measure) -> GaveUp | Worn | None:
         """Returns why another runner must follow this one, if one must."""
         record = self.record
-        with RunnerProcess(self._request) as runner:
+        with RunnerProcess(request) as runner:
             record.runner_pid = runner.pid
             try:
                 while not (self._cancelled.is_set() or record.is_over):
@@ -148,6 +151,13 @@ class _Attempt(threading.Thread):
         if silence_s < _HANG_S + _HANG_FACTOR * suspect.expected_s:
             return None
         return GaveUp(suspect.name, f"it did not return in {silence_s:.0f} s")
+
+    def _renewal(self) -> Measure:
+        """The run goes on under its old labels, so `auto` and a hub must not choose again."""
+        setup = self.record.frame().setup
+        assert setup
+        settings = self._request.settings.changed(model=setup.model_path, provider=setup.provider)
+        return msgspec.structs.replace(self._request, settings=settings)
 
     def _go_on_without(self, gave_up: GaveUp) -> None:
         given_up, earlier = self._request.given_up, self.record

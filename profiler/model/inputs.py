@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ class Inputs:
     """The batch that runs: 1 where the model has no batch axis."""
     dims: dict[str, int]
     notes: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    """Where real data came from."""
 
 
 def make_inputs(model: Model, settings: RunSettings) -> Inputs:
@@ -64,7 +67,8 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
             values[name], fill = generator.generate(info.type)
         _refuse_bad_indices(name, values[name], demands.get(name))
         specs.append(Input(name, _element_name(info.type), shape, fill))
-    return Inputs(values, tuple(specs), sizes.batch, sizes.dims, _notes(model, settings, real))
+    notes, files = _notes(model, settings, real), tuple(data.path for data in real.values())
+    return Inputs(values, tuple(specs), sizes.batch, sizes.dims, notes, files)
 
 
 def infer_shapes(model: Model, inputs: Inputs) -> Facts:

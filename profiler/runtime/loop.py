@@ -102,8 +102,9 @@ class _Loop:
                 continue
             traced_on_device = self._trace(pacer) and self._tracers.device_tracer
             if traced_on_device and leaks.has_leaked_after_burst():
-                self._subject.note(f"{self._tracers.name} leaks, so the runner is renewed at times")
-                return
+                if self._announce_renewal():
+                    return
+                leaks.forgive()
 
     def run_to_plan(self, plan: Plan) -> None:
         """All the clean runs first, so that tracing cannot touch them."""
@@ -115,6 +116,15 @@ class _Loop:
             if time.monotonic() + self._run_s > deadline:
                 break
             traced_runs += self._trace()
+
+    def _announce_renewal(self) -> bool:
+        """Returns whether there can be one: the next runner must measure the same thing."""
+        subject, leaks = self._subject, f"{self._tracers.name} leaks"
+        if changed := subject.files.first_changed():
+            subject.note(f"{leaks}, and {changed} has changed: memory grows until you restart")
+        else:
+            subject.note(f"{leaks}, so the runner is renewed at times")
+        return not changed
 
     def _early_run(self) -> None:
         began = time.monotonic()

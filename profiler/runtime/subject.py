@@ -16,6 +16,7 @@ from onnxtop.profiler.model.precision import convert_to_fp16
 from onnxtop.profiler.model.source import display_name, resolve
 from onnxtop.profiler.runtime.binding import BoundSession, can_bind
 from onnxtop.profiler.runtime.channel import Outbox
+from onnxtop.profiler.runtime.loaded_files import LoadedFiles
 from onnxtop.profiler.runtime.messages import Loaded, Notice, Phase, Suspect
 from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
 from onnxtop.profiler.runtime.providers.base import Provider, Workload
@@ -44,6 +45,7 @@ class Subject:
         self.model = read_model(path)
         self.path = self.model.path
         self.inputs = make_inputs(self.model, settings)
+        self.files = LoadedFiles([*self.model.files, *self.inputs.files], settings)
 
         self.enter_phase("starting the provider")
         selection = select_provider(settings, given_up, self._before_load)
@@ -84,7 +86,7 @@ class Subject:
 
     def bind(self, path: Path, options: OrtObject, *, on_device: bool = True) -> BoundSession:
         """A session of this model, or of a copy of it."""
-        workload = Workload(tuple(self.model.files), tuple(self.inputs.specs))
+        workload = Workload(self.model.files, self.inputs.specs, self.inputs.files)
         if path == self.model.path and self.model.weights_folder:
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path",

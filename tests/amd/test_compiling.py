@@ -1,5 +1,7 @@
 """The cache of compiled models, with the real MIGraphX provider deciding what to load."""
 
+import numpy as np
+import onnx
 import pytest
 
 pytestmark = pytest.mark.amd
@@ -26,6 +28,16 @@ def test_other_shapes_settings_or_weights_are_compiled_afresh(node):
     assert start(node) == ["load"]
     node.save_model(weight=2.0)
     assert start(node) == ["compile"]
+
+
+def test_data_rewritten_inside_its_folder_is_compiled_afresh(node):
+    node.save_model(shape=(2, 8))
+    (node.folder / "data").mkdir()
+    for value in (1, 2):
+        tensor = onnx.numpy_helper.from_array(np.full((2, 8), value, np.float32))
+        onnx.save_tensor(tensor, node.folder / "data/input_0.pb")
+        assert start(node, "--inputs", "data") == ["compile"]
+    assert start(node, "--inputs", "data") == ["load"]
 
 
 def test_a_runner_killed_while_saving_leaves_the_cache_usable(node):

@@ -1,15 +1,20 @@
 """The real runner on the CPU, with a device tracer put in that misbehaves."""
 
+import shutil
+
 import psutil
 import pytest
 
 from onnxtop.profiler import monitor
 from onnxtop.profiler.measure import measure
+from onnxtop.profiler.model.source import resolve
 from onnxtop.profiler.runtime.messages import Pace
 from onnxtop.profiler.settings import RunSettings
 from tests.waiting import frame_when
 
 TINY = RunSettings(model="sample:tiny", provider="cpu")
+LEAK = "vars(self).setdefault('lost', []).append(b'x' * 50_000)"
+QUICK = Pace(budget=1, shortest_period_s=0.01)
 SITE = """
 import os, signal, sys, time
 
@@ -79,7 +84,7 @@ def test_the_last_data_stays_while_a_tracer_that_crashed_is_replaced(runner_with
 
 
 def test_a_tracer_that_leaks_gets_new_runners_and_the_run_goes_on(runner_with):
-    runner_with(start="vars(self).setdefault('lost', []).append(b'x' * 50_000)")
+    runner_with(start=LEAK)
     runners, counts = set(), []
 
     def has_been_renewed(frame):
@@ -89,11 +94,33 @@ def test_a_tracer_that_leaks_gets_new_runners_and_the_run_goes_on(runner_with):
         counts.append(frame.profile.bursts)
         return len(runners) > 2 and not frame.status.phase and counts[-1] > counts[-2]
 
-    with monitor.Monitor(TINY, pace=Pace(budget=1, shortest_period_s=0.01)) as running:
+    with monitor.Monitor(TINY, pace=QUICK) as running:
         frame_when(running, lambda frame: frame.timing and frame.profile)
         frame = frame_when(running, has_been_renewed)
     assert counts == sorted(counts)
     assert "nodes leaks, so the runner is renewed at times" in frame.setup.notes
+
+
+def test_a_renewed_runner_chooses_neither_provider_nor_file_again(runner_with, monkeypatch):
+    runner_with(start=LEAK)
+    asked, launch = [], monitor.RunnerProcess
+    monkeypatch.setattr(monitor, "RunnerProcess", lambda r: asked.append(r.settings) or launch(r))
+    settings = TINY.changed(provider="auto")
+    with monitor.Monitor(settings, pace=QUICK) as running:
+        frame = frame_when(running, lambda frame: len(asked) > 1 and not frame.status.phase)
+    assert (asked[1].model, asked[1].provider) == (frame.setup.model_path, frame.setup.provider)
+    assert frame.settings == settings
+
+
+def test_a_runner_is_not_renewed_from_a_file_that_has_changed(runner_with, tmp_path):
+    model = tmp_path / "model.onnx"
+    shutil.copy(resolve(TINY.model, print), model)
+    runner_with(start=f"{LEAK}; os.truncate({str(model)!r}, 0)")
+    with monitor.Monitor(TINY.changed(model=str(model)), pace=QUICK) as running:
+        noted = frame_when(running, lambda frame: frame.profile and frame.setup.notes)
+        later = frame_when(running, lambda frame: frame.profile.bursts > noted.profile.bursts + 5)
+    note = f"nodes leaks, and {model} has changed: memory grows until you restart"
+    assert (later.status.state, later.setup.notes) == ("running", (note,))
 
 
 def test_auto_passes_over_a_provider_that_aborts(runner_with):

@@ -33,6 +33,7 @@ class Workload:
     files: tuple[Path, ...]
     """The model file and its external weights."""
     inputs: tuple[Input, ...]
+    input_files: tuple[Path, ...]
 
 
 @dataclass(frozen=True)

@@ -157,7 +157,7 @@ class MigraphxProvider(AmdProvider):
         if not _ranks_are_known(workload):
             return ""
         # Input values count too: they calibrate int8, and may decide a partition's shapes.
-        data = [settings.calibration_table, settings.inputs, *settings.load_args.values()]
+        data = [settings.calibration_table, *workload.input_files]
         facts = {
             "inputs": (workload.inputs, settings.seed, settings.fixed_shapes),
             "options": {key: value for key, value in options.items() if key != "device_id"},

@@ -1,0 +1,25 @@
+"""Whether a new runner would load the same files as this one did."""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from onnxtop.profiler.settings import RunSettings
+
+
+class LoadedFiles:
+    """People export a model again, or remove it, while the old one is still on screen."""
+
+    def __init__(self, model_and_data: Iterable[Path], settings: RunSettings) -> None:
+        named = filter(None, [settings.calibration_table, *settings.custom_op_libraries])
+        self._stamps = {path: _stamp(path) for path in [*model_and_data, *map(Path, named)]}
+
+    def first_changed(self) -> Path | None:
+        return next((path for path, stamp in self._stamps.items() if _stamp(path) != stamp), None)
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    with contextlib.suppress(OSError, ValueError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
