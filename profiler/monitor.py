@@ -6,10 +6,20 @@ from typing import Self
 import msgspec
 
 from onnxtop.profiler.analysis.findings import find
-from onnxtop.profiler.errors import EXIT_RUN_FAILED, RunError
+from onnxtop.profiler.errors import EXIT_RUN_FAILED, OnnxtopError, RunError
 from onnxtop.profiler.frame import Failure, Frame, Profile
+from onnxtop.profiler.live.ceilings import KnownCeilings
 from onnxtop.profiler.live.record import Record
-from onnxtop.profiler.runtime.messages import GaveUp, Measure, MeasureCeilings, Pace, Plan, Worn
+from onnxtop.profiler.runtime.messages import (
+    CEILINGS_PHASE,
+    GaveUp,
+    Measure,
+    MeasureCeilings,
+    Pace,
+    Phase,
+    Plan,
+    Worn,
+)
 from onnxtop.profiler.runtime.process import RunnerProcess
 from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
 
@@ -25,6 +35,7 @@ class Monitor:
     ) -> None:
         self._plan, self._pace = plan, pace or Pace()
         self._attempt = _Attempt(Measure(settings, plan, self._pace), after=None)
+        self._ceilings = KnownCeilings()
 
     def start(self) -> None:
         self._attempt.start()
@@ -45,7 +56,8 @@ class Monitor:
 
     def frame(self) -> Frame:
         frame = self._attempt.frame()
-        return msgspec.structs.replace(frame, findings=find(frame))
+        ceilings = self._ceilings.for_frame(frame)
+        return msgspec.structs.replace(frame, ceilings=ceilings, findings=find(frame))
 
     def profile(self) -> Profile | None:
         """The newest kernel times. Unlike a frame, it costs nothing to ask for."""
@@ -78,6 +90,7 @@ class _Attempt(threading.Thread):
         super().__init__(daemon=True)
         self.record = Record(request.settings, live=request.plan is None)
         self.wants_ceilings = threading.Event()
+        self._asked_for_ceilings: RunnerProcess | None = None
         self._request = request
         self._previous = after
         self._cancelled = threading.Event()
@@ -106,8 +119,8 @@ class _Attempt(threading.Thread):
                     request = self._request
                 else:
                     request = self._renewal()
-        except RunError as error:
-            failure = Failure(str(error), EXIT_RUN_FAILED)
+        except OnnxtopError as error:
+            failure = Failure(str(error), error.exit_status)
         except Exception as error:  # a thread's traceback would land on the screen
             failure = Failure(f"internal error: {error!r}", EXIT_RUN_FAILED)
         self.record.end(failure)
@@ -131,18 +144,26 @@ class _Attempt(threading.Thread):
         return None
 
     def _listen(self, runner: RunnerProcess) -> GaveUp | Worn | None:
-        if self.wants_ceilings.is_set():
-            self.wants_ceilings.clear()
-            runner.send(MeasureCeilings())
+        self._pass_on_wish_for_ceilings(runner)
         messages = runner.receive(_POLL_S)
         self.record.log = runner.log
         # Counted in polls, since time also passes while this process is suspended.
         self.record.silence_s += _POLL_S if not messages else 0
         for message in messages:
             self.record.apply(message)
+            if message == Phase(CEILINGS_PHASE):
+                self.wants_ceilings.clear()
+                self._asked_for_ceilings = None
             if isinstance(message, GaveUp | Worn):
                 return message
         return None
+
+    def _pass_on_wish_for_ceilings(self, runner: RunnerProcess) -> None:
+        """Once to each runner, until one sets about it."""
+        is_due = self.wants_ceilings.is_set() and self.record.is_measuring
+        if is_due and runner is not self._asked_for_ceilings:
+            self._asked_for_ceilings = runner
+            runner.send(MeasureCeilings())
 
     def _hung_suspect(self) -> GaveUp | None:
         suspect, silence_s = self.record.suspect, self.record.silence_s

@@ -74,6 +74,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             settings = msgspec.convert(fields, cls)
         except msgspec.ValidationError as error:
             problem, _, place = str(error).partition(" - at `$.")
+            problem = _plain_bounds(problem)
             field = place.rstrip("`").partition("[")[0]
             raise InputError(f"{flag_for(field)}: {problem}" if field else problem) from None
         settings._refuse_contradictions()
@@ -109,6 +110,12 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
                 raise InputError(f"--{first} and --{second} exclude each other: choose one")
         if self.calibration_table and not (self.int8 or self.fp8):
             raise InputError("--calibration-table does nothing without --int8 or --fp8")
+
+
+def _plain_bounds(problem: str) -> str:
+    for sign, words in ((">=", "least"), ("<=", "most")):
+        problem = problem.replace(f"Expected `int` {sign}", f"must be at {words}")
+    return problem
 
 
 def _words(field: str, value: Any) -> Iterator[str]:

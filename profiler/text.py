@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from onnxtop.profiler.errors import InputError
+
 _LISTED_NAMES = 12
 
 
@@ -16,6 +18,17 @@ def printable(text: str) -> str:
 def printable_lines(text: str) -> str:
     """Like `printable`, for a message whose line breaks are meant."""
     return "\n".join(printable(line) for line in text.split("\n"))
+
+
+def require_utf8(*names: str) -> None:
+    """Python carries the other bytes of a path as surrogates, which ONNX Runtime refuses."""
+    for name in names:
+        try:
+            name.encode()
+        except UnicodeEncodeError:
+            raise InputError(
+                f"{printable(name)} is not UTF-8, which ONNX Runtime needs: rename or link it"
+            ) from None
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:

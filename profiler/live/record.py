@@ -54,6 +54,7 @@ class Record:
         self._slowest_slice_s = 0.0
         self._loaded: messages.Loaded | None = None
         self._runs = RunWindow(LIVE_WINDOW_S if live else None)
+        self._runs_are_outdated = False
         self._timing: Timing | None = None
         self._traces: TraceWindow | None = None
         self._burst: messages.Burst | None = None
@@ -66,7 +67,13 @@ class Record:
     def is_over(self) -> bool:
         return self._ended is not None
 
+    @property
+    def is_measuring(self) -> bool:
+        return self._state == "running" and not self._phase
+
     def apply(self, message: messages.Message) -> None:
+        if self.is_over:
+            return
         self.silence_s = 0.0
         if isinstance(message, messages.Burst):
             assert self._traces
@@ -88,11 +95,11 @@ class Record:
                 self._poller.stop()
 
     def reset(self) -> None:
+        """The figures stay until others arrive, which in a stall or a pause may be never."""
         with self._lock:
             if self._state != "running":
-                return  # nothing would take the place of what is forgotten
-            self._runs, self._timing = RunWindow(LIVE_WINDOW_S if self._live else None), None
-            self._measuring_since = time.monotonic()
+                return
+            self._runs_are_outdated, self._measuring_since = True, time.monotonic()
             if self._traces:
                 self._traces.forget_runs()
 
@@ -154,6 +161,9 @@ class Record:
             self._state, self._start_up_s = "running", now - self._began
 
     def _take_setup(self, loaded: messages.Loaded) -> None:
+        if self._loaded and loaded.file_stamps != self._loaded.file_stamps:
+            message = "the model or its data changed on disk while the runner was being renewed"
+            self.end(Failure(message, EXIT_RUN_FAILED))
         if self._traces:  # a renewed runner goes on with the same run, but numbers nodes anew
             self._traces.forget_runs()
             return
@@ -174,8 +184,10 @@ class Record:
         if not self._phase:
             self._phase_began = runs.ended
         if runs.ended > self._measuring_since:
+            if self._runs_are_outdated:
+                self._runs = RunWindow(LIVE_WINDOW_S if self._live else None)
             self._runs.add(runs)
-            self._timing = None
+            self._timing, self._runs_are_outdated = None, False
 
     def _take_profile(self, profile: Profile, burst: messages.Burst) -> None:
         assert self._loaded
@@ -188,7 +200,7 @@ class Record:
 
     def _status(self, now: float) -> Status:
         state, failure = self._state, self._failure
-        if state == "running" and not self._phase and self.silence_s > self._patience_s():
+        if self.is_measuring and self.silence_s > self._patience_s():
             state = "stalled"
             message = f"the runner has not answered for {self.silence_s:.0f} s"
             failure = Failure(message, EXIT_RUN_FAILED)

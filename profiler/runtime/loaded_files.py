@@ -14,12 +14,16 @@ class LoadedFiles:
         named = filter(None, [settings.calibration_table, *settings.custom_op_libraries])
         self._stamps = {path: _stamp(path) for path in [*model_and_data, *map(Path, named)]}
 
+    @property
+    def stamps(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(self._stamps.values())
+
     def first_changed(self) -> Path | None:
         return next((path for path, stamp in self._stamps.items() if _stamp(path) != stamp), None)
 
 
-def _stamp(path: Path) -> tuple[int, int, int] | None:
+def _stamp(path: Path) -> tuple[int, ...]:
     with contextlib.suppress(OSError, ValueError):
         status = path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns
-    return None
+    return ()

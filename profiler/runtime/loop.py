@@ -10,6 +10,7 @@ from onnxtop.profiler.runtime.calibration import measure_ceilings
 from onnxtop.profiler.runtime.channel import Inbox, Outbox
 from onnxtop.profiler.runtime.leak_guard import LeakGuard
 from onnxtop.profiler.runtime.messages import (
+    CEILINGS_PHASE,
     Burst,
     CeilingsMeasured,
     Finished,
@@ -173,7 +174,7 @@ class _Loop:
         self._outbox.drain(timeout=_SLICE_S)  # a large graph's burst overfills the pipe
 
     def _send_ceilings(self) -> None:
-        self._subject.enter_phase("measuring ceilings")
+        self._subject.enter_phase(CEILINGS_PHASE)
         try:
             self._outbox.send(CeilingsMeasured(measure_ceilings(self._subject.provider)))
         except Exception as error:  # such as too little memory; the model's run is still good

@@ -9,6 +9,7 @@ from onnxtop.profiler.frame import ActivityKind, Ceilings, Device, Failure, Node
 from onnxtop.profiler.settings import RunSettings
 
 NO_NODE = -1
+CEILINGS_PHASE = "measuring ceilings"
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -61,6 +62,8 @@ class Loaded(msgspec.Struct, tag=True):
     setup: Setup
     batch: int
     empty_run_ms: float
+    file_stamps: tuple[tuple[int, ...], ...] = ()
+    """Equal for two runners that loaded the same files."""
 
 
 class Runs(msgspec.Struct, tag=True):

@@ -14,8 +14,8 @@ from typing import Self
 
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.runtime.channel import Inbox, pack
-from onnxtop.profiler.runtime.messages import Message, Request
-from onnxtop.profiler.text import printable
+from onnxtop.profiler.runtime.messages import Evaluate, Measure, Message, Request
+from onnxtop.profiler.text import printable, require_utf8
 
 _PIPE_BYTES = 1 << 20
 _LOG_BYTES = 32 << 10
@@ -37,6 +37,8 @@ class RunnerProcess:
     """One runner, serving one request. Use it from one thread at a time, apart from `send`."""
 
     def __init__(self, request: Request) -> None:
+        if isinstance(request, Measure | Evaluate):
+            require_utf8(*request.settings.arguments())
         self.log: tuple[str, ...] = ()
         """The last lines that it wrote."""
         self._log_tail = b""

@@ -7,6 +7,7 @@ from onnxtop.profiler.model.failures import plain_cause
 from onnxtop.profiler.runtime.ort import OrtObject, load_runtime
 from onnxtop.profiler.runtime.providers.base import Provider, Workload
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.text import require_utf8
 
 
 class FellBackError(Exception):
@@ -35,6 +36,8 @@ def turn_off_optimisation(options: OrtObject) -> None:
 def build_session(
     model: Path | bytes, options: OrtObject, provider: Provider, workload: Workload | None = None
 ) -> OrtObject:
+    if isinstance(model, Path):
+        require_utf8(str(model))  # the current folder's name is now part of it
     session = load_runtime().InferenceSession(
         str(model) if isinstance(model, Path) else model,
         options,

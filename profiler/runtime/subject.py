@@ -57,7 +57,8 @@ class Subject:
                 "graph capture needs inputs that stay on the device: "
                 "numeric tensors, and no --enable-offload-copy"
             )
-        outbox.send(Loaded(self._setup(selection), self.inputs.batch, selection.empty_run_ms))
+        setup = self._setup(selection)
+        outbox.send(Loaded(setup, self.inputs.batch, selection.empty_run_ms, self.files.stamps))
 
         if settings.fp16 and not self.provider.fuses_graph:
             self.enter_phase("converting to fp16")

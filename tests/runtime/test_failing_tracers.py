@@ -123,6 +123,27 @@ def test_a_runner_is_not_renewed_from_a_file_that_has_changed(runner_with, tmp_p
     assert (later.status.state, later.setup.notes) == ("running", (note,))
 
 
+def test_a_file_that_changes_during_a_renewal_ends_the_run(runner_with, tmp_path, monkeypatch):
+    model = tmp_path / "model.onnx"
+    shutil.copy(resolve(TINY.model, print), model)
+    runner_with(start=LEAK)
+    launch = monitor.RunnerProcess
+    monkeypatch.setattr(monitor, "RunnerProcess", lambda r: model.touch() or launch(r))
+    with monitor.Monitor(TINY.changed(model=str(model)), pace=QUICK) as running:
+        running.wait(120)
+        frame = running.frame()
+    assert "changed on disk while the runner was being renewed" in frame.status.failure.message
+    assert frame.timing
+
+
+def test_ceilings_that_are_asked_for_during_a_renewal_arrive(runner_with):
+    runner_with(start=LEAK)
+    with monitor.Monitor(TINY, pace=QUICK) as running:
+        frame_when(running, lambda frame: frame.status.phase == "renewing the runner")
+        running.measure_ceilings()
+        assert frame_when(running, lambda frame: frame.ceilings).status.state == "running"
+
+
 def test_auto_passes_over_a_provider_that_aborts(runner_with):
     runner_with(
         more="from onnxtop.profiler.runtime.providers.cuda import CudaProvider as Cuda; "

@@ -50,7 +50,7 @@ async def test_settings_that_are_not_touched_stay_as_they_are():
 
 @in_event_loop
 async def test_bad_values_keep_the_dialog_and_the_run():
-    batches = {"1.5": "Batch: '1.5' is not a whole number", "0": "--batch: Expected `int` >= 1"}
+    batches = {"1.5": "Batch: '1.5' is not a whole number", "0": "--batch: must be at least 1"}
     flags = {
         "--help": "unrecognized arguments: --help",
         "'open": "no closing quotation",
