@@ -19,9 +19,10 @@ from onnxtop.profiler.model.fills import Fill, choose_fill, constant
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.protos import Shape, numpy_type, show_shape, type_name
 from onnxtop.profiler.model.real_data import MAX_INPUT_BYTES, RealData, read_real_data
+from onnxtop.profiler.model.search import input_facts
 from onnxtop.profiler.model.shape_rules import counts_past_table
 from onnxtop.profiler.model.shapes import ShapeInference
-from onnxtop.profiler.model.sizes import Sizes, choose_sizes, input_facts
+from onnxtop.profiler.model.sizes import Sizes, choose_sizes
 from onnxtop.profiler.settings import RunSettings, flag_for
 from onnxtop.profiler.text import unknown_name
 

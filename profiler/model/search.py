@@ -1,0 +1,184 @@
+"""Searching for sizes that the graph can take.
+
+Free axes start at a size that suits their role. Where shape inference then finds a node whose
+inputs do not fit together, other sizes are tried until they do.
+"""
+
+import ast
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Mapping
+
+import onnx
+
+from onnxtop.profiler.model.axes import IMAGE_CHANNELS, Axes, Role, Symbol, tensor_type
+from onnxtop.profiler.model.facts import Fact, Facts
+from onnxtop.profiler.model.graph import Model
+from onnxtop.profiler.model.guesses import ratios_to_weight, scaled, sizes_nearby
+from onnxtop.profiler.model.protos import Shape
+from onnxtop.profiler.model.shapes import ShapeInference
+from onnxtop.profiler.settings import MAX_SIZE
+
+_DEFAULTS = {
+    Role.BATCH: 1,
+    Role.CHANNELS: 3,
+    Role.IMAGE: 224,
+    Role.FEATURE_MAP: 64,
+    Role.VOLUME: 32,
+    Role.AUDIO: 16000,
+    Role.OPERAND: 1,
+    Role.LENGTH: 128,
+}
+_CACHED_TOKENS = 127
+_PICTURES = (Role.IMAGE, Role.FEATURE_MAP)
+# 1 is last because it broadcasts against anything, and so can hide a conflict.
+_COMMON_SIZES = (256, 512, 384, 320, 640, 240, 128, 64, 32, 28, 16, 299, 1024, 16000, 1)
+_SEARCH_STEPS = 200_000
+_MAX_TRIALS = 400
+_MAX_FORMULA = 200
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    ast.FloorDiv: operator.floordiv,
+}
+
+Choice = dict[Symbol, int]
+
+
+def input_facts(model: Model, shapes: Mapping[str, Shape]) -> dict[str, Fact]:
+    facts = {}
+    for name, value in model.inputs.items():
+        kind = onnx.TypeProto()
+        kind.CopyFrom(value.type)
+        if (tensor := tensor_type(kind)) is not None:
+            tensor.CopyFrom(Fact.tensor(tensor.elem_type, shapes[name]).type.tensor_type)
+        facts[name] = Fact(kind)
+    return facts
+
+
+class Search:
+    def __init__(
+        self,
+        model: Model,
+        axes: Axes,
+        given: Mapping[str, Shape],
+        pinned: Choice,
+        inference: ShapeInference,
+    ) -> None:
+        self._model = model
+        self._axes = axes
+        self._given = given
+        self._pinned = pinned
+        self._inference = inference
+        self._trials = min(_MAX_TRIALS, 8 + _SEARCH_STEPS // (len(model.flow.steps) + 1))
+
+    def run(self) -> Choice:
+        """The sizes that must differ from the defaults, as far as they could be found."""
+        choice: Choice = {}
+        if self._pinned.keys() >= self._axes.roles.keys():
+            return choice
+        beyond_help: set[int] = set()
+        while self._trials > 0:
+            index, facts = self._first_conflict(choice, beyond_help)
+            if index is None:
+                break
+            for change in itertools.islice(self._changes(index, facts, choice), self._trials):
+                later, _ = self._first_conflict(choice | change, beyond_help)
+                if later is None or later > index:
+                    choice |= change
+                    break
+            else:
+                beyond_help.add(index)
+        return choice
+
+    def complete(self, choice: Choice) -> Choice:
+        """Add the defaults, and the sizes that follow from others."""
+        roles, decided = self._axes.roles, choice | self._pinned
+        by_role = {roles[symbol]: size for symbol, size in decided.items()}
+        defaults = _DEFAULTS | self._cache_sizes(by_role)
+        if by_role.get(Role.CHANNELS, 3) not in IMAGE_CHANNELS:
+            defaults[Role.IMAGE] = defaults[Role.FEATURE_MAP]
+        sizes = {symbol: decided.get(symbol, defaults[role]) for symbol, role in roles.items()}
+        names = named_sizes(sizes)
+        for symbol in roles.keys() - decided.keys():
+            # A mask's declared "past + 1" is true of one new token only, so its role comes first.
+            if roles[symbol] is not Role.TOTAL and (size := _formula(symbol, names)) is not None:
+                sizes[symbol] = size
+        return sizes
+
+    def shapes(self, sizes: Choice) -> dict[str, Shape]:
+        return {
+            name: self._given.get(name, tuple(t if isinstance(t, int) else sizes[t] for t in dims))
+            for name, dims in self._axes.templates.items()
+        }
+
+    def _cache_sizes(self, decided: Mapping[Role, int]) -> dict[Role, int]:
+        """Sizes for which the cached and the new tokens add up to the total."""
+        # With no free axis for them, the new tokens are as many as the token ids are wide.
+        widths = (dims[1] for dims in self._axes.templates.values() if len(dims) == 2)
+        fixed = next((width for width in widths if isinstance(width, int)), 1)
+        step = decided.get(Role.STEP, 1 if Role.STEP in self._axes.roles.values() else fixed)
+        past = decided.get(Role.TOTAL, _CACHED_TOKENS + step) - step
+        past = decided.get(Role.PAST, max(past, 0))
+        return {Role.PAST: past, Role.STEP: step, Role.TOTAL: past + step}
+
+    def _first_conflict(self, choice: Choice, ignored: set[int]) -> tuple[int | None, Facts]:
+        self._trials -= 1
+        sizes, facts = self.complete(choice), Facts()
+        inputs = input_facts(self._model, self.shapes(sizes))
+        conflicts = self._inference.conflicts(inputs, named_sizes(sizes), facts)
+        return next((index for index in conflicts if index not in ignored), None), facts
+
+    def _changes(self, index: int, facts: Facts, choice: Choice) -> Iterator[Choice]:
+        """Changes that might mend the conflict at a step, the likeliest first."""
+        step, roles = self._model.flow.steps[index], self._axes.roles
+        sizes = self.complete(choice)
+        suspects = [
+            symbol
+            for name in self._model.flow.sources(step)
+            for symbol in reversed(self._axes.templates.get(name, ()))
+            if isinstance(symbol, Symbol) and symbol not in self._pinned
+        ]
+        # A picture stays square, and the layers of a cache stay alike, if that can be.
+        alike = [tuple(s for s in suspects if roles[s] is role) for role in Role]
+        alone = [(symbol,) for symbol in suspects if roles[symbol] not in _PICTURES]
+        groups = [group for group in dict.fromkeys(alike + alone) if group]
+        ratios = ratios_to_weight(step, facts, self._model)
+        for group, ratio in itertools.product(groups, ratios):
+            guesses = scaled(sizes[group[0]], ratio, is_picture=roles[group[0]] in _PICTURES)
+            yield from (dict.fromkeys(group, size) for size in guesses)
+        for group in groups:
+            if roles[group[0]] not in _PICTURES:
+                hinted = sizes_nearby(step, facts, roles[group[0]])
+                yield from (dict.fromkeys(group, n) for n in hinted if n != sizes[group[0]])
+        for size, group in itertools.product(_COMMON_SIZES, groups):
+            if size != sizes[group[0]]:
+                yield dict.fromkeys(group, size)
+
+
+def named_sizes(sizes: Choice) -> dict[str, int]:
+    return {symbol.name: size for symbol, size in sizes.items() if symbol.named}
+
+
+def _formula(symbol: Symbol, sizes: Mapping[str, int]) -> int | None:
+    """The value of a dim that is named like `2*frames + 1`, in terms of other dims."""
+
+    def value(node: ast.expr) -> int:
+        match node:
+            case ast.Constant(int(number)):
+                return number
+            case ast.Name(name):
+                return sizes[name]
+            case ast.BinOp(left, op, right):
+                return _OPERATORS[type(op)](value(left), value(right))
+        raise KeyError(node)
+
+    if not symbol.named or symbol.name.isidentifier() or len(symbol.name) > _MAX_FORMULA:
+        return None
+    try:
+        size = value(ast.parse(symbol.name.strip(), mode="eval").body)
+    except (SyntaxError, ValueError, KeyError, ZeroDivisionError):
+        return None
+    return size if 0 <= size <= MAX_SIZE else None
