@@ -13,6 +13,7 @@ from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.app import OnnxtopApp
 from onnxtop.tui.keys import key_name
 from onnxtop.tui.session import LiveSession, SavedSession
+from onnxtop.tui.typeahead import Typeahead, has_work
 
 
 class Script:
@@ -55,6 +56,7 @@ class User:
         self.pilot = pilot
         self.app = pilot.app
         self.session = pilot.app.session
+        self._typeahead = Typeahead(self.app, self.app.post_message)
 
     @property
     def script(self):
@@ -98,7 +100,7 @@ class User:
         """Keys that arrive all at once, as after a stalled link."""
         for key in keys:
             character = key if len(key) == 1 else {"space": " "}.get(key)
-            self.app.post_message(events.Key(key_name(Binding(key, "")), character))
+            self._typeahead.add(events.Key(key_name(Binding(key, "")), character))
         await self.settle()
 
     async def settle(self):
@@ -106,11 +108,7 @@ class User:
         quiet_rounds = 0
         while quiet_rounds < 3 and self.app.is_running and self.app.screen_stack:
             await self.pilot.pause(0)
-            pumps = [
-                self.app,
-                *(n for s in self.app.screen_stack for n in s.walk_children(with_self=True)),
-            ]
-            busy = any(pump.message_queue_size or not pump.is_running for pump in pumps)
+            busy = has_work(self.app) or not self._typeahead.is_idle
             quiet_rounds = 0 if busy else quiet_rounds + 1
 
     async def type(self, text):

@@ -18,6 +18,7 @@ from textual.geometry import Size
 from textual.message import Message
 
 from onnxtop.tui.terminal import DISPLAY, KEYBOARD, Terminal
+from onnxtop.tui.typeahead import Typeahead
 
 _MOST_BACKLOG_BYTES = 64 << 10
 _FOREGROUND_POLL_S = 0.2
@@ -31,6 +32,7 @@ class TerminalDriver(Driver):
         super().__init__(app, **options)
         self._terminal = terminal
         self._keys = KeyParser()
+        self._typeahead = Typeahead(app, self.process_message)
         self._dropped_output = False
         self._next_attach: asyncio.TimerHandle | None = None
         self._handlers = {
@@ -51,6 +53,10 @@ class TerminalDriver(Driver):
 
     def disable_input(self) -> None:
         self._loop.remove_reader(KEYBOARD)
+
+    def send_message(self, message: Message) -> None:
+        """At once, so that `Typeahead` finds it in the queue. Textual's goes by way of a task."""
+        self._app.post_message(message)
 
     def write(self, data: str) -> None:
         """A terminal that has fallen behind skips frames, and is drawn afresh when it is back."""
@@ -117,7 +123,7 @@ class TerminalDriver(Driver):
             if isinstance(message, events.Key) and message.key == "ctrl+z":
                 self._suspend(-os.getpgrp())  # the whole job, such as a `make` that started us
                 return
-            self.process_message(message)
+            self._typeahead.add(message)
 
 
 class KeyParser:

@@ -78,6 +78,12 @@ def test_bytes_that_are_no_keys_are_passed_over(account, live):
     assert live.status() == 0
 
 
+def test_keys_in_one_packet_reach_the_dialog_that_the_first_opens(live):
+    live.type(b"o7\r")
+
+    live.wait_for("batch 7")
+
+
 @given(st.lists(st.binary() | st.from_regex(rb"\x1b\[<?[\d;:]{0,20}[umMtR~]", fullmatch=True)))
 @example([b"\x1b[99999999999u"])
 @example([b"\x1b[48;0;0;0;0t", b"\x1b[<0;1;1M"])

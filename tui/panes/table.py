@@ -115,7 +115,7 @@ class KernelTable(ListPane):
             self.action_step(parent - self.cursor)
 
     def on_key(self, event: events.Key) -> None:
-        """The filter is typed here: with a widget to focus first, quick keys would go astray."""
+        """The filter is typed here, so the arrows still move through the rows."""
         needle = self.view.needle
         if not self.typing:
             if event.key != "slash":

@@ -2,7 +2,6 @@
 
 from typing import ClassVar, TypeVar
 
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -12,8 +11,6 @@ from textual.widgets import Input, Static
 from onnxtop.profiler.text import printable, printable_lines
 
 Answer = TypeVar("Answer")
-
-_EDITS = {binding.key: binding.action for binding in Binding.make_bindings(Input.BINDINGS)}
 
 
 class Dialog(ModalScreen[Answer | None]):
@@ -37,11 +34,6 @@ class Field(Input):
     def __init__(self, value: str = "", placeholder: str = "", name: str | None = None) -> None:
         super().__init__(printable(value), placeholder, name=name, compact=True, max_length=4096)
         self.cursor_blink = False
-
-    async def on_key(self, event: events.Key) -> None:
-        """Textual inserts text at once and edits later, so keys that arrive together would swap."""
-        if (action := _EDITS.get(event.key)) and await self.app.run_action(action, self):
-            event.stop()
 
     def replace(self, text: str, start: int, end: int) -> None:
         super().replace(printable(text), start, end)

@@ -62,9 +62,8 @@ class OptionsDialog(Dialog[RunSettings]):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "apply"),
-        # With priority, the focus has moved before the next key of a burst is handed on.
-        Binding("up,shift+tab", "app.focus_previous", priority=True),
-        Binding("down,tab", "app.focus_next", priority=True),
+        Binding("up", "app.focus_previous"),
+        Binding("down", "app.focus_next"),
     ]
 
     def __init__(self, session: LiveSession) -> None:

@@ -32,10 +32,14 @@ async def test_restarts_in_place_with_the_previous_run_pinned():
 @in_event_loop
 async def test_keys_that_a_slow_link_delivers_together_keep_their_order():
     async with watch(FRAME) as user:
-        await user.press("o")
-        await user.burst("5", "ctrl+u", "1", "6", "backspace", "8", "down", "3", "2", "enter")
+        await user.burst(
+            *"go5", "ctrl+u", *"16", "backspace", "8", "down", *"32", "down", "right", "enter", "t"
+        )
         settings = user.script.calls[-1][1]
-        assert (settings.batch, settings.dim_params) == (18, {"seq": 32})
+        assert (settings.batch, settings.dim_params, settings.fp16) == (18, {"seq": 32}, True)
+        assert user.app.screen.name == "timeline"
+        await user.burst("t", *":theme", "enter", *"light", "enter")
+        assert (user.app.theme, "by node" in user.text) == ("light", True)
 
 
 @in_event_loop
