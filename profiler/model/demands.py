@@ -47,11 +47,18 @@ class OneOf:
     values: tuple[int | str, ...]
 
 
+@dataclass(frozen=True)
+class Table:
+    slot: int
+    axis: int
+
+
 Demand = Indices | Exactly | Positive | OneOf
 
 _ZERO, _ONE = Exactly((0,)), Exactly((1,))
 _FIRST = Indices(0, 1)
 _DIGITS = Indices(0, 10)
+_INDEX_TYPES = ("int32", "int64", "undefined")
 
 # Every value of the first input comes out, in order.
 _RESHAPES = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze", ENTER)
@@ -117,6 +124,14 @@ def find_demands(flow: Flow, facts: Facts) -> dict[str, Demand]:
     return demands
 
 
+def table_indexed(step: Step, slot: int) -> Table | None:
+    """The operand that the one in this slot holds indices into, if there is one."""
+    if (step.op, slot) not in _TABLES:
+        return None
+    table, axis = _TABLES[step.op, slot]
+    return Table(table, step.attributes.get(axis, 0) if isinstance(axis, str) else axis)
+
+
 def _both(first: Demand, second: Demand) -> Demand:
     match first, second:
         case Indices(), Indices():
@@ -133,11 +148,8 @@ def _both(first: Demand, second: Demand) -> Demand:
 
 
 def _own_demand(step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:
-    if (step.op, slot) in _TABLES and given[slot].dtype in ("int32", "int64", "undefined"):
-        table, axis = _TABLES[step.op, slot]
-        rows = _at(given, table).dim(
-            step.attributes.get(axis, 0) if isinstance(axis, str) else axis
-        )
+    if (table := table_indexed(step, slot)) and given[slot].dtype in _INDEX_TYPES:
+        rows = _at(given, table.slot).dim(table.axis)
         return Indices(0, rows, None if step.in_branch else step) if rows else _FIRST
     if step.op in ("GatherND", "ScatterND") and slot == 1:
         first = step.attributes.get("batch_dims", 0)

@@ -25,10 +25,10 @@ def sizes_nearby(step: Step, facts: Facts, role: Role) -> list[int]:
 
 def ratios_to_weight(step: Step, facts: Facts, model: Model) -> list[float]:
     """By how much a value is too short for the stored positions or classifier that it meets."""
-    is_stored = [_is_stored(name, model) for name in step.inputs[:2]]
-    if sorted(is_stored) != [False, True]:
+    stored = [is_stored(name, model) for name in step.inputs[:2]]
+    if sorted(stored) != [False, True]:
         return []
-    value, weight = (facts[step.input(is_stored.index(each))].shape or () for each in (False, True))
+    value, weight = (facts[step.input(stored.index(each))].shape or () for each in (False, True))
     if step.op in ("Gemm", "MatMul"):
         value, weight = value[-1:], weight if step.attributes.get("transB") else weight[:-1]
     elif step.op != "Add":
@@ -37,7 +37,7 @@ def ratios_to_weight(step: Step, facts: Facts, model: Model) -> list[float]:
     return [wanted / got for got, wanted in pairs if wanted != got and min(got, wanted) > 1]
 
 
-def _is_stored(name: str, model: Model) -> bool:
+def is_stored(name: str, model: Model) -> bool:
     step = model.flow.producer.get(name)
     return model.inputs.keys().isdisjoint(model.flow.sources(step) if step else [name])
 

@@ -1,6 +1,5 @@
 """The values that a model is fed: the user's own, or generated ones that are valid for it."""
 
-import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +12,12 @@ import psutil
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Input
 from onnxtop.profiler.model.axes import tensor_type
-from onnxtop.profiler.model.demands import Demand, Indices, find_demands
+from onnxtop.profiler.model.demands import Demand, Indices
 from onnxtop.profiler.model.facts import Fact, Facts
-from onnxtop.profiler.model.fills import Fill, choose_fill, constant
+from onnxtop.profiler.model.feed import SEQUENCE_LENGTH, Feed
+from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
+from onnxtop.profiler.model.positions import Lookup, counted_lookups
 from onnxtop.profiler.model.protos import Shape, numpy_type, show_shape, type_name
 from onnxtop.profiler.model.real_data import MAX_INPUT_BYTES, RealData, read_real_data
 from onnxtop.profiler.model.search import input_facts
@@ -26,10 +27,7 @@ from onnxtop.profiler.model.sizes import Sizes, choose_sizes
 from onnxtop.profiler.settings import RunSettings, flag_for
 from onnxtop.profiler.text import unknown_name
 
-SEQUENCE_LENGTH = 3
 MAX_RANK = 32
-
-_MAP_ENTRIES = 8
 
 
 @dataclass(frozen=True)
@@ -50,24 +48,25 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
     _refuse_unknown_names(model, settings)
     _refuse_unusable_types(model)
     real = read_real_data(model, settings)
-    inference = ShapeInference(model)
-    sizes = choose_sizes(model, settings, _given_shapes(model, settings, real), inference)
-    _refuse_too_large(model, {n: shape for n, shape in sizes.shapes.items() if n not in real})
-    facts = inference.facts(input_facts(model, sizes.shapes), sizes.dims)
-    _refuse_positions_past_table(model, facts)
-    demands = find_demands(model.flow, facts)
+    inference, lookups = ShapeInference(model), list(counted_lookups(model))
+
+    def feed_at(sizes: Sizes) -> Feed:
+        _refuse_too_large(model, {n: shape for n, shape in sizes.shapes.items() if n not in real})
+        return Feed(model, settings, real, inference, sizes)
+
+    def overrun(sizes: Sizes) -> Step | None:
+        found = feed_at(sizes).overrun(lookups)
+        return found.step if found else None
+
+    sizes = choose_sizes(model, settings, _given_shapes(model, settings, real), inference, overrun)
+    feed = feed_at(sizes)
+    _refuse_positions_past_table(model, feed, lookups)
 
     values, specs = {}, []
     for name, info in model.inputs.items():
-        shape = sizes.shapes.get(name, ())
-        if name in real:
-            values[name] = real[name].value(name, info.type, shape)
-            fill = f"from {real[name].path.name}"
-        else:
-            generator = _Generator(model, name, settings, demands.get(name), sizes)
-            values[name], fill = generator.generate(info.type)
-        _refuse_bad_indices(name, values[name], demands.get(name))
-        specs.append(Input(name, _element_name(info.type), shape, fill))
+        values[name], fill = feed.make(name)
+        _refuse_bad_indices(name, values[name], feed.demands.get(name))
+        specs.append(Input(name, _element_name(info.type), sizes.shapes.get(name, ()), fill))
     notes, files = _notes(model, settings, real), tuple(data.path for data in real.values())
     return Inputs(values, tuple(specs), sizes.batch, sizes.dims, notes, files)
 
@@ -79,53 +78,6 @@ def infer_shapes(model: Model, inputs: Inputs) -> Facts:
         if model.inputs[name].type.HasField("tensor_type"):
             facts[name] = Fact.of(value)
     return ShapeInference(model).facts(facts, inputs.dims)
-
-
-class _Generator:
-    def __init__(
-        self, model: Model, name: str, settings: RunSettings, demand: Demand | None, sizes: Sizes
-    ) -> None:
-        self._model = model
-        self._name = name
-        self._demand = demand
-        self._sizes = sizes
-        self._forced = 0 if name in settings.fill0 else 1 if name in settings.fill1 else None
-        # A stream of its own, so that changing one input leaves the others as they were.
-        self._random = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
-
-    def generate(self, kind: onnx.TypeProto) -> tuple[Any, str]:
-        """A value of this type, and how it was filled."""
-        match kind.WhichOneof("value"):
-            case "optional_type":
-                return self.generate(kind.optional_type.elem_type)
-            case "sequence_type":
-                made = [self.generate(kind.sequence_type.elem_type) for _ in range(SEQUENCE_LENGTH)]
-                return [value for value, _ in made], f"sequence of {len(made)}, {made[0][1]}"
-            case "map_type":
-                keys = self._keys(kind.map_type.key_type)
-                dtype = numpy_type(kind.map_type.value_type.tensor_type.elem_type)
-                fill = self._fill(dtype, (1, len(keys)))
-                entries = fill.make((len(keys),), dtype, self._random).tolist()
-                return dict(
-                    zip(keys, entries, strict=True)
-                ), f"map of {len(keys)}, {fill.description}"
-        dtype, shape = numpy_type(kind.tensor_type.elem_type), self._sizes.shapes[self._name]
-        fill = self._fill(dtype, shape)
-        return fill.make(shape, dtype, self._random), fill.description
-
-    def _fill(self, dtype: np.dtype[Any], shape: Shape) -> Fill:
-        if self._forced is not None:
-            return constant((self._forced,))
-        return choose_fill(self._name, dtype, shape, self._demand, self._sizes)
-
-    def _keys(self, key_type: int) -> list[Any]:
-        for step, _ in self._model.flow.consumers(self._name):
-            if words := step.attributes.get("string_vocabulary"):
-                return [word.decode(errors="replace") for word in words]
-            if numbers := step.attributes.get("int64_vocabulary"):
-                return list(numbers)
-        as_key = str if key_type == onnx.TensorProto.STRING else int
-        return [as_key(number) for number in range(_MAP_ENTRIES)]
 
 
 def _element_name(kind: onnx.TypeProto) -> str:
@@ -207,12 +159,16 @@ def _bytes_needed(kind: onnx.TypeProto, shape: Iterable[int]) -> float:
     return size
 
 
-def _refuse_positions_past_table(model: Model, facts: Facts) -> None:
-    for step in model.flow.steps:
-        if not step.in_branch and counts_past_table(step, model.flow, facts):
+def _refuse_positions_past_table(model: Model, feed: Feed, lookups: list[Lookup]) -> None:
+    flow, facts = model.flow, feed.facts
+    past = [(s, s.input(0)) for s in flow.steps if counts_past_table(s, flow, facts)]
+    if found := feed.overrun(lookups):
+        past.append((found.step, found.table))
+    for step, table in past:
+        if not step.in_branch:
             raise InputError(
                 f"the sequence has more positions than the table of {step.label}, which is "
-                f"{show_shape(facts[step.input(0)].dims or ())}: lower --dim-param or --input-dim"
+                f"{show_shape(facts[table].dims or ())}: lower --dim-param or --input-dim"
             )
 
 

@@ -5,6 +5,7 @@ inputs do not fit together, other sizes are tried until they do.
 """
 
 import ast
+import bisect
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +14,7 @@ import onnx
 
 from onnxtop.profiler.model.axes import IMAGE_CHANNELS, Axes, Role, Symbol, tensor_type
 from onnxtop.profiler.model.facts import Fact, Facts
+from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.guesses import ratios_to_weight, scaled, sizes_nearby
 from onnxtop.profiler.model.protos import Shape
@@ -93,6 +95,19 @@ class Search:
                 beyond_help.add(index)
         return choice
 
+    def shorten(self, choice: Choice, overrun: Callable[[Choice], Step | None]) -> Choice:
+        """Cut free lengths until `overrun` finds no step that counts past its table."""
+        while step := overrun(choice):
+            conflicts = set(self._conflicts(choice, Facts()))
+            for change in self._cuts(step, choice, overrun):
+                cut = choice | change
+                if overrun(cut) is not step and conflicts.issuperset(self._conflicts(cut, Facts())):
+                    choice = cut
+                    break
+            else:
+                break
+        return choice
+
     def complete(self, choice: Choice) -> Choice:
         """Add the defaults, and the sizes that follow from others."""
         roles, decided = self._axes.roles, choice | self._pinned
@@ -126,21 +141,53 @@ class Search:
 
     def _first_conflict(self, choice: Choice, ignored: set[int]) -> tuple[int | None, Facts]:
         self._trials -= 1
-        sizes, facts = self.complete(choice), Facts()
-        inputs = input_facts(self._model, self.shapes(sizes))
-        conflicts = self._inference.conflicts(inputs, named_sizes(sizes), facts)
+        conflicts = self._conflicts(choice, facts := Facts())
         return next((index for index in conflicts if index not in ignored), None), facts
 
-    def _changes(self, index: int, facts: Facts, choice: Choice) -> Iterator[Choice]:
-        """Changes that might mend the conflict at a step, the likeliest first."""
-        step, roles = self._model.flow.steps[index], self._axes.roles
+    def _conflicts(self, choice: Choice, facts: Facts) -> Iterator[int]:
         sizes = self.complete(choice)
-        suspects = [
+        inputs = input_facts(self._model, self.shapes(sizes))
+        return self._inference.conflicts(inputs, named_sizes(sizes), facts)
+
+    def _suspects(self, step: Step) -> list[Symbol]:
+        """The free axes that a step depends on, the nearest first."""
+        return [
             symbol
             for name in self._model.flow.sources(step)
             for symbol in reversed(self._axes.templates.get(name, ()))
             if isinstance(symbol, Symbol) and symbol not in self._pinned
         ]
+
+    def _cuts(
+        self, step: Step, choice: Choice, overrun: Callable[[Choice], Step | None]
+    ) -> Iterator[Choice]:
+        """Shorter sizes that might keep a step within its table, the longest first."""
+        roles, sizes = self._axes.roles, self.complete(choice)
+        # A mask's length follows from the cache's, so it is the cache that is cut.
+        suspects = self._suspects(step) + [s for s in roles if roles[s] is Role.PAST]
+        free = [s for s in roles if s not in self._pinned and roles[s] is not Role.TOTAL]
+        groups: list[tuple[Symbol, ...]] = [(symbol,) for symbol in suspects if symbol in free]
+        # Ids and their mask may have axes of their own, which must stay alike.
+        groups += [
+            tuple(s for s in free if roles[s] is roles[first] and sizes[s] == sizes[first])
+            for (first,) in groups
+        ]
+
+        def longest(group: tuple[Symbol, ...]) -> int:
+            def is_too_long(size: int) -> bool:
+                return overrun(choice | dict.fromkeys(group, size)) is step
+
+            shorter = range(1, sizes[group[0]])
+            return bisect.bisect(shorter, False, key=is_too_long)
+
+        limits = {group: longest(group) for group in dict.fromkeys(groups)}
+        for size in sorted({*limits.values(), *_COMMON_SIZES} - {0}, reverse=True):
+            yield from (dict.fromkeys(group, size) for group in limits if size <= limits[group])
+
+    def _changes(self, index: int, facts: Facts, choice: Choice) -> Iterator[Choice]:
+        """Changes that might mend the conflict at a step, the likeliest first."""
+        step, roles = self._model.flow.steps[index], self._axes.roles
+        sizes, suspects = self.complete(choice), self._suspects(step)
         # A picture stays square, and the layers of a cache stay alike, if that can be.
         alike = [tuple(s for s in suspects if roles[s] is role) for role in Role]
         alone = [(symbol,) for symbol in suspects if roles[symbol] not in _PICTURES]

@@ -6,27 +6,19 @@ step at a time, and small tensors are evaluated on the way, so computed shapes a
 
 import contextlib
 import math
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
 import onnx
-from onnx import NodeProto, TensorProto, numpy_helper, shape_inference
+from onnx import TensorProto, numpy_helper, shape_inference
 
 from onnxtop.profiler.model import shape_rules
+from onnxtop.profiler.model.evaluation import EVALUATED, evaluate
 from onnxtop.profiler.model.facts import MAX_TRACKED, UNKNOWN, Fact, Facts
 from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
-from onnxtop.profiler.model.protos import Array, operators, opsets, subgraphs
+from onnxtop.profiler.model.protos import opsets, subgraphs
 from onnxtop.profiler.model.weights import read_tensor
 
-# Only these take part in arithmetic on shapes. Evaluating others would be wasted time.
-_EVALUATED = operators(
-    """Abs Add And Cast CastLike Ceil Clip Concat ConstantOfShape Div Equal Expand Flatten Floor
-    Gather Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Neg Not Or Pow Range Reciprocal
-    ReduceMax ReduceMin ReduceProd ReduceSum Reshape Round ScatterND Slice Split Sqrt Squeeze Sub
-    Tile Transpose Unsqueeze Where"""
-)
 _MAX_SCALES = 8  # larger float tensors are weights, whose values decide no shape
 
 _Outcome = Sequence[Fact] | None
@@ -116,31 +108,9 @@ class ShapeInference:
             return None
         data = {name: fact.data for name, fact in facts.items() if fact.data is not None}
         small = all(fact.size is not None and fact.size <= MAX_TRACKED for fact in results)
-        if node.op_type in _EVALUATED and small and len(data) == len(facts):
-            return _evaluate(node, opset, data, results)
+        if node.op_type in EVALUATED and small and len(data) == len(facts):
+            return [Fact.of(array) for array in evaluate(node, opset, data, results)] or results
         return results
-
-
-def _evaluate(
-    node: NodeProto, opset: int, data: dict[str, Array], inferred: list[Fact]
-) -> list[Fact]:
-    from onnx.reference import ReferenceEvaluator  # slow to import, and often not needed
-
-    graph = onnx.helper.make_graph(
-        [node],
-        "step",
-        [onnx.ValueInfoProto(name=name) for name in data],
-        [onnx.ValueInfoProto(name=name) for name in node.output],
-    )
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            arrays = ReferenceEvaluator(graph, opsets={"": opset}).run(None, data)
-        return [
-            Fact.of(np.asarray(array, fact.dtype).reshape(fact.shape or ()))
-            for array, fact in zip(arrays, inferred, strict=True)
-        ]
-    except Exception:  # the reference code raises anything; only the values are lost
-        return inferred
 
 
 def _from_declaration(inferred: Fact, declared: onnx.TypeProto, sizes: Mapping[str, int]) -> Fact:

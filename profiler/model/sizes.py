@@ -1,10 +1,11 @@
 """Choosing the size of every free axis: those given are kept, and the rest searched for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.axes import Axes, Role, Symbol
+from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.protos import Shape, show_shape
 from onnxtop.profiler.model.search import Choice, Search, named_sizes
@@ -26,18 +27,29 @@ class Sizes:
 
 
 def choose_sizes(
-    model: Model, settings: RunSettings, given: Mapping[str, Shape], inference: ShapeInference
+    model: Model,
+    settings: RunSettings,
+    given: Mapping[str, Shape],
+    inference: ShapeInference,
+    overrun: Callable[[Sizes], Step | None],
 ) -> Sizes:
-    """`given` has the shapes from `--input-dim` and from real data."""
+    """`given` has the shapes from `--input-dim` and from real data.
+
+    `overrun` finds a step that counts past its table, when fed the values for some sizes.
+    """
     axes = Axes(model, {name: len(shape) for name, shape in given.items()})
     pinned = _pin(axes, settings, given)
     batch = _batch(axes, settings.batch, pinned)
     pinned = {s: batch for s, role in axes.roles.items() if role is Role.BATCH} | pinned
     search = Search(model, axes, given, pinned, inference)
-    sizes = search.complete(search.run())
-    shapes = search.shapes(sizes)
-    past = max((sizes[s] for s, role in axes.roles.items() if role is Role.PAST), default=0)
-    return Sizes(shapes, batch, named_sizes(sizes), past, _length(axes, shapes))
+
+    def sizes_of(choice: Choice) -> Sizes:
+        sizes = search.complete(choice)
+        shapes = search.shapes(sizes)
+        past = max((sizes[s] for s, role in axes.roles.items() if role is Role.PAST), default=0)
+        return Sizes(shapes, batch, named_sizes(sizes), past, _length(axes, shapes))
+
+    return sizes_of(search.shorten(search.run(), lambda choice: overrun(sizes_of(choice))))
 
 
 def _pin(axes: Axes, settings: RunSettings, given: Mapping[str, Shape]) -> Choice:
