@@ -12,6 +12,7 @@ from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.layouts import RECURRENT, Layout, find_layout
 from onnxtop.profiler.model.products import CONVOLUTIONS
 from onnxtop.profiler.model.protos import type_name
+from onnxtop.profiler.model.states import BATCH, state_sizes
 
 IMAGE_CHANNELS = (1, 3)
 
@@ -37,6 +38,8 @@ class Role(enum.Enum):
     """The new tokens that go with a KV cache."""
     TOTAL = enum.auto()
     """Both together, as an attention mask covers them."""
+    STATE = enum.auto()
+    """The layers or the width of a recurrent state."""
     CHANNELS = enum.auto()
     IMAGE = enum.auto()
     FEATURE_MAP = enum.auto()
@@ -82,6 +85,8 @@ class Axes:
         }
 
         self.roles: dict[Symbol, Role] = {}
+        self.state_sizes: dict[Symbol, int] = {}
+        self._mark_states()
         self._mark_batch()
         self._mark_cache()
         for name, axis, symbol in self._free_axes():
@@ -163,6 +168,16 @@ class Axes:
         first = next(iter(self._layouts.values()), None)
         is_fixed = all(isinstance(batch, int) for batch in self._batches()[:1])
         return bool(first and first.picture) and is_fixed
+
+    def _mark_states(self) -> None:
+        states = state_sizes(self._flow)
+        for name, axis, symbol in self._free_axes():
+            sizes = states.get(name, [])
+            if len(sizes) == len(self.templates[name]) and sizes[axis] > 0:
+                self.roles[symbol] = Role.STATE
+                self.state_sizes[symbol] = max(sizes[axis], self.state_sizes.get(symbol, 0))
+                if BATCH in sizes:
+                    self._layouts[name] = Layout(sizes.index(BATCH))
 
     def _mark_batch(self) -> None:
         free = self._free_axes()

@@ -6,19 +6,21 @@ Names do not always tell: `[480, 640, 3]` is one picture, and `[35, 4]` may be f
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from onnxtop.profiler.model.flow import ENTER, Flow, Step
 from onnxtop.profiler.model.protos import operators
 from onnxtop.profiler.model.weights import is_external
 
 RECURRENT = ("LSTM", "GRU", "RNN")
+STATE_SLOTS = (5, 6)
 
 _CONVOLUTIONS = operators("Conv ConvInteger ConvTranspose FusedConv QLinearConv")
 _KEEP_AXES = operators(
     """Cast Clip DequantizeLinear Dropout DynamicQuantizeLinear Identity Pad QuantizeLinear Relu
     Resize Slice"""
 ) | {ENTER}
+_INTEGERS = (TensorProto.INT32, TensorProto.INT64)
 _WITH_CONSTANT = ("Add", "Div", "MatMul", "Mul", "Sub")
 
 _Order = tuple[int | None, ...]
@@ -35,7 +37,7 @@ class Layout(NamedTuple):
 def find_layout(flow: Flow, name: str, rank: int) -> Layout | None:
     """None unless the input reaches a convolution or a recurrent layer with its axes intact."""
     for step, slot, order in _arrivals(flow, name, rank):
-        if step.op in RECURRENT and slot in (0, 5, 6) and len(order) == 3:
+        if step.op in RECURRENT and slot in (0, *STATE_SLOTS) and len(order) == 3:
             return Layout(order[0 if step.attributes.get("layout") else 1])
         if step.op in _CONVOLUTIONS and slot == 0 and len(order) > 2:
             return Layout(order[0], order[1], order[2:] if len(order) == 4 else ())
@@ -72,18 +74,19 @@ def _order_after(flow: Flow, step: Step, slot: int, order: _Order) -> _Order | N
             moves = step.attributes.get("perm") or range(len(order))[::-1]
             if sorted(moves) == list(range(len(order))):
                 return tuple(order[axis] for axis in moves)
-        case "Unsqueeze", 0 if axes := _new_axes(flow, step):
+        case "Unsqueeze", 0 if axes := stored_integers(flow, step, 1, "axes"):
             rank, rest = len(order) + len(axes), iter(order)
             added = {axis % rank for axis in axes}
             return tuple(None if axis in added else next(rest, None) for axis in range(rank))
     return None
 
 
-def _new_axes(flow: Flow, step: Step) -> list[int]:
-    stored = flow.constants.get(step.input(1))
-    if stored is None or is_external(stored) or stored.data_type != stored.INT64:
-        return list(step.attributes.get("axes", ()))
+def stored_integers(flow: Flow, step: Step, slot: int, attribute: str = "") -> list[int]:
+    """A constant operand, which old opsets have as an attribute. Empty if it is not known."""
+    stored = flow.constants.get(step.input(slot))
+    if stored is None or is_external(stored) or stored.data_type not in _INTEGERS:
+        return list(step.attributes.get(attribute, ()))
     try:
-        return [int(axis) for axis in numpy_helper.to_array(stored).flat]
+        return [int(number) for number in numpy_helper.to_array(stored).flat]
     except ValueError:  # it is damaged, which the runtime will report
         return []

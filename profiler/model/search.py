@@ -115,7 +115,8 @@ class Search:
         defaults = _DEFAULTS | self._cache_sizes(by_role)
         if by_role.get(Role.CHANNELS, 3) not in IMAGE_CHANNELS:
             defaults[Role.IMAGE] = defaults[Role.FEATURE_MAP]
-        sizes = {symbol: decided.get(symbol, defaults[role]) for symbol, role in roles.items()}
+        decided = self._axes.state_sizes | decided
+        sizes = {s: decided[s] if s in decided else defaults[role] for s, role in roles.items()}
         names = named_sizes(sizes)
         for symbol in roles.keys() - decided.keys():
             # A mask's declared "past + 1" is true of one new token only, so its role comes first.

@@ -102,7 +102,7 @@ def _batch(axes: Axes, asked: int | None, pinned: Choice) -> int:
 def _length(axes: Axes, shapes: Mapping[str, Shape]) -> int:
     for name, template in axes.templates.items():
         for symbol, size in zip(template, shapes[name], strict=True):
-            if isinstance(symbol, Symbol) and axes.roles[symbol] is not Role.BATCH:
+            if isinstance(symbol, Symbol) and axes.roles[symbol] not in (Role.BATCH, Role.STATE):
                 return size
     first = next((shape for shape in shapes.values() if len(shape) > 1), ())
     return min((size for size in first[1:] if size > 1), default=1)
