@@ -2,6 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Iterator
+
+import onnx
 
 from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.frame import Input
@@ -41,6 +44,8 @@ _OPSET = re.compile(r"official support for domain (\S+) is till opset (\d+)")
 _UNKNOWN_OP = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op")
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\S+) node with name '(.*?)'")
 _LOCALE = re.compile(r"Failed to construct locale with name:([\w.@-]+)")
+_ABOUT_SIZES = re.compile(r"shape|dim|size|broadcast", re.IGNORECASE)
+_PLAIN_WORDS = ("input", "inputs", "shape")  # operands have these names, but so has any prose
 _UPGRADE = "upgrade ONNX Runtime, or export the model for an older one"
 
 
@@ -94,8 +99,9 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
             f"out of memory{place} with a batch of {inputs.batch}: {plain_cause(message)}. "
             "Lower --batch, --dim-param or --input-dim"
         )
-    lines = [f"{model.path.name} failed{place}: {plain_cause(message)}"]
-    suspects = _suspects(model, inputs, op, name)
+    cause = plain_cause(message)
+    lines = [f"{model.path.name} failed{place}: {cause}"]
+    suspects = _suspects(model, inputs, op, name, cause)
     if suspects and (op or not _DEVICE_FAULT.search(message)):
         lines += (
             f"  input {spec.name!r} was {spec.dtype} {show_shape(spec.shape)}, {spec.fill}"
@@ -113,21 +119,42 @@ def plain_cause(message: str) -> str:
     return cause if len(cause) <= _MAX_CAUSE else f"{cause[:_MAX_CAUSE]}..."
 
 
-def _suspects(model: Model, inputs: Inputs, op: str, name: str) -> list[Input]:
-    """The inputs that reach the node, the nearest first. All, if the node cannot be found."""
+def _suspects(model: Model, inputs: Inputs, op: str, name: str, cause: str) -> list[Input]:
+    """The inputs that reach the node, the likeliest first. All, if the node cannot be found."""
     specs = {spec.name: spec for spec in inputs.specs}
     step: Step | None = Origins(model.flow).find(name, None)
     if step is None:
         alike = [step for step in model.flow.steps if step.op == op]
         step = alike[0] if len(alike) == 1 else None
     reaching = [specs[n] for n in model.flow.sources(step) if n in specs] if step else []
-    return reaching or list(inputs.specs)
+    suspects = reaching or list(inputs.specs)
+    if _ABOUT_SIZES.search(cause):
+        suspects.sort(key=lambda spec: not _has_free_shape(model, spec.name))
+    blamed = [specs[value] for value in _values_named(model, step, cause) if value in specs]
+    return list({spec.name: spec for spec in blamed + suspects}.values())
+
+
+def _values_named(model: Model, step: Step | None, cause: str) -> Iterator[str]:
+    """What a cause names, such as an LSTM's `initial_h`, each followed by what it comes from."""
+    values = {name: name for name in model.inputs}
+    if step and onnx.defs.has(step.op):
+        operands = (operand.name for operand in onnx.defs.get_schema(step.op).inputs)
+        values.update(zip(operands, step.inputs, strict=False))
+    for word in re.findall(r"\w+(?:[.:/]\w+)*", cause):
+        if word in values and word not in _PLAIN_WORDS:
+            yield values[word]
+            if maker := model.flow.producer.get(values[word]):
+                yield from model.flow.sources(maker)
+
+
+def _has_free_shape(model: Model, name: str) -> bool:
+    tensor = model.inputs[name].type.tensor_type
+    return not tensor.HasField("shape") or any(dim.dim_value <= 0 for dim in tensor.shape.dim)
 
 
 def _remedy(model: Model, spec: Input) -> str:
     marked, plain = shlex.quote(f"@{spec.name}"), shlex.quote(spec.name)
-    tensor = model.inputs[spec.name].type.tensor_type
-    is_free = not tensor.HasField("shape") or any(dim.dim_value <= 0 for dim in tensor.shape.dim)
+    is_free = _has_free_shape(model, spec.name)
     resize = f"Set its shape with --input-dim {marked} SIZE..., or its" if is_free else "Set its"
     return (
         f"{resize} values with --fill0 {plain}, --fill1 {plain} or --load-arg {marked} FILE.npy; "

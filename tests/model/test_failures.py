@@ -67,6 +67,24 @@ def test_a_failed_run_names_the_node_the_input_and_the_flags(tmp_path):
     assert all(flag in remedy for flag in ("--input-dim @x", "--fill0 x", "--load-arg @x"))
 
 
+@pytest.mark.parametrize(
+    ("inputs", "body", "culprit"),
+    [
+        ("float[S, 1, 2] x, float[L, 1, 2] h0", "y = RNN<hidden_size = 2>(x, w, w, , , h0)", "h0"),
+        ("float[S, 1, 2] x, float[L, 1, 2] h0", "h = Tanh(h0) y = RNN<hidden_size = 2>(x, w, w, , , h)", "h0"),
+        ("float[S, 1, L] x, float[1, 1, 2] h0", "y = RNN<hidden_size = 2>(x, w, w, , , h0)", "x"),
+        ("float[2] x, float[L] bias", "y = Add(x, bias)", "bias"),
+    ],
+)  # fmt: skip
+def test_the_remedy_is_for_the_input_at_fault(tmp_path, inputs, body, culprit):
+    path = write(tmp_path, f"({inputs}) => (float[] y) {{ {body} }}", w=(1, 2, 2))
+    fed = inputs_for(path, dim_params={"L": 7})
+    message = message_of(lambda: session(path).run(None, fed.values))
+    lines = str(explain_run_failure(read_model(path), fed, message)).split("\n")
+    assert lines[1].startswith(f"  input {culprit!r}")
+    assert f"--input-dim @{culprit} " in lines[-1]
+
+
 def test_a_lack_of_memory_points_to_the_batch(tmp_path):
     path = write(tmp_path, two_tables())
     message = (
