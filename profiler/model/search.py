@@ -18,6 +18,7 @@ from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
 from onnxtop.profiler.model.guesses import ratios_to_weight, scaled, sizes_nearby
 from onnxtop.profiler.model.protos import Shape
+from onnxtop.profiler.model.shape_rules import is_too_short
 from onnxtop.profiler.model.shapes import ShapeInference
 from onnxtop.profiler.settings import MAX_SIZE
 
@@ -35,6 +36,8 @@ _CACHED_TOKENS = 127
 _PICTURES = (Role.IMAGE, Role.FEATURE_MAP)
 # 1 is last because it broadcasts against anything, and so can hide a conflict.
 _COMMON_SIZES = (256, 512, 384, 320, 640, 240, 128, 64, 32, 28, 16, 299, 1024, 16000, 1)
+_SIGNALS = (Role.LENGTH, Role.AUDIO)
+_GROWTH = (2, 4, 8, 16, 32)
 _SEARCH_STEPS = 200_000
 _MAX_TRIALS = 400
 _MAX_FORMULA = 200
@@ -193,6 +196,10 @@ class Search:
         alike = [tuple(s for s in suspects if roles[s] is role) for role in Role]
         alone = [(symbol,) for symbol in suspects if roles[symbol] not in _PICTURES]
         groups = [group for group in dict.fromkeys(alike + alone) if group]
+        is_short = is_too_short(step, [facts[name] for name in step.inputs])
+        lengths = [g for g in alone + groups if is_short and roles[g[0]] in _SIGNALS]
+        if step.op in ("STFT", "Pad"):  # only audio has such windows, and one frame times nothing
+            yield from (dict.fromkeys(group, _DEFAULTS[Role.AUDIO]) for group in lengths)
         ratios = ratios_to_weight(step, facts, self._model)
         for group, ratio in itertools.product(groups, ratios):
             guesses = scaled(sizes[group[0]], ratio, is_picture=roles[group[0]] in _PICTURES)
@@ -204,6 +211,8 @@ class Search:
         for size, group in itertools.product(_COMMON_SIZES, groups):
             if size != sizes[group[0]]:
                 yield dict.fromkeys(group, size)
+        for factor, group in itertools.product(_GROWTH, dict.fromkeys(lengths)):
+            yield dict.fromkeys(group, factor * _DEFAULTS[Role.AUDIO])
 
 
 def named_sizes(sizes: Choice) -> dict[str, int]:

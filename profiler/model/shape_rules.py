@@ -66,8 +66,46 @@ def standard_node(step: Step, opsets: Mapping[str, int]) -> tuple[NodeProto, int
     return node, opset
 
 
+def as_specified(step: Step, given: list[Fact]) -> list[Fact]:
+    """ONNX Runtime takes a signal with no last axis, as PyTorch exports it, and ONNX does not."""
+    if step.op == "STFT" and given and len(dims := given[0].dims or ()) == 2:
+        return [Fact.tensor(given[0].element_type, (*dims, 1)), *given[1:]]
+    return given
+
+
+def is_too_short(step: Step, given: Sequence[Fact]) -> bool:
+    """Whether an axis is shorter than the window that slides over it, or than its reflection."""
+    x, second, third, fourth = (*given, *[UNKNOWN] * 4)[:4]
+    if not x.dims:
+        return False
+    settings, needs = step.attributes, dict[int, int]()
+    match step.op:
+        case "STFT":
+            needs[1] = third.dim(0) or max(_integers(fourth), default=0)  # its window, or its frame
+        case "Pad" if settings.get("mode") == "reflect":
+            pads = _integers(second) or settings.get("pads", ())
+            axes = _integers(fourth) if step.input(3) else range(len(x.dims))
+            for axis, *both in zip(axes, pads, pads[len(axes) :], strict=False):
+                needs[axis] = max(both) + 1 if max(both) > 0 else 0
+        case "Conv" | "ConvInteger" | "FusedConv" if "SAME" not in settings.get("auto_pad", ""):
+            kernel = (second.shape or ())[2:]
+            dilations = settings.get("dilations") or [1] * len(kernel)
+            for axis, (size, dilation) in enumerate(zip(kernel, dilations, strict=False)):
+                padding = sum(settings.get("pads", ())[axis :: len(kernel)])
+                needs[2 + axis] = (size - 1) * dilation + 1 - padding
+    return any((x.dim(axis) or need) < need for axis, need in needs.items())
+
+
+def _integers(fact: Fact) -> list[int]:
+    if fact.data is None or fact.data.dtype.kind != "i":
+        return []
+    return [int(number) for number in fact.data.flat]
+
+
 def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
     """False for sizes that ONNX's inference lets through and a runtime refuses."""
+    if is_too_short(step, given):
+        return False
     if not (given and results and (x := given[0].shape) and (y := results[0].shape) is not None):
         return True
     match step.op:

@@ -80,7 +80,7 @@ class ShapeInference:
             len(step.outputs),
         )
         if key not in self._outcomes:
-            self._outcomes[key] = self._infer(step, given)
+            self._outcomes[key] = self._infer(step, shape_rules.as_specified(step, given))
         return self._outcomes[key]
 
     def _infer(self, step: Step, given: list[Fact]) -> _Outcome:

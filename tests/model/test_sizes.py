@@ -320,3 +320,29 @@ def test_a_length_that_the_export_fixed_in_a_reshape_is_found(tmp_path):
 def test_a_broadcast_operand_does_not_fix_the_batch(tmp_path):
     text = "(float[?, 4] x, float[1, 1, 1, 4] bias) => (float[] y) { y = Add(x, bias) }"
     assert shapes(runnable_inputs(write(tmp_path, text), batch=8))["x"] == (8, 4)
+
+
+_REFLECT = 'Pad<mode = "reflect">'
+
+
+@pytest.mark.parametrize(
+    ("body", "weights", "samples"),
+    [
+        ("u = Unsqueeze(x, last) y = STFT(u, hop, w)", {"w": (400,)}, 16000),
+        ("u = Unsqueeze(x, last) y = STFT(u, hop, w)", {"w": (128,)}, 128),
+        ("y = STFT(x, hop, w)", {"w": (400,)}, 16000),
+        ("y = STFT(x, hop, , frame)", {"frame": 2048}, 16000),
+        (f"y = {_REFLECT}(x, pads)", {"pads": [0, 0, 0, 128]}, 16000),
+        (f"y = {_REFLECT}(x, pads)", {"pads": [0, 127, 0, 127]}, 128),
+        (f"y = {_REFLECT}(x, pads, , second)", {"pads": [20000, 0]}, 32000),
+        ("y = Pad(x, pads)", {"pads": [0, 256, 0, 256]}, 128),
+        ("u = Unsqueeze(x, second) y = Conv<strides = [160]>(u, w)", {"w": (2, 1, 200)}, 256),
+        ("u = Unsqueeze(x, second) y = Conv<pads = [36, 36]>(u, w)", {"w": (2, 1, 200)}, 128),
+        ("s = STFT(x, hop, w) y = Conv(s, k)", {"w": (400,), "k": (1, 98, 3, 1)}, 16000),
+    ],
+)
+def test_a_signal_is_as_long_as_its_front_end_needs(tmp_path, body, weights, samples):
+    text = f"""(float[batch, time] x) => (float[] y)
+        <int64 hop = {{160}}, int64[1] second = {{1}}, int64[1] last = {{2}}> {{ {body} }}"""
+    path = write(tmp_path, text, opset=18, **weights)
+    assert shapes(runnable_inputs(path))["x"] == (1, samples)
