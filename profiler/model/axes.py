@@ -9,7 +9,7 @@ import onnx
 
 from onnxtop.profiler.model.flow import ENTER, Flow, Step
 from onnxtop.profiler.model.graph import Model
-from onnxtop.profiler.model.layouts import RECURRENT, Layout, find_layout
+from onnxtop.profiler.model.layouts import RECURRENT, Layout, find_layout, unbatched_detections
 from onnxtop.profiler.model.products import CONVOLUTIONS
 from onnxtop.profiler.model.protos import type_name
 from onnxtop.profiler.model.states import BATCH, state_sizes
@@ -83,6 +83,8 @@ class Axes:
             name: find_layout(self._flow, name, len(template)) or self._usual_layout(name)
             for name, template in self.templates.items()
         }
+        known_ranks = {name: len(template) for name, template in self.templates.items()}
+        self._layouts |= dict.fromkeys(unbatched_detections(self._flow, known_ranks), Layout(None))
 
         self.roles: dict[Symbol, Role] = {}
         self.state_sizes: dict[Symbol, int] = {}

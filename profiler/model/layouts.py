@@ -3,7 +3,7 @@
 Names do not always tell: `[480, 640, 3]` is one picture, and `[35, 4]` may be four sentences.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from onnx import TensorProto, numpy_helper
@@ -42,6 +42,30 @@ def find_layout(flow: Flow, name: str, rank: int) -> Layout | None:
         if step.op in _CONVOLUTIONS and slot == 0 and len(order) > 2:
             return Layout(order[0], order[1], order[2:] if len(order) == 4 else ())
     return None
+
+
+def unbatched_detections(flow: Flow, ranks: Mapping[str, int]) -> set[str]:
+    """The inputs that list one picture's boxes and scores, to which the graph adds a batch axis."""
+    found: set[str] = set()
+    for step in flow.steps:
+        if step.op == "NonMaxSuppression" and any(
+            _has_added_batch(flow, n) for n in step.inputs[:2]
+        ):
+            reaching = ranks.keys() & flow.sources(step)
+            # Otherwise a network makes the boxes, and may be suppressing a whole batch's at once.
+            if all(ranks[name] <= 2 for name in reaching):
+                found |= reaching
+    return found
+
+
+def _has_added_batch(flow: Flow, name: str) -> bool:
+    step = flow.behind(name, ("Cast", "Identity", "Sigmoid", "Transpose"))
+    if step is None:
+        return False
+    operand = stored_integers(flow, step, 1, "axes")
+    if step.op == "Unsqueeze":
+        return not {0, -3}.isdisjoint(operand)
+    return step.op == "Reshape" and operand[:1] == [1]
 
 
 def _arrivals(flow: Flow, name: str, rank: int) -> Iterator[tuple[Step, int, _Order]]:

@@ -106,6 +106,8 @@ def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
     """False for sizes that ONNX's inference lets through and a runtime refuses."""
     if is_too_short(step, given):
         return False
+    if step.op == "NonMaxSuppression" and len(given) > 1:
+        return len({given[0].dim(1), given[1].dim(2)} - {None}) < 2  # a score for each box
     if not (given and results and (x := given[0].shape) and (y := results[0].shape) is not None):
         return True
     match step.op:

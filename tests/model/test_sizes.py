@@ -346,3 +346,35 @@ def test_a_signal_is_as_long_as_its_front_end_needs(tmp_path, body, weights, sam
         <int64 hop = {{160}}, int64[1] second = {{1}}, int64[1] last = {{2}}> {{ {body} }}"""
     path = write(tmp_path, text, opset=18, **weights)
     assert shapes(runnable_inputs(path))["x"] == (1, samples)
+
+
+_UNSQUEEZED = "b = Unsqueeze(boxes, first) s = Unsqueeze(scores, outer)"
+
+
+def suppression(folder, count, body):
+    text = f"""(float[{count}, 4] boxes, float[{count}] scores) => (int64[] y)
+        <int64[1] first = {{0}}, int64[2] outer = {{0, 1}}, int64[1] most = {{9}},
+         int64[3] rows = {{1, -1, 4}}, int64[3] row = {{1, 1, -1}}> {{
+        {body} y = NonMaxSuppression(b, s, most) }}"""
+    return write(folder, text)
+
+
+@pytest.mark.parametrize(("count", "boxes"), [("N", 128), ("?", 128), ("50", 50)])
+@pytest.mark.parametrize(
+    "body", [_UNSQUEEZED, "e = Exp(boxes) b = Reshape(e, rows) s = Reshape(scores, row)"]
+)
+def test_boxes_that_the_graph_gives_a_batch_axis_are_no_batch(tmp_path, count, boxes, body):
+    path = suppression(tmp_path, count, body)
+    made = runnable_inputs(path)
+    assert (shapes(made), made.batch) == ({"boxes": (boxes, 4), "scores": (boxes,)}, 1)
+    made = runnable_inputs(path, input_dims={"boxes": (50, 4)})
+    assert (shapes(made)["scores"], made.batch) == ((50,), 1)
+    with pytest.raises(InputError, match="--batch 64"):
+        inputs_for(path, batch=64)
+
+
+def test_a_batch_whose_boxes_are_suppressed_together_is_still_one(tmp_path):
+    text = """(float[N, 6, 4] boxes, float[N, 6] scores) => (int64[] y) {
+        b = Reshape(boxes, rows) s = Reshape(scores, row) y = NonMaxSuppression(b, s) }"""
+    path = write(tmp_path, text, rows=[1, -1, 4], row=[1, 1, -1])
+    assert runnable_inputs(path, batch=4).batch == 4
