@@ -261,6 +261,8 @@ class Setup(msgspec.Struct, frozen=True):
     visible_devices: tuple[Device, ...] = ()
     notes: tuple[str, ...] = ()
     """What the user should know, such as why a provider was passed over."""
+    batch_dims: tuple[str, ...] = ()
+    """Those of `dims` that are the batch axis."""
 
 
 class Ceilings(msgspec.Struct, frozen=True):

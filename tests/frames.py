@@ -10,6 +10,9 @@ import random
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.findings import find
+from onnxtop.profiler.formats.parsing import parse_reports
+from onnxtop.profiler.formats.report import write_report
+from onnxtop.profiler.formats.report_frames import frame_of_report
 from onnxtop.profiler.frame import (
     Device,
     Failure,
@@ -137,6 +140,7 @@ def setup(provider="cuda", batch=1, **fields):
         precision="fp32",
         inputs=(Input("input", "float32", (batch, 3, 224, 224), "random in [-1, 1)"),),
         dims={"batch": batch},
+        batch_dims=("batch",),
         tf32=provider == "cuda",
         fused=provider == "migraphx",
         visible_devices=(device,),
@@ -207,6 +211,11 @@ def frame_of(instructions, total_ms, provider="cuda", batch=1, **fields):
             tracing=Tracing(_PROVIDERS[provider][2], age_s=0.4, cost=0.019),
         )
     return changed(frame, **fields)
+
+
+def as_text(frame):
+    """What is left of a frame in the text of its report."""
+    return frame_of_report(*parse_reports(write_report(frame)))
 
 
 def changed(frame, **fields):

@@ -1,8 +1,11 @@
-"""Shortening kernel names, which run to hundreds of characters and differ somewhere inside."""
+"""Shortening names that differ somewhere inside. Those of kernels run to hundreds of characters."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
+
+from onnxtop.tui.drawing import fit_name
 
 _HEAD = re.compile(r".{12}[A-Za-z0-9]*")
 _WORD = re.compile(r"[A-Za-z0-9]+")
@@ -20,6 +23,19 @@ def abbreviate(names: Iterable[str]) -> dict[str, str]:
         for name in family:
             if (text := _without(shared, name, len(start))) != f"{start}…":
                 short[name] = text
+    return short
+
+
+def tell_apart(names: Iterable[str], width: int) -> dict[str, str]:
+    """For names that `fit_name` would make the same: the part from shortly before they differ."""
+    alike: defaultdict[str, set[str]] = defaultdict(set)
+    for name in names:
+        alike[fit_name(name, width)].add(name)
+    short: dict[str, str] = {}
+    for family in (family for family in alike.values() if len(family) > 1):
+        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*family, strict=False))
+        start = len(list(shared)) - width // 2
+        short |= {name: f"…{name[start:]}" if start > 1 else name for name in family}
     return short
 
 

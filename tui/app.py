@@ -158,7 +158,9 @@ class OnnxtopApp(App[None]):
         self._run(self._live.settings, pin=False)
 
     def action_measure_ceilings(self) -> None:
-        if self._live.source and self._has_figures("compare ceilings with"):
+        if self.session.latest().status.failure:
+            self.announce("Ceilings are measured by the runner: press R to restart it.")
+        elif self._live.source and self._has_figures("compare ceilings with"):
             self._live.source.measure_ceilings()
             self.announce("Measuring the ceilings. The model waits meanwhile.")
 

@@ -61,8 +61,13 @@ def graph(
     ]
 
 
-def histogram(samples_ms: Sequence[float], width: int, height: int, role: str) -> list[Line]:
-    """`height` rows and a line of labels. The outer hundredths fall in the end bins."""
+def histogram(
+    samples_ms: Sequence[float], width: int, height: int, role: str, median_ms: float | None = None
+) -> list[Line]:
+    """`height` rows and a line of labels. The outer hundredths fall in the end bins.
+
+    `median_ms` is for samples that are only some of the runs.
+    """
     ordered = sorted(samples_ms)
     low, high = ordered[len(ordered) // 100], ordered[-1 - len(ordered) // 100]
     bins = [0] * max(min(_MOST_BINS, len(ordered), width), 1)
@@ -73,7 +78,7 @@ def histogram(samples_ms: Sequence[float], width: int, height: int, role: str) -
     *upper, base = columns(shares, height)
     rows = [*upper, base.replace(" ", "․")]
     left, right = units.duration(low), units.duration(high)
-    median = f"median {units.duration(statistics.median(ordered))}"
+    median = f"median {units.duration(median_ms or statistics.median(ordered))}"
     room = len(base) - len(left) - len(right)
     labels = left + (median if len(median) + 4 <= room else "").center(room) + right
     return [*([(row, f"{role} 65%")] for row in rows), [(labels, "muted")]]

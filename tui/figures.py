@@ -5,6 +5,8 @@ from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame
 from onnxtop.tui.drawing import Line
 
+NEEDS_JSON = "this page needs a snapshot's JSON file"
+
 _NOTABLE_CHANGE = 0.03
 
 
@@ -50,8 +52,8 @@ def throughput(value: float | None) -> str:
     return units.significant(value) if value >= 1 else f"{value:.3f}" if value >= 5e-4 else "<0.001"
 
 
-def absence(frame: Frame) -> str:
+def absence(frame: Frame, when_saved: str = "not in this report") -> str:
     """Why a figure that takes a running model is missing."""
-    reasons = {"failed": "the run failed", "finished": "not in this report"}
+    reasons = {"failed": "the run failed", "finished": when_saved}
     reason = reasons.get(frame.status.state)
     return f"{units.MISSING}: {reason}" if reason else "waiting for a run"

@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
@@ -15,7 +14,7 @@ from onnxtop.tui.app import OnnxtopApp
 from onnxtop.tui.driver import TerminalDriver
 from onnxtop.tui.glyphs import detect_glyphs
 from onnxtop.tui.recovery import recovery_news, save_recovery
-from onnxtop.tui.session import LiveSession, SavedSession, Session
+from onnxtop.tui.session import LiveSession, Session
 from onnxtop.tui.terminal import Terminal
 
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
@@ -23,20 +22,9 @@ _NEWS_S = 30.0
 _CUT_OFF_PATIENCE_S = 1.0
 
 
-def run_live(session: LiveSession, *, theme: str | None = None, ascii_only: bool = False) -> int:
-    """Show a session that has been started, and stop it. Returns the exit status."""
+def run_screen(session: Session, *, theme: str | None = None, ascii_only: bool = False) -> int:
+    """Show a session, and stop its model if it has one. Returns the exit status."""
     return _Launch(session, theme, ascii_only).run()
-
-
-def show_frames(
-    frames: Sequence[Frame],
-    *,
-    baseline: Frame | None = None,
-    theme: str | None = None,
-    ascii_only: bool = False,
-) -> int:
-    """Open one or more saved frames in the panes. Returns the exit status."""
-    return _Launch(SavedSession(frames, baseline), theme, ascii_only).run()
 
 
 class _Launch:

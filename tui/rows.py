@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
-from onnxtop.profiler.analysis.grouping import Group, group, merge
+from onnxtop.profiler.analysis.grouping import Group, group, has_kernels_inside_nodes, merge
 from onnxtop.profiler.frame import Instruction, Profile
 from onnxtop.tui.figures import gigabytes_per_s, teraflops
 
@@ -72,7 +72,7 @@ class Rows:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self._flat: dict[Grouping, list[Row]] = {}
-        self._times: dict[Grouping, dict[str, float]] = {}
+        self._times: dict[Grouping, tuple[str, dict[str, float]]] = {}
 
     @cached_property
     def contents(self) -> Contents:
@@ -84,14 +84,25 @@ class Rows:
         same_burst = (profile.bursts, profile.kernel_ms) == (mine.bursts, mine.kernel_ms)
         return profile is mine or (profile.bursts > 0 and same_burst)
 
+    def comparable(self, baseline: "Rows | None", grouping: Grouping) -> "Rows | None":
+        """The baseline, if its rows in this grouping can be matched with these.
+
+        A report's text numbers its instructions, and does not list the kernels of a node.
+        """
+        measured = [rows.profile for rows in (self, baseline) if rows and rows.profile.bursts]
+        if grouping == "operator" or len(measured) != 1:
+            return baseline
+        return None if grouping != "kernel" or has_kernels_inside_nodes(measured[0]) else baseline
+
     def select(self, query: Query, baseline: "Rows | None" = None) -> list[Row]:
-        pinned = baseline.times(query.grouping) if baseline else {}
+        pinned = baseline.times(query) if baseline else {}
         if query.grouping == "module":
-            found = [row.instructions[0] for row in _matching(self.flat("node"), query.needle)]
-            return list(self._branches("", found, 0, query, pinned))
+            tree = _Tree(query, pinned, len(self.profile.instructions))
+            before = baseline._nodes_matching(query.needle) if baseline else []
+            return list(tree.branches(self._nodes_matching(query.needle), before))
         rows = self.flat(query.grouping)
         if baseline:
-            present = self.times(query.grouping)
+            present = self.times(query)
             gone = (row for row in baseline.flat(query.grouping) if row.key not in present)
             rows = [*rows, *(Row(row.key, row.name, 0.0, 0.0, ()) for row in gone)]
         return _ordered(_matching(rows, query.needle), query, pinned)
@@ -116,46 +127,67 @@ class Rows:
             self._flat[by] = rows
         return self._flat[by]
 
-    def times(self, grouping: Grouping) -> dict[str, float]:
-        """The time of every row that a grouping can have, by key."""
-        if grouping not in self._times:
+    def times(self, query: Query) -> dict[str, float]:
+        """The time of every row that a query can have, by key. A module's is of what matches."""
+        grouping, needle = query.grouping, query.needle if query.grouping == "module" else ""
+        if grouping not in self._times or self._times[grouping][0] != needle:
             times = defaultdict(float, {row.key: row.time_ms for row in self.flat(grouping)})
-            if grouping == "module":
-                for each in self.profile.instructions:
-                    for key in accumulate(f"{part}/" for part in _module_path(each)):
-                        times[key] += each.time_ms
-            self._times[grouping] = dict(times)
-        return self._times[grouping]
+            for each in self._nodes_matching(needle) if grouping == "module" else ():
+                for key in accumulate(f"{part}/" for part in _module_path(each)):
+                    times[key] += each.time_ms
+            self._times[grouping] = needle, dict(times)
+        return self._times[grouping][1]
 
-    def _branches(
+    def _nodes_matching(self, needle: str) -> list[Instruction]:
+        return [row.instructions[0] for row in _matching(self.flat("node"), needle)]
+
+
+@dataclass(frozen=True)
+class _Tree:
+    query: Query
+    pinned: dict[str, float]
+    node_count: int
+
+    def branches(
         self,
-        parent: str,
         instructions: Sequence[Instruction],
-        depth: int,
-        query: Query,
-        pinned: dict[str, float],
+        pinned_instructions: Sequence[Instruction],
+        parent: str = "",
+        depth: int = 0,
     ) -> Iterator[Row]:
         """The rows under a module. One with most of the model's nodes starts unfolded."""
-        members: dict[str, list[Instruction]] = {}
-        for each in instructions:
-            path = _module_path(each)
-            key = f"{parent}{path[depth]}/" if depth < len(path) else each.name
-            members.setdefault(key, []).append(each)
+        now, before = (
+            _children(some, parent, depth) for some in (instructions, pinned_instructions)
+        )
         rows = []
-        for key, inside in members.items():
-            time_ms, calls = sum(i.time_ms for i in inside), sum(i.calls for i in inside)
-            unfolded = None
-            if len(inside) == 1:
-                key = inside[0].name
-            else:
-                is_trunk = len(inside) * 2 > len(self.profile.instructions) or len(members) == 1
-                unfolded = is_trunk != (key in query.toggled)
+        for key in now | before:
+            inside, unfolded = now.get(key, []), None
+            names = {each.name for each in inside[:2] + before.get(key, [])[:2]}
+            if len(names) == 1:
+                (key,) = names
+            elif inside:
+                is_trunk = len(inside) * 2 > self.node_count or len(now) == 1
+                unfolded = is_trunk != (key in self.query.toggled)
             name = key.removeprefix("/").removeprefix(parent).removesuffix("/")
+            time_ms, calls = sum(i.time_ms for i in inside), sum(i.calls for i in inside)
             rows.append(Row(key, name, time_ms, calls, inside, None, depth, unfolded))
-        for row in _ordered(rows, query, pinned):
+        for row in _ordered(rows, self.query, self.pinned):
             yield row
             if row.unfolded:
-                yield from self._branches(row.key, row.instructions, depth + 1, query, pinned)
+                key = row.key
+                yield from self.branches(now[key], before.get(key, ()), key, depth + 1)
+
+
+def _children(
+    instructions: Sequence[Instruction], parent: str, depth: int
+) -> dict[str, list[Instruction]]:
+    """The instructions of each module and node that is directly under `parent`."""
+    members: dict[str, list[Instruction]] = {}
+    for each in instructions:
+        path = _module_path(each)
+        key = f"{parent}{path[depth]}/" if depth < len(path) else each.name
+        members.setdefault(key, []).append(each)
+    return members
 
 
 def _module_path(instruction: Instruction) -> list[str]:
@@ -164,14 +196,15 @@ def _module_path(instruction: Instruction) -> list[str]:
 
 
 def _matching(rows: list[Row], needle: str) -> list[Row]:
-    """A node is also found by its operator."""
+    """A node is also found by its operator, and a kernel by that of any node which launches it."""
     if not (needle := needle.lower()):
         return rows
+    operators = {each.group for row in rows for each in row.instructions}
+    found = {operator for operator in operators if needle in operator.lower()}
     return [
         row
         for row in rows
-        if needle in row.name.lower()
-        or (len(row.instructions) == 1 and needle in row.instructions[0].group.lower())
+        if needle in row.name.lower() or (found and any(i.group in found for i in row.instructions))
     ]
 
 

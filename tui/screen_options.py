@@ -8,14 +8,20 @@ from pathlib import Path
 from onnxtop.profiler.frame import Frame
 
 
-def add_screen_options(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+def add_screen_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("screen")
     group.add_argument(
         "--baseline", type=Path, metavar="FILE", help="pin a snapshot or report to compare with"
     )
     group.add_argument("--theme", metavar="NAME", help="dark, light, ansi, colorblind or your own")
     group.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
-    return group
+    group.add_argument(
+        "--snapshot-dir",
+        type=Path,
+        default=Path(),
+        metavar="DIR",
+        help="where the s and e keys save (default: the current folder)",
+    )
 
 
 def has_terminal() -> bool:

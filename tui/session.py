@@ -81,8 +81,10 @@ def _rows_of(frame: Frame | None, known: Rows | None) -> Rows | None:
 class SavedSession(Session):
     """The reports of one file."""
 
-    def __init__(self, frames: Sequence[Frame], baseline: Frame | None = None) -> None:
-        super().__init__(frames[0], baseline, Path())
+    def __init__(
+        self, frames: Sequence[Frame], baseline: Frame | None = None, snapshot_dir: Path = Path()
+    ) -> None:
+        super().__init__(frames[0], baseline, snapshot_dir)
         self.frames = frames
         self._index = 0
 

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from onnxtop.profiler.analysis.doubts import THROTTLED_SHARE, gpu_processes
-from onnxtop.profiler.analysis.grouping import group
+from onnxtop.profiler.analysis.grouping import group, has_kernels_inside_nodes
 from onnxtop.profiler.analysis.noise import noise_between
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame, Profile
@@ -110,7 +110,7 @@ def _causes(old: Profile | None, new: Profile | None, change_ms: float) -> tuple
         return ()
     smallest_ms = _SMALLEST_CAUSE * abs(change_ms)
     kinds: list[Literal["operator", "kernel"]] = ["operator"]
-    if _has_kernels_inside_nodes(old) and _has_kernels_inside_nodes(new):
+    if has_kernels_inside_nodes(old) and has_kernels_inside_nodes(new):
         kinds.append("kernel")
     causes = []
     for kind in kinds:
@@ -122,13 +122,6 @@ def _causes(old: Profile | None, new: Profile | None, change_ms: float) -> tuple
     if abs(outside_ms) >= smallest_ms:
         causes.append(Cause("overhead", "time outside instructions", None, None, outside_ms))
     return tuple(causes)
-
-
-def _has_kernels_inside_nodes(profile: Profile) -> bool:
-    """Otherwise its kernels are its operators over again."""
-    return any(
-        each.kernels[0].symbol != each.group for each in profile.instructions if each.kernels
-    )
 
 
 def _changes(old: Profile, new: Profile, by: Literal["operator", "kernel"]) -> Iterator[Cause]:

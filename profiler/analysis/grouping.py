@@ -49,6 +49,13 @@ def merge(key: str, instructions: Sequence[Instruction]) -> Group:
     return _row(key, key, instructions, instructions, kernels, whole_nodes=True)
 
 
+def has_kernels_inside_nodes(profile: Profile) -> bool:
+    """Otherwise its kernels are its operators over again."""
+    return any(
+        each.kernels[0].symbol != each.group for each in profile.instructions if each.kernels
+    )
+
+
 def _by_operator(instructions: Iterable[Instruction]) -> list[Group]:
     members = defaultdict(list)
     for each in instructions:

@@ -38,6 +38,7 @@ class Inputs:
     batch: int
     """The batch that runs: 1 where the model has no batch axis."""
     dims: dict[str, int]
+    batch_dims: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
     """Where real data came from."""
@@ -68,7 +69,7 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
         _refuse_bad_indices(name, values[name], feed.demands.get(name))
         specs.append(Input(name, _element_name(info.type), sizes.shapes.get(name, ()), fill))
     notes, files = _notes(model, settings, real), tuple(data.path for data in real.values())
-    return Inputs(values, tuple(specs), sizes.batch, sizes.dims, notes, files)
+    return Inputs(values, tuple(specs), sizes.batch, sizes.dims, sizes.batch_dims, notes, files)
 
 
 def infer_shapes(model: Model, inputs: Inputs) -> Facts:

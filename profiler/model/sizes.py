@@ -20,6 +20,7 @@ class Sizes:
     """For a sequence, the shape of each element. A map has none."""
     batch: int
     dims: dict[str, int]
+    batch_dims: tuple[str, ...]
     past: int
     """Tokens in the KV cache, if there is one."""
     length: int
@@ -40,14 +41,15 @@ def choose_sizes(
     axes = Axes(model, {name: len(shape) for name, shape in given.items()})
     pinned = _pin(axes, settings, given)
     batch = _batch(axes, settings.batch, pinned)
-    pinned = {s: batch for s, role in axes.roles.items() if role is Role.BATCH} | pinned
-    search = Search(model, axes, given, pinned, inference)
+    batches = {s: batch for s, role in axes.roles.items() if role is Role.BATCH}
+    search = Search(model, axes, given, batches | pinned, inference)
 
     def sizes_of(choice: Choice) -> Sizes:
         sizes = search.complete(choice)
         shapes = search.shapes(sizes)
         past = max((sizes[s] for s, role in axes.roles.items() if role is Role.PAST), default=0)
-        return Sizes(shapes, batch, named_sizes(sizes), past, _length(axes, shapes))
+        batch_dims = tuple(named_sizes(batches))
+        return Sizes(shapes, batch, named_sizes(sizes), batch_dims, past, _length(axes, shapes))
 
     return sizes_of(search.shorten(search.run(), lambda choice: overrun(sizes_of(choice))))
 

@@ -136,6 +136,7 @@ class Subject:
             precision="+".join(settings.precisions) or self.model.precision,
             inputs=tuple(self.inputs.specs),
             dims=dict(self.inputs.dims),
+            batch_dims=self.inputs.batch_dims,
             tf32=provider.uses_tf32(),
             fused=provider.fuses_graph,
             graph_capture=provider.captures_graph(),

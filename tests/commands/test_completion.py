@@ -31,6 +31,7 @@ CASES = {
     "verify x --bud": "verify x --bud",
     "compare data.npz my": "compare data.npz my model.onnx",
     "doctor --tracer cu": "doctor --tracer cupti",
+    "show x --theme colo": "show x --theme colorblind",
     "completion z": "completion zsh",
 }
 

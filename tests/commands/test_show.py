@@ -60,9 +60,10 @@ def test_refusals(arguments, cause):
 def test_a_terminal_gets_the_panes(tmp_path, monkeypatch):
     shown = []
     monkeypatch.setattr(show, "has_terminal", lambda: True)
-    monkeypatch.setattr(launch, "show_frames", lambda opened, **_: shown.extend(opened) or 0)
-    assert main(["show", str(save_snapshot(frames.gpu_frame(), tmp_path))]) == 0
-    assert shown == [frames.gpu_frame()]
+    monkeypatch.setattr(launch, "run_screen", lambda session, **_: shown.append(session) or 0)
+    saved = save_snapshot(frames.gpu_frame(), tmp_path)
+    assert main(["show", str(saved), "--snapshot-dir", str(tmp_path)]) == 0
+    assert (shown[0].frames, shown[0].snapshot_dir) == ([frames.gpu_frame()], tmp_path)
 
 
 def test_text_needs_neither_the_screen_nor_a_runtime():

@@ -17,6 +17,13 @@ from tests.model.graphs import (
 )
 
 
+def test_the_batch_axis_is_told_from_the_other_dims(tmp_path):
+    inputs = inputs_for(
+        write(tmp_path, parse("(float[N,seq] x) => (float[N,seq] y) { y = Relu(x) }"))
+    )
+    assert (inputs.dims, inputs.batch_dims) == ({"N": 1, "seq": 128}, ("N",))
+
+
 def test_indices_stay_within_each_table(tmp_path):
     inputs = runnable_inputs(write(tmp_path, two_tables()))
     assert set(inputs.values["ids"].flat) == set(range(8))

@@ -10,6 +10,7 @@ from onnxtop.profiler.errors import EXIT_OK
 from onnxtop.samples import SAMPLES
 from onnxtop.tui.cli import COMMANDS, LIVE, build_parser
 from onnxtop.tui.output import result
+from onnxtop.tui.theming import load_themes
 
 _PATH_METAVARS = {"DIR", "FILE", "MODEL", "NEW", "OLD", "PATH"}
 
@@ -40,11 +41,12 @@ def _arguments(command: str) -> list[_Argument]:
     for action in build_parser(command)._actions:  # argparse has no public way to list them
         metavars = action.metavar if isinstance(action.metavar, tuple) else (action.metavar,)
         samples = [f"sample:{name}" for name in SAMPLES if "MODEL" in metavars]
+        themes = load_themes().colors if action.dest == "theme" else {}
         argument = _Argument(
             flags=tuple(action.option_strings),
             summary=(action.help or "").replace("%%", "%"),
             takes_value=action.nargs != 0,
-            words=(*map(str, action.choices or ()), *samples),
+            words=(*map(str, action.choices or ()), *samples, *themes),
             takes_paths=action.type is Path or not _PATH_METAVARS.isdisjoint(metavars),
         )
         if action.help != argparse.SUPPRESS:

@@ -3,7 +3,6 @@
 import argparse
 import gc
 import signal
-from pathlib import Path
 
 from onnxtop.profiler.errors import EXIT_OK
 from onnxtop.profiler.settings import RunSettings
@@ -15,13 +14,7 @@ from onnxtop.tui.screen_options import add_screen_options, has_terminal, read_ba
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     add_run_options(parser)
-    add_screen_options(parser).add_argument(
-        "--snapshot-dir",
-        type=Path,
-        default=Path(),
-        metavar="DIR",
-        help="where the s key saves (default: the current folder)",
-    )
+    add_screen_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,11 +39,11 @@ def run(args: argparse.Namespace) -> int:
     with LiveSession(
         settings, Monitor, baseline=baseline, snapshot_dir=args.snapshot_dir
     ) as session:
-        from onnxtop.tui.launch import run_live  # Textual loads while the runner does
+        from onnxtop.tui.launch import run_screen  # Textual loads while the runner does
 
         gc.freeze()
         gc.enable()
-        return run_live(session, theme=args.theme, ascii_only=args.ascii)
+        return run_screen(session, theme=args.theme, ascii_only=args.ascii)
 
 
 def _version() -> str:

@@ -36,10 +36,12 @@ def run(args: argparse.Namespace) -> int:
         opened = read_stream(sys.stdin.buffer, "standard input", note)
 
     if has_terminal() and not (args.json or args.detailed or args.units_in_labels):
-        from onnxtop.tui.launch import show_frames
+        from onnxtop.tui.launch import run_screen
+        from onnxtop.tui.session import SavedSession
 
-        frames, baseline = [each.frame for each in opened], read_baseline(args)
-        return show_frames(frames, baseline=baseline, theme=args.theme, ascii_only=args.ascii)
+        frames = [each.frame for each in opened]
+        session = SavedSession(frames, read_baseline(args), args.snapshot_dir)
+        return run_screen(session, theme=args.theme, ascii_only=args.ascii)
     if args.baseline:
         raise InputError("--baseline works on the screen; for text, use 'onnxtop compare'")
 

@@ -1,6 +1,6 @@
 """The columns of the kernel table: which of them fit, and what each cell says."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from onnxtop.profiler.analysis.grouping import Group
 from onnxtop.profiler.formats import units
-from onnxtop.tui.abbreviations import abbreviate
+from onnxtop.tui.abbreviations import abbreviate, tell_apart
 from onnxtop.tui.charts import bar, trend
 from onnxtop.tui.drawing import Line, Run, fit, fit_name
 from onnxtop.tui.figures import change, gigabytes_per_s, teraflops, throughput
@@ -51,10 +51,11 @@ class Columns:
     def __init__(
         self, source: Rows, baseline: Rows | None, query: Query, full_bar_ms: float | None = None
     ) -> None:
+        baseline = source.comparable(baseline, query.grouping)
         self.rows = rows = source.select(query, baseline)
         self.full_bar_ms = full_bar_ms or max((row.time_ms for row in rows), default=0.0) or 1.0
         self._query = query
-        self._pinned = baseline.times(query.grouping) if baseline else None
+        self._pinned = baseline.times(query) if baseline else None
         self._total_ms = source.profile.total_ms or 1.0
         names_kernels = query.grouping in ("operator", "kernel")
         self._short_names = abbreviate(row.name for row in rows) if names_kernels else {}
@@ -120,14 +121,18 @@ class Columns:
                 return column.sorts_by
         return None
 
-    def cells(self, row: Row, layout: Sequence[Column]) -> Line:
-        line = self._name(row, layout[0].width)
-        for column in layout[1:]:
-            text, look = self._cell(row, column)
-            line.append((" " * _GAP + fit(text, column.width, right=column.right), look))
-        return line
+    def lines(self, rows: Sequence[Row], layout: Sequence[Column]) -> list[Line]:
+        """The rows that are in view together."""
+        width = layout[0].width
+        short_names = ChainMap(self._short_names, tell_apart((row.name for row in rows), width))
+        lines = [self._name(row, width, short_names.get(row.name)) for row in rows]
+        for row, line in zip(rows, lines, strict=True):
+            for column in layout[1:]:
+                text, look = self._cell(row, column)
+                line.append((" " * _GAP + fit(text, column.width, right=column.right), look))
+        return lines
 
-    def _name(self, row: Row, width: int) -> Line:
+    def _name(self, row: Row, width: int, short_name: str | None) -> Line:
         indent = ""
         if self._query.grouping == "module":
             fold = {True: "▾ ", False: "▸ ", None: "  "}[row.unfolded]
@@ -135,8 +140,8 @@ class Columns:
         on_cpu = sum(each.on_cpu for each in row.instructions)
         tag = "" if not on_cpu else " on CPU" if row.group.on_cpu else f" {on_cpu} on CPU"
         room = width - len(indent) - len(tag)
-        if len(row.name) > room and row.name in self._short_names:
-            name = fit(self._short_names[row.name], room).replace("……", "…")
+        if len(row.name) > room and short_name:
+            name = indent + fit(short_name, room).replace("……", "…")
         else:
             name = indent + fit_name(row.name, room).rstrip()
         padded_tag = fit(tag, width - cell_len(name))
@@ -166,7 +171,8 @@ class Columns:
         return cells[column.name]()
 
     def _change(self, row: Row) -> Run:
-        assert self._pinned is not None
+        if self._pinned is None:  # the parts of a row, in the layout of its table
+            return "", "text"
         if not row.instructions:
             return "gone", "good"
         if row.key not in self._pinned:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Instruction, Kernel, Node, Tensor
+from onnxtop.tui.abbreviations import tell_apart
 from onnxtop.tui.charts import histogram
 from onnxtop.tui.drawing import Line, fit, fit_name, hanging, joined, section, spread, wrap
 from onnxtop.tui.figures import change, gigabytes_per_s, intensity, teraflops, throughput
@@ -70,8 +71,8 @@ class Detail(Document):
             host = units.duration(sum(each.host_ms or 0.0 for each in on_cpu))
             nodes = units.counted(len(on_cpu), "node")
             yield from _fact("On the CPU", f"{nodes}: {host} of host time at start-up", width)
-        baseline = self.session.baseline_rows()
-        if baseline and (pinned := baseline.times(self._table.view.grouping).get(row.key)):
+        baseline = self._table.baseline
+        if baseline and (pinned := baseline.times(self._table.view).get(row.key)):
             versus = joined([[(units.duration(pinned), "text")], change(row.time_ms, pinned)])
             yield [_label("Pinned"), *versus]
         if row.calls:
@@ -161,11 +162,16 @@ def _kernels(
 
 
 def _members(instructions: Sequence[Instruction], width: int) -> Iterator[Line]:
-    for each in heapq.nlargest(_MOST_LISTED, instructions, key=lambda each: each.time_ms):
-        outputs = each.node.outputs if each.node else ()
-        shape = _typed_shape(outputs[0]) if outputs and width > 60 else ""
+    slowest = heapq.nlargest(_MOST_LISTED, instructions, key=lambda each: each.time_ms)
+    shapes = [
+        _typed_shape(each.node.outputs[0]) if each.node and each.node.outputs and width > 60 else ""
+        for each in slowest
+    ]
+    room = width - _LABEL_WIDTH - max(map(len, shapes)) - 1
+    short = tell_apart((each.name for each in slowest), room)
+    for each, shape in zip(slowest, shapes, strict=True):
         time = ("on CPU", "warning") if each.on_cpu else (units.duration(each.time_ms), "kernel")
-        name = fit_name(each.name, width - _LABEL_WIDTH - len(shape) - 1)
+        name = fit(short[each.name], room) if each.name in short else fit_name(each.name, room)
         yield spread(
             [(fit(time[0], _LABEL_WIDTH), time[1]), (name, "text")], [(shape, "muted")], width
         )

@@ -17,7 +17,7 @@ from onnxtop.tui.drawing import (
     spread,
     wrap,
 )
-from onnxtop.tui.figures import absence
+from onnxtop.tui.figures import NEEDS_JSON, absence
 from onnxtop.tui.panes.base import FittedPane
 from onnxtop.tui.panes.scrolling import Document
 from onnxtop.tui.session import LiveSession
@@ -84,8 +84,10 @@ class FindingsPage(Document):
             lines += hanging(("  Evidence  ", "muted"), finding.evidence, text_width)
             lines += hanging(("  Try       ", "accent"), finding.advice, text_width)
         if not lines:
-            nothing = "Nothing that was measured stands out." if frame.setup else absence(frame)
-            lines = wrap(nothing, text_width, "muted")
+            nothing = "Nothing that was measured stands out."
+            lines = wrap(
+                nothing if frame.setup else absence(frame, NEEDS_JSON), text_width, "muted"
+            )
         lines += [*section("Precision", width), *_precision(frame, text_width)]
         if notes := _notes(frame):
             lines += section("Notes", width)

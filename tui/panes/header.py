@@ -1,9 +1,11 @@
 """The top line: what is running, where, and in what state."""
 
 import time
+from collections.abc import Iterator
 
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.settings import PRECISIONS, RunSettings, flag_for
 from onnxtop.tui.drawing import Line, fit_name, spread
 from onnxtop.tui.figures import stopwatch
 from onnxtop.tui.panes.base import FittedPane
@@ -13,6 +15,7 @@ HEIGHT_FOR_GAUGES = 14
 """On a lower screen the rate pane is hidden, and the header shows the rate."""
 
 _LONG_RUN_S = 3
+_SAID_OTHERWISE = ("model", "batch", "dim_params", "provider", "device", *PRECISIONS)
 
 
 class Header(FittedPane):
@@ -27,7 +30,7 @@ class Header(FittedPane):
         lines = [spread(facts, state, width)]
         if baseline:
             described = [baseline.setup.model_name] if baseline.setup else ["a report"]
-            described += _facts(baseline)[:3]
+            described += [*_facts(baseline)[:3], *_differences(baseline, frame)]
             if baseline.taken_at:
                 described.append(time.strftime("%b %d %H:%M:%S", time.localtime(baseline.taken_at)))
             lines.append([(" vs pinned  ", "warning"), ("  ".join(described), "muted")])
@@ -58,6 +61,22 @@ class Header(FittedPane):
         settled = frame.timing.settled if frame.timing else None
         words = {True: ("steady", "good"), False: ("unsettled", "warning")}
         return [("measuring", "text") if settled is None else words[settled], clock]
+
+
+def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
+    """What else the pinned run had that this one has not."""
+    if not (pinned.setup and pinned.settings and now.setup and now.settings):
+        return
+    if pinned.setup.device != now.setup.device:
+        yield from _facts(pinned)[3:]
+    for name, size in pinned.setup.dims.items():
+        if now.setup.dims.get(name, size) != size and name not in pinned.setup.batch_dims:
+            yield f"{name} {size}"
+    for field in pinned.settings.__struct_fields__:
+        value = getattr(pinned.settings, field)
+        if field not in _SAID_OTHERWISE and value != getattr(now.settings, field):
+            words = RunSettings(model="", **{field: value}).arguments()[1:]
+            yield " ".join(words) or f"no {flag_for(field)}"
 
 
 def _facts(frame: Frame) -> list[str]:

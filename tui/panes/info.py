@@ -2,7 +2,7 @@
 
 from onnxtop.profiler.formats.details import describe
 from onnxtop.tui.drawing import Line, fit, hanging, section, wrap
-from onnxtop.tui.figures import absence
+from onnxtop.tui.figures import NEEDS_JSON, absence
 from onnxtop.tui.panes.scrolling import Document
 
 _ON_OTHER_PAGES = ("Finding", "Evidence", "Try")
@@ -21,7 +21,7 @@ class InfoPage(Document):
                 look = "bad bold" if label == "Failure" else "text"
                 lines += hanging((fit(label, 14), "muted"), text, width, look)
         if not lines:
-            return wrap(absence(frame), width, "muted")
+            return wrap(absence(frame, NEEDS_JSON), width, "muted")
         if frame.sensors and frame.sensors.latest.missing:
             lines += section(f"Not read by {frame.sensors.source}", width)
             for field, reason in frame.sensors.latest.missing.items():

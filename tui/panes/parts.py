@@ -32,7 +32,7 @@ class Parts:
             return []
         heading = section(f"{self._noun} of {self.row.name}", width)
         shown = rows[: height - len(heading)]
-        lines = [[("  ", "text"), *self._columns.cells(part, layout)] for part in shown]
+        lines = [[("  ", "text"), *line] for line in self._columns.lines(shown, layout)]
         if len(shown) < len(rows):
             lines[-1] = [(f"  and {len(rows) - len(shown) + 1:,} more", "muted")]
         return heading + lines

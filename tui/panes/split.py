@@ -36,7 +36,7 @@ class SplitPane(Pane):
         body = self._bars(inner) or wrap(_why_no_split(frame), inner, "muted")
         if height - 7 >= 2 and len(timing.samples_ms) > 1:
             body += [[]] * (3 - len(body)) + [[("how long runs take", "muted")]]
-            body += histogram(timing.samples_ms, inner, height - 8, "accent")
+            body += histogram(timing.samples_ms, inner, height - 8, "accent", timing.median_ms)
         body += [[]] * (height - 3 - len(body)) + [_facts(timing, frame.profile, inner)]
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
 
@@ -64,7 +64,7 @@ def _parts(frame: Frame) -> dict[str, float]:
     if not (frame.timing and frame.profile):
         return {}
     overhead = max(frame.timing.total_ms - frame.profile.total_ms, 0.0)
-    if frame.profile.clock == "host":  # copies cannot be told from the nodes that make them
+    if frame.profile.launches is None:  # on the CPU or in a report's text, copies are not apart
         return {"kernel": frame.profile.total_ms, "overhead": overhead}
     return {"kernel": frame.profile.kernel_ms, "copy": frame.profile.copy_ms, "overhead": overhead}
 

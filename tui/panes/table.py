@@ -24,7 +24,7 @@ from onnxtop.tui.keys import TABLE_KEYS
 from onnxtop.tui.panes import parts
 from onnxtop.tui.panes.columns import Column, Columns
 from onnxtop.tui.panes.scrolling import ListPane
-from onnxtop.tui.rows import GROUPINGS, Query, Row
+from onnxtop.tui.rows import GROUPINGS, Query, Row, Rows
 from onnxtop.tui.session import LiveSession, Session
 
 _LONGEST_FILTER = 200
@@ -63,6 +63,12 @@ class KernelTable(ListPane):
     def selected(self) -> Row | None:
         rows = self.rows
         return rows[min(self.cursor, len(rows) - 1)] if rows else None
+
+    @property
+    def baseline(self) -> Rows | None:
+        """The pinned rows, if they can be matched with those in view."""
+        source, pinned = self.session.rows(), self.session.baseline_rows()
+        return source.comparable(pinned, self.view.grouping) if source else pinned
 
     def row_count(self) -> int:
         return len(self.rows)
@@ -166,7 +172,7 @@ class KernelTable(ListPane):
         source, baseline = self.session.rows(), self.session.baseline_rows()
         if (source, baseline, self.view) == self._selected_for:
             return
-        if self.view.sort == "change" and not baseline:
+        if self.view.sort == "change" and not self.baseline:
             self.view = replace(self.view, sort="time")
         self._selected_for = (source, baseline, self.view)
         followed = self._rows[self.cursor].key if 0 < self.cursor < len(self._rows) else None
@@ -187,8 +193,8 @@ class KernelTable(ListPane):
         spare = height - 1 - len(shown)
         with_parts = self.view.grouping == "operator" and spare >= parts.LEAST_LINES
         self._layout = columns.layout(width - 2, parts.NAME_WIDTH if with_parts else 0)
-        body = [columns.headings(self._layout)]
-        body += [self.marked(i, columns.cells(self._rows[i], self._layout)) for i in shown]
+        lines = columns.lines([self._rows[index] for index in shown], self._layout)
+        body = [columns.headings(self._layout), *map(self.marked, shown, lines)]
         if with_parts and (source := self.session.rows()):
             row = self._rows[self.cursor]
             if not self._parts or self._parts.row is not row:
@@ -226,7 +232,9 @@ class KernelTable(ListPane):
         if view.sort == "order":
             notes.append([("last first" if view.reverse else "in order of execution", "accent")])
         pinned = self.session.baseline_rows()
-        if profile and pinned and pinned.profile.clock != profile.clock:
+        if pinned and not self.baseline:
+            notes.append([(f"a report's text has no match by {view.grouping}", "warning")])
+        elif profile and pinned and pinned.profile.clock != profile.clock:
             notes.append([(f"pinned is {pinned.profile.clock} time", "warning")])
         if profile and profile.varies:
             notes.append([("runs differ: plain means", "muted")])

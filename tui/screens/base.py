@@ -46,12 +46,10 @@ class FullScreen(Screen[None]):
     def offered(self, *actions: str) -> list[Binding]:
         """The app's keys for those of `actions` that can be used now."""
         hints = []
-        for action in actions:
-            _, name, parameters = parse_action(action)
-            if self.app.check_action(name, parameters):
-                hint = keys.APP_KEYS_BY_ACTION[action]
-                resumes = name == "pause" and self.session.paused
-                hints.append(replace(hint, description="resume") if resumes else hint)
+        for action in filter(self._can_use, actions):
+            hint = keys.APP_KEYS_BY_ACTION[action]
+            resumes = action == "pause" and self.session.paused
+            hints.append(replace(hint, description="resume") if resumes else hint)
         return hints
 
     def picture(self) -> str:
@@ -73,6 +71,10 @@ class FullScreen(Screen[None]):
     def on_resize(self) -> None:
         redraw_panes(self)
 
+    def _can_use(self, action: str) -> bool:
+        _, name, parameters = parse_action(action)
+        return bool(self.app.check_action(name, parameters))
+
 
 class Page(FullScreen):
     BINDINGS: ClassVar[list[BindingType]] = [keys.BACK]
@@ -87,7 +89,8 @@ class Page(FullScreen):
 
     def hints(self) -> Sequence[Binding]:
         shared = self.offered("pause", "snapshot", "page('help')", "quit")
-        return [keys.BACK, *(self._own_keys or [keys.MOVE]), *shared]
+        own = [key for key in self._own_keys if self._can_use(key.action)]
+        return [keys.BACK, *(own or [keys.MOVE]), *shared]
 
     def action_back(self) -> None:
         self.dismiss()

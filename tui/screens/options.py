@@ -87,6 +87,7 @@ class OptionsDialog(Dialog[RunSettings]):
         flags = shlex.join(RunSettings(model="", **self._others).arguments()[1:])
         self._flags = Field(flags, "such as --fixed-shapes or --input-dim @x 1 64")
         self._first_flags = self._flags.value
+        self._hint = "This run will be pinned, to compare with." if session.frame.timing else ""
         self._problem = Words(classes="problem")
 
     def compose(self) -> ComposeResult:
@@ -101,7 +102,7 @@ class OptionsDialog(Dialog[RunSettings]):
         with self.window("Options", "↑↓ field · ← → change · enter restart · esc cancel"):
             for label, widget in rows:
                 yield Horizontal(Words(label, classes="label"), widget, classes="row")
-            yield Words("This run will be pinned, to compare with.", classes="spaced hint")
+            yield Words(self._hint, classes="spaced hint")
             yield self._problem
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
@@ -150,15 +151,13 @@ def _parse_flags(text: str) -> dict[str, Any]:
     return run_fields(args)
 
 
-def _chosen_dims(session: Session) -> dict[str, int]:
+def _chosen_dims(session: LiveSession) -> dict[str, int]:
     """The named dims but the batch. After a failed restart, only the pinned run knows them."""
     for frame in (session.frame, session.baseline):
-        if frame and frame.setup:
-            return {
-                name: size
-                for name, size in frame.setup.dims.items()
-                if not (size == frame.batch and "batch" in name.lower())
-            }
+        model = frame.settings.model if frame and frame.settings else None
+        if frame and frame.setup and model == session.settings.model:
+            dims, batch_dims = frame.setup.dims, frame.setup.batch_dims
+            return {name: size for name, size in dims.items() if name not in batch_dims}
     return {}
 
 

@@ -1,9 +1,12 @@
+import re
+
 import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.frame import Reading, Status, Tracing
-from tests.frames import cpu_frame, frame_of, gpu_frame, gpu_sensors, node, timing
-from tests.screen import in_event_loop, watch
+from onnxtop.profiler.settings import RunSettings
+from tests.frames import as_text, cpu_frame, frame_of, gpu_frame, gpu_sensors, node, setup, timing
+from tests.screen import browse, in_event_loop, watch
 
 
 @in_event_loop
@@ -77,3 +80,33 @@ async def test_runs_are_not_called_clean_while_a_tracer_stays_attached():
     async with watch(gpu_frame(tracing=Tracing("cupti", residual=0.14)), (80, 24)) as user:
         assert "Rate · tracer adds 14%" in user.text
         assert "clean" not in user.text
+
+
+@in_event_loop
+async def test_the_header_says_what_else_the_pinned_run_had():
+    def run(ordinal, seq, **settings):
+        device = replace(setup().device, ordinal=ordinal)
+        return gpu_frame(
+            setup=setup(device=device, dims={"batch": seq, "seq": seq, "same": 1}),
+            settings=RunSettings(model="m", **settings),
+        )
+
+    async with watch(
+        run(0, 16, fixed_shapes=True), (160, 40), baseline=run(1, 128, threads=2)
+    ) as user:
+        assert re.search(
+            r"CUDA GPU 1 H100.* seq 128 --threads 2 no --fixed-shapes ", user.line("pinned")
+        )
+        assert "same" not in user.line("pinned")
+
+
+@in_event_loop
+async def test_a_reports_text_claims_nothing_about_copies():
+    async with browse([as_text(gpu_frame())]) as user:
+        assert ("overhead" in user.text, "copies" in user.text) == (True, False)
+
+
+@in_event_loop
+async def test_the_histogram_has_the_median_of_all_runs():
+    async with watch(gpu_frame(timing=timing(10.0, median_ms=9.5))) as user:
+        assert "median 9.500 ms" in user.text

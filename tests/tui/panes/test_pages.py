@@ -6,7 +6,7 @@ from onnxtop.profiler.frame import Ceilings, Device, Finding, Reading, Span
 from onnxtop.profiler.sensors.base import SensorUnavailableError
 from onnxtop.tui import keys
 from tests.frames import H100, changed, failed_frame, frame_of, fused_frame, gpu_frame, node, setup
-from tests.screen import in_event_loop, watch
+from tests.screen import browse, in_event_loop, watch
 
 
 def timeline_frame():
@@ -60,6 +60,17 @@ async def test_roofline_has_no_roof_until_it_is_measured():
         assert user.line("A Conv").endswith("50% compute │")
         assert user.line("B Add").endswith("80% memory │")
         assert "f32 100 TFLOP/s · 1,000 GB/s" in user.text
+
+
+@in_event_loop
+async def test_ceilings_are_not_promised_without_a_runner():
+    async with watch(failed_frame()) as user:
+        await user.press("l", "c")
+        assert "press R to restart" in user.text
+        assert ("measure_ceilings",) not in user.script.calls
+    async with browse([failed_frame()]) as user:
+        await user.press("l")
+        assert "measure ceilings" not in user.text
 
 
 @in_event_loop

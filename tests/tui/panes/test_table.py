@@ -1,4 +1,5 @@
 from tests.frames import (
+    as_text,
     cpu_frame,
     cpu_nodes_frame,
     frame_of,
@@ -94,6 +95,31 @@ async def test_the_cursor_stays_on_its_row_when_the_order_changes():
         await user.show(nodes(a=3.0, b=0.5, c=1.0))
         assert user.column() == ["a", "c", "b"]
         assert "› b " in user.text
+
+
+@in_event_loop
+async def test_a_reports_text_is_compared_only_where_its_rows_can_be_matched():
+    async with watch(gpu_frame(), baseline=as_text(gpu_frame())) as user:
+        assert " 0.0% " in user.line("› Conv")
+        for grouping in ("node", "kernel", "module"):
+            assert " new " not in user.text
+            await user.press("g")
+            assert f"a report's text has no match by {grouping}" in user.text
+    async with watch(fused_frame(), baseline=as_text(fused_frame())) as user:
+        await user.press("g", "g")
+        assert " 0.0% " in user.line("│ › ")
+
+
+@in_event_loop
+async def test_long_names_that_differ_in_the_middle_are_told_apart():
+    names = [
+        f"/encoder/{'stage/' * depth}layer.{n}/{'inner/' * 20}Op"
+        for depth in (0, 30)
+        for n in (1, 2)
+    ]
+    async with watch(nodes(**dict.fromkeys(names, 1.0))) as user:
+        await user.press("g")
+        assert len(set(user.column())) == len(names)
 
 
 @in_event_loop

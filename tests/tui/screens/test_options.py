@@ -1,8 +1,11 @@
+import pytest
+
+from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.settings import RunSettings
 from tests.frames import gpu_frame, setup
 from tests.screen import in_event_loop, watch
 
-FRAME = gpu_frame(setup=setup(batch=64, dims={"batch_size": 64, "seq": 128}))
+FRAME = gpu_frame(setup=setup(batch=64, dims={"N": 64, "seq": 128}, batch_dims=("N",)))
 
 
 @in_event_loop
@@ -10,7 +13,7 @@ async def test_restarts_in_place_with_the_previous_run_pinned():
     async with watch(FRAME) as user:
         await user.press("o")
         assert "Dim seq automatic: 128" in user.line("Dim seq")
-        assert "batch_size" not in user.text
+        assert "Dim N" not in user.text
         await user.press(
             "8", "down", "3", "2", "down", "right", "down", "left", "down", "1", "down"
         )
@@ -40,6 +43,15 @@ async def test_keys_that_a_slow_link_delivers_together_keep_their_order():
         assert user.app.screen.name == "timeline"
         await user.burst("t", *":theme", "enter", *"light", "enter")
         assert (user.app.theme, "by node" in user.text) == ("light", True)
+
+
+@pytest.mark.parametrize("model", [FRAME.settings.model, "another.onnx"])
+@in_event_loop
+async def test_before_a_run_only_the_same_models_pinned_dims_are_offered(model):
+    async with watch(Frame(), settings=RunSettings(model=model), baseline=FRAME) as user:
+        await user.press("o")
+        assert ("Dim seq" in user.text) == (model == FRAME.settings.model)
+        assert "will be pinned" not in user.text
 
 
 @in_event_loop
