@@ -70,7 +70,7 @@ def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
     if pinned.setup.device != now.setup.device:
         yield from _facts(pinned)[3:]
     for name, size in pinned.setup.dims.items():
-        if now.setup.dims.get(name, size) != size and name not in pinned.setup.batch_dims:
+        if now.setup.dims.get(name, size) != size and name not in now.setup.batch_dims:
             yield f"{name} {size}"
     for field in pinned.settings.__struct_fields__:
         value = getattr(pinned.settings, field)
