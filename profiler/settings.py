@@ -91,9 +91,14 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     def arguments(self) -> list[str]:
         """The model and the flags that give these settings."""
+        model = f"./{self.model}" if self.model.startswith("-") else self.model
+        return [model, *self.flags(*self.__struct_fields__)]
+
+    def flags(self, *fields: str) -> list[str]:
+        """The flags for those of these fields that are not at their default."""
         defaults = RunSettings(model=self.model)
-        words = [f"./{self.model}" if self.model.startswith("-") else self.model]
-        for field in self.__struct_fields__:
+        words: list[str] = []
+        for field in fields:
             if (value := getattr(self, field)) != getattr(defaults, field):
                 words += _words(field, value)
         return words
@@ -110,6 +115,11 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
                 raise InputError(f"--{first} and --{second} exclude each other: choose one")
         if self.calibration_table and not (self.int8 or self.fp8):
             raise InputError("--calibration-table does nothing without --int8 or --fp8")
+
+
+_MAIN_FIELDS = ("model", "batch", "dim_params", "provider", "device", *PRECISIONS)
+OTHER_FIELDS = tuple(field for field in RunSettings.__struct_fields__ if field not in _MAIN_FIELDS)
+"""The settings that the screen shows as flags, having no words of its own for them."""
 
 
 def _plain_bounds(problem: str) -> str:

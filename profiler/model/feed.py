@@ -28,8 +28,6 @@ _MAP_ENTRIES = 8
 
 @dataclass(frozen=True)
 class Feed:
-    """What the model would be fed at some sizes."""
-
     model: Model
     settings: RunSettings
     real: Mapping[str, RealData]

@@ -8,6 +8,7 @@ from onnx import NodeProto, TensorProto
 
 from onnxtop.profiler.model.facts import UNKNOWN, Fact, Facts
 from onnxtop.profiler.model.flow import ELEMENT, ENTER, ITERATION, MERGE, Flow, Step
+from onnxtop.profiler.model.layouts import STATE_SLOTS
 from onnxtop.profiler.model.protos import operators
 
 # ONNX Runtime's operators that shape their result as a standard one does: its name and version,
@@ -127,7 +128,8 @@ def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
         case "BatchNormalization" | "InstanceNormalization":
             return len(x) < 2 or given[1].dim(0) in (None, x[1])
         case "LSTM" | "GRU" | "RNN":
-            batches = {given[slot].dim(1) for slot in (0, 5, 6) if slot < len(given)} - {None}
+            slots = (slot for slot in (0, *STATE_SLOTS) if slot < len(given))
+            batches = {given[slot].dim(1) for slot in slots} - {None}
             is_one_batch = len(batches) == 1 or bool(step.attributes.get("layout"))
             return given[1].dim(2) in (None, x[-1]) and is_one_batch
     return min(y, default=0) >= 0

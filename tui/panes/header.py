@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame
-from onnxtop.profiler.settings import PRECISIONS, RunSettings, flag_for
+from onnxtop.profiler.settings import OTHER_FIELDS, flag_for
 from onnxtop.tui.drawing import Line, fit_name, spread
 from onnxtop.tui.figures import stopwatch
 from onnxtop.tui.panes.base import FittedPane
@@ -15,7 +15,6 @@ HEIGHT_FOR_GAUGES = 14
 """On a lower screen the rate pane is hidden, and the header shows the rate."""
 
 _LONG_RUN_S = 3
-_SAID_OTHERWISE = ("model", "batch", "dim_params", "provider", "device", *PRECISIONS)
 
 
 class Header(FittedPane):
@@ -72,11 +71,9 @@ def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
     for name, size in pinned.setup.dims.items():
         if now.setup.dims.get(name, size) != size and name not in now.setup.batch_dims:
             yield f"{name} {size}"
-    for field in pinned.settings.__struct_fields__:
-        value = getattr(pinned.settings, field)
-        if field not in _SAID_OTHERWISE and value != getattr(now.settings, field):
-            words = RunSettings(model="", **{field: value}).arguments()[1:]
-            yield " ".join(words) or f"no {flag_for(field)}"
+    for field in OTHER_FIELDS:
+        if getattr(pinned.settings, field) != getattr(now.settings, field):
+            yield " ".join(pinned.settings.flags(field)) or f"no {flag_for(field)}"
 
 
 def _facts(frame: Frame) -> list[str]:

@@ -12,7 +12,7 @@ from textual.containers import Horizontal
 from textual.widget import Widget
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.settings import PRECISIONS, PROVIDER_NAMES, RunSettings
+from onnxtop.profiler.settings import OTHER_FIELDS, PRECISIONS, PROVIDER_NAMES, RunSettings
 from onnxtop.tui.drawing import Line
 from onnxtop.tui.panes.base import Pane
 from onnxtop.tui.run_options import add_run_options, run_fields
@@ -21,7 +21,6 @@ from onnxtop.tui.session import LiveSession, Session
 
 _AS_SAVED = "as saved"
 _MOST_DIMS = 8
-_WITH_OWN_ROW = ("model", "batch", "dim_params", "provider", "device", *PRECISIONS)
 
 
 class Switch(Pane, can_focus=True):
@@ -79,12 +78,8 @@ class OptionsDialog(Dialog[RunSettings]):
         self._precision = Switch(session, [_AS_SAVED, *PRECISIONS], precision)
         self._provider = Switch(session, PROVIDER_NAMES, settings.provider)
         self._device = _number_field(settings.device, None)
-        self._others = {
-            name: getattr(settings, name)
-            for name in settings.__struct_fields__
-            if name not in _WITH_OWN_ROW
-        }
-        flags = shlex.join(RunSettings(model="", **self._others).arguments()[1:])
+        self._others = {name: getattr(settings, name) for name in OTHER_FIELDS}
+        flags = shlex.join(settings.flags(*OTHER_FIELDS))
         self._flags = Field(flags, "such as --fixed-shapes or --input-dim @x 1 64")
         self._first_flags = self._flags.value
         self._hint = "This run will be pinned, to compare with." if session.frame.timing else ""
