@@ -51,8 +51,9 @@ class Monitor:
         previous = self._attempt
         previous.cancel()
         request = Measure(settings or previous.record.settings, self._plan, self._pace)
-        self._attempt = _Attempt(request, after=previous)
-        self._attempt.start()
+        attempt = _Attempt(request, after=previous)
+        attempt.start()  # first, since another thread's `wait` may join it at once
+        self._attempt = attempt
 
     def frame(self) -> Frame:
         frame = self._attempt.frame()
@@ -95,17 +96,20 @@ class _Attempt(threading.Thread):
         self._previous = after
         self._cancelled = threading.Event()
         self._last_data: Frame | None = None
+        # Keeps a frame from being taken of a record that is being replaced.
+        self._handover = threading.RLock()
 
     def cancel(self) -> None:
         self._cancelled.set()
 
     def frame(self) -> Frame:
-        frame, last_data = self.record.frame(), self._last_data
-        if frame.timing:
-            self._last_data = None
-        elif last_data:
-            return msgspec.structs.replace(last_data, status=frame.status)
-        return frame
+        with self._handover:
+            frame = self.record.frame()
+            if frame.timing:
+                self._last_data = None
+            elif self._last_data:
+                return msgspec.structs.replace(self._last_data, status=frame.status)
+            return frame
 
     def run(self) -> None:
         if self._previous and self._previous.is_alive():
@@ -186,7 +190,8 @@ class _Attempt(threading.Thread):
             for name in set(given_up) & set(TRACER_NAMES):
                 del given_up[name]
         given_up[gave_up.name] = gave_up.cause
-        if (frame := self.frame()).timing:
-            self._last_data = frame
-        self.record = Record(self._request.settings, live=self._request.plan is None)
+        with self._handover:
+            if (frame := self.frame()).timing:
+                self._last_data = frame
+            self.record = Record(self._request.settings, live=self._request.plan is None)
         earlier.end()

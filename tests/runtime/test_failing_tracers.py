@@ -1,11 +1,14 @@
 """The real runner on the CPU, with a device tracer put in that misbehaves."""
 
 import shutil
+import threading
+import time
 
 import psutil
 import pytest
 
 from onnxtop.profiler import monitor
+from onnxtop.profiler.live.record import Record
 from onnxtop.profiler.measure import measure
 from onnxtop.profiler.model.source import resolve
 from onnxtop.profiler.runtime.messages import Pace
@@ -70,11 +73,21 @@ def test_a_tracer_that_hangs_is_left_behind(runner_with, monkeypatch):
     assert frame.tracing.unavailable.startswith("nodes: it did not return in")
 
 
-def test_the_last_data_stays_while_a_tracer_that_crashed_is_replaced(runner_with):
+def test_the_last_data_stays_while_a_tracer_that_crashed_is_replaced(runner_with, monkeypatch):
     runner_with(start="self.bursts < 3 or os.kill(os.getpid(), signal.SIGSEGV)")
+    take_frame = Record.frame
+
+    def take_frame_slowly(record):
+        """So that the runner is replaced while a frame is being taken."""
+        if threading.current_thread() is threading.main_thread():
+            time.sleep(0.3)
+        return take_frame(record)
+
+    monkeypatch.setattr(Record, "frame", take_frame_slowly)
 
     def is_replaced(frame):
         assert frame.timing
+        assert frame.status.state != "finished"
         return frame.tracing.unavailable
 
     with monitor.Monitor(TINY) as running:
