@@ -32,6 +32,7 @@ class Feed:
     settings: RunSettings
     real: Mapping[str, RealData]
     inference: ShapeInference
+    lookups: list[Lookup]
     sizes: Sizes
 
     @cached_property
@@ -42,6 +43,20 @@ class Feed:
     def demands(self) -> dict[str, Demand]:
         return find_demands(self.model.flow, self.facts)
 
+    @cached_property
+    def overrun(self) -> Lookup | None:
+        if not self.lookups:
+            return None
+        # An input such as the length of a cache may decide where a count starts and ends.
+        inputs = input_facts(self.model, self.sizes.shapes)
+        scalars = {
+            name: Fact.of(self.make(name)[0])
+            for name, fact in inputs.items()
+            if fact.size == 1 and len(fact.shape or ()) <= 1
+        }
+        facts = self.inference.facts(inputs | scalars, self.sizes.dims) if scalars else self.facts
+        return first_overrun(self.model, self.lookups, facts, lambda name: self.make(name)[0])
+
     def make(self, name: str) -> tuple[Any, str]:
         """An input's value, and how it was filled."""
         kind = self.model.inputs[name].type
@@ -49,17 +64,6 @@ class Feed:
             return data.value(name, kind, self.sizes.shapes.get(name, ())), f"from {data.path.name}"
         generator = _Generator(self.model, name, self.settings, self.demands.get(name), self.sizes)
         return generator.generate(kind)
-
-    def overrun(self, lookups: list[Lookup]) -> Lookup | None:
-        if not lookups:
-            return None
-        # An input such as the length of a cache may decide where a count starts and ends.
-        inputs = input_facts(self.model, self.sizes.shapes)
-        for name, fact in inputs.items():
-            if fact.size == 1 and len(fact.shape or ()) <= 1:
-                inputs[name] = Fact.of(self.make(name)[0])
-        facts = self.inference.facts(inputs, self.sizes.dims)
-        return first_overrun(self.model, lookups, facts, lambda name: self.make(name)[0])
 
 
 class _Generator:

@@ -17,7 +17,7 @@ from onnxtop.profiler.model.facts import Fact, Facts
 from onnxtop.profiler.model.feed import SEQUENCE_LENGTH, Feed
 from onnxtop.profiler.model.flow import Step
 from onnxtop.profiler.model.graph import Model
-from onnxtop.profiler.model.positions import Lookup, counted_lookups
+from onnxtop.profiler.model.positions import counted_lookups
 from onnxtop.profiler.model.protos import Shape, numpy_type, show_shape, type_name
 from onnxtop.profiler.model.real_data import MAX_INPUT_BYTES, RealData, read_real_data
 from onnxtop.profiler.model.search import input_facts
@@ -50,18 +50,22 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
     _refuse_unusable_types(model)
     real = read_real_data(model, settings)
     inference, lookups = ShapeInference(model), list(counted_lookups(model))
+    latest: Feed | None = None
 
     def feed_at(sizes: Sizes) -> Feed:
-        _refuse_too_large(model, {n: shape for n, shape in sizes.shapes.items() if n not in real})
-        return Feed(model, settings, real, inference, sizes)
+        nonlocal latest
+        if latest is None or latest.sizes != sizes:  # a search mostly ends on the sizes it chose
+            _refuse_too_large(model, {n: s for n, s in sizes.shapes.items() if n not in real})
+            latest = Feed(model, settings, real, inference, lookups, sizes)
+        return latest
 
     def overrun(sizes: Sizes) -> Step | None:
-        found = feed_at(sizes).overrun(lookups)
+        found = feed_at(sizes).overrun
         return found.step if found else None
 
     sizes = choose_sizes(model, settings, _given_shapes(model, settings, real), inference, overrun)
     feed = feed_at(sizes)
-    _refuse_positions_past_table(model, feed, lookups)
+    _refuse_positions_past_table(feed)
 
     values, specs = {}, []
     for name, info in model.inputs.items():
@@ -160,10 +164,10 @@ def _bytes_needed(kind: onnx.TypeProto, shape: Iterable[int]) -> float:
     return size
 
 
-def _refuse_positions_past_table(model: Model, feed: Feed, lookups: list[Lookup]) -> None:
-    flow, facts = model.flow, feed.facts
+def _refuse_positions_past_table(feed: Feed) -> None:
+    flow, facts = feed.model.flow, feed.facts
     past = [(s, s.input(0)) for s in flow.steps if counts_past_table(s, flow, facts)]
-    if found := feed.overrun(lookups):
+    if found := feed.overrun:
         past.append((found.step, found.table))
     for step, table in past:
         if not step.in_branch:
