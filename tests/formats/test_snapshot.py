@@ -1,7 +1,6 @@
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -16,30 +15,12 @@ from onnxtop.profiler.formats.snapshot import (
     check_can_save,
     save_snapshot,
     save_snapshot_as,
-    snapshot_json,
     snapshot_object,
     snapshot_paths,
 )
 from onnxtop.profiler.formats.snapshot_reading import decode_snapshots
 from tests import frames
-
-VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.json"
-
-
-def places(value, path=()):
-    """The path to every value in some JSON, and the value."""
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield (*path, key), item
-            yield from places(item, (*path, key))
-
-
-def edited(path, value):
-    document = parent = json.loads(VERSION_1.read_text())
-    for key in path[:-1]:
-        parent = parent[key]
-    parent[path[-1]] = value
-    return json.dumps(document)
+from tests.saved_formats.documents import SMALL_SNAPSHOT, edited, places
 
 
 @pytest.mark.parametrize(
@@ -64,16 +45,6 @@ def test_the_keys_that_scripts_read():
     assert (fields["format_version"], fields["batch_size"]) == (1, 64)
     assert (fields["rate"], fields["total_time_ms"]) == (64_000 / 11.07, 11.07)
     assert (fields["summary"][0]["name"], fields["summary"][0]["count"]) == ("Conv", 48)
-
-
-def test_a_version_1_snapshot_opens_whole():
-    """These files must never change: they stand for the snapshots that users have kept."""
-    (frame,) = read_frames(VERSION_1.with_suffix(".txt"))
-    saved = dict(places(json.loads(VERSION_1.read_text())["frame"]))
-    opened = dict(places(json.loads(snapshot_json(frame))["frame"]))
-    leaves = {path: value for path, value in saved.items() if not isinstance(value, dict | list)}
-    assert leaves.items() <= opened.items()
-    assert frame.settings.command_line() == "onnxtop net.onnx --batch 2 --input-dim @x 2 8 --fp16"
 
 
 def test_saves_at_one_moment_each_get_a_name(tmp_path):
@@ -167,8 +138,10 @@ def test_other_json_is_refused_with_the_cause(text, cause):
 
 @given(st.data())
 def test_any_edit_is_refused_or_harmless(data):
-    (original,) = read_frames(VERSION_1)
-    path = data.draw(st.sampled_from([p for p, _ in places(json.loads(VERSION_1.read_text()))]))
+    (original,) = read_frames(SMALL_SNAPSHOT)
+    path = data.draw(
+        st.sampled_from([p for p, _ in places(json.loads(SMALL_SNAPSHOT.read_text()))])
+    )
     for value in (None, True, 0, -1, 1e-30, 10**30, "", "\udc80[/]", [], {}):
         try:
             ((_, frame),) = decode_snapshots(edited(path, value), "x.json")
