@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from onnxtop.profiler.model.graph import read_model
-from onnxtop.profiler.model.inputs import make_inputs
-from onnxtop.profiler.model.source import resolve
+from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.model.inputs.making import make_inputs
+from onnxtop.profiler.model.source.resolving import resolve
 from onnxtop.profiler.runtime.ort import load_runtime
 from onnxtop.profiler.runtime.selection import select_provider
 from onnxtop.profiler.runtime.sessions import build_session

@@ -6,7 +6,7 @@ import tempfile
 import psutil
 import pytest
 
-from onnxtop.profiler.model.source import resolve
+from onnxtop.profiler.model.source.resolving import resolve
 from onnxtop.profiler.monitor import Monitor
 from onnxtop.profiler.settings import RunSettings
 from tests.waiting import frame_when

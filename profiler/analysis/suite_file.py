@@ -15,7 +15,7 @@ import msgspec
 from onnxtop.profiler.analysis.compare import DEFAULT_THRESHOLD
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.decoding import decode_text
-from onnxtop.profiler.model.source import HUB_PREFIX, SAMPLE_PREFIX, display_name
+from onnxtop.profiler.model.source.resolving import HUB_PREFIX, SAMPLE_PREFIX, display_name
 from onnxtop.profiler.settings import MAX_SIZE, RunSettings
 from onnxtop.profiler.text import unknown_name
 

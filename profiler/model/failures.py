@@ -8,11 +8,11 @@ import onnx
 
 from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.frame import Input
-from onnxtop.profiler.model.flow import Step
-from onnxtop.profiler.model.graph import Model
-from onnxtop.profiler.model.inputs import Inputs
-from onnxtop.profiler.model.origins import Origins
-from onnxtop.profiler.model.protos import opsets, show_shape
+from onnxtop.profiler.model.graph.flat_graph import Step
+from onnxtop.profiler.model.graph.model_file import Model
+from onnxtop.profiler.model.graph.origins import Origins
+from onnxtop.profiler.model.graph.protos import opsets, show_shape
+from onnxtop.profiler.model.inputs.making import Inputs
 
 _MAX_MESSAGE = 20_000
 _MAX_CAUSE = 400

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from onnxtop.profiler.model.protos import byte_size
+from onnxtop.profiler.model.graph.protos import byte_size
 from onnxtop.profiler.runtime.channel import Outbox
 from onnxtop.profiler.runtime.messages import Evaluate, Output
 from onnxtop.profiler.runtime.ort import OrtObject, load_runtime

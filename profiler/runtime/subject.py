@@ -8,12 +8,12 @@ from pathlib import Path
 
 from onnxtop.profiler.errors import InputError, OnnxtopError
 from onnxtop.profiler.frame import Setup
-from onnxtop.profiler.model.cost import flops_by_type
+from onnxtop.profiler.model.cost.counting import flops_by_type
 from onnxtop.profiler.model.failures import explain_load_failure, explain_run_failure
-from onnxtop.profiler.model.graph import read_model
-from onnxtop.profiler.model.inputs import make_inputs
-from onnxtop.profiler.model.precision import convert_to_fp16
-from onnxtop.profiler.model.source import display_name, resolve
+from onnxtop.profiler.model.fp16.converter import convert_to_fp16
+from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.model.inputs.making import make_inputs
+from onnxtop.profiler.model.source.resolving import display_name, resolve
 from onnxtop.profiler.runtime.binding import BoundSession, can_bind
 from onnxtop.profiler.runtime.channel import Outbox
 from onnxtop.profiler.runtime.loaded_files import LoadedFiles

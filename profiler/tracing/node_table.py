@@ -5,8 +5,8 @@ from pathlib import Path
 import msgspec
 
 from onnxtop.profiler.frame import Node
-from onnxtop.profiler.model.executed import describe_nodes
-from onnxtop.profiler.model.graph import Model
+from onnxtop.profiler.model.cost.executed import describe_nodes
+from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.runtime.messages import NO_NODE, TracedNode
 from onnxtop.profiler.runtime.providers.base import CPU_PROVIDER
 from onnxtop.profiler.tracing.ort_profile import NodeEvent, ProfiledRun

@@ -6,8 +6,8 @@ import onnx.parser
 import onnxruntime
 from onnx import numpy_helper
 
-from onnxtop.profiler.model.graph import read_model
-from onnxtop.profiler.model.inputs import make_inputs
+from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.model.inputs.making import make_inputs
 from onnxtop.profiler.settings import RunSettings
 
 

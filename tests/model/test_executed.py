@@ -7,9 +7,9 @@ import onnxruntime
 import pytest
 
 from onnxtop.profiler.frame import Node, Tensor
-from onnxtop.profiler.model.executed import describe_nodes
-from onnxtop.profiler.model.graph import read_model
-from onnxtop.profiler.model.source import resolve
+from onnxtop.profiler.model.cost.executed import describe_nodes
+from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.model.source.resolving import resolve
 from tests.model.graphs import inputs_for, parse, session, write
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from onnxtop.profiler.errors import InputError, RunError
 from onnxtop.profiler.model.failures import explain_load_failure, explain_run_failure
-from onnxtop.profiler.model.graph import read_model
+from onnxtop.profiler.model.graph.model_file import read_model
 from tests.model.graphs import inputs_for, session, two_tables, write
 
 RELU = "(float[1] x) => (float[1] y) { y = Relu(x) }"

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model import graph
-from onnxtop.profiler.model.graph import read_model
-from onnxtop.profiler.model.skeleton import MAX_NESTING
-from onnxtop.profiler.model.weights import read_tensor
+from onnxtop.profiler.model.graph import model_file as graph
+from onnxtop.profiler.model.graph.lazy_reader import MAX_NESTING
+from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.model.graph.weights import read_tensor
 from tests.model.graphs import (
     as_ort_format,
     decoder,

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model.graph import read_model
-from onnxtop.profiler.model.inputs import infer_shapes
-from onnxtop.profiler.model.precision import convert_to_fp16
-from onnxtop.profiler.model.source import resolve
+from onnxtop.profiler.model.fp16.converter import convert_to_fp16
+from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.model.inputs.making import infer_shapes
+from onnxtop.profiler.model.source.resolving import resolve
 from tests.model.graphs import (
     as_ort_format,
     decoder,

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model.source import display_name, resolve
+from onnxtop.profiler.model.source.resolving import display_name, resolve
 from tests.cli import onnxtop
 from tests.model.graphs import with_external_weights
 
@@ -67,7 +67,7 @@ def test_a_cache_that_cannot_be_written_is_named(tmp_path, monkeypatch):
 
 
 def test_naming_a_model_imports_nothing_heavy():
-    code = "import sys, onnxtop.profiler.model.source; print({'onnx', 'numpy'} & set(sys.modules))"
+    code = "import sys, onnxtop.profiler.model.source.resolving; print({'onnx', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True) == "set()\n"
 
 
@@ -111,7 +111,7 @@ def hub(tmp_path):
 
 def test_a_download_reports_progress_and_brings_the_weights(hub):
     model = "hf://owner/repo/onnx/model.onnx"
-    code = f"from onnxtop.profiler.model.source import resolve; resolve({model!r}, print)"
+    code = f"from onnxtop.profiler.model.source.resolving import resolve; resolve({model!r}, print)"
     phases = subprocess.check_output([sys.executable, "-P", "-c", code], env=os.environ | hub)
     assert phases.decode().splitlines()[-1] == "downloading weights 100%"
 

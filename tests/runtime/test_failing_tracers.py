@@ -10,7 +10,7 @@ import pytest
 from onnxtop.profiler import monitor
 from onnxtop.profiler.live.record import Record
 from onnxtop.profiler.measure import measure
-from onnxtop.profiler.model.source import resolve
+from onnxtop.profiler.model.source.resolving import resolve
 from onnxtop.profiler.runtime.messages import Pace
 from onnxtop.profiler.settings import RunSettings
 from tests.waiting import frame_when

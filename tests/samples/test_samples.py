@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from onnxtop.profiler.model.cost import flops_by_type
-from onnxtop.profiler.model.graph import read_model
-from onnxtop.profiler.model.source import resolve
+from onnxtop.profiler.model.cost.counting import flops_by_type
+from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.model.source.resolving import resolve
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.samples import tiny
 from tests.model.graphs import inputs_for, session

@@ -12,7 +12,7 @@ from onnxtop.tui.run_options import add_run_options, run_fields, run_settings
 
 if TYPE_CHECKING:
     from onnxtop.profiler.frame import Frame
-    from onnxtop.profiler.model.configs import Config
+    from onnxtop.profiler.model.cost.configs import Config
 
 _KINDS = ("conv", "gemm", "attention")
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxtop.profiler.model.source import display_name
+    from onnxtop.profiler.model.source.resolving import display_name
 
     frame = _read_snapshot(args.snapshot) if args.snapshot else None
     settings = _settings(args, frame)
@@ -71,11 +71,11 @@ def _settings(args: argparse.Namespace, frame: "Frame | None") -> RunSettings:
 
 
 def _configs(settings: RunSettings) -> "list[Config]":
-    from onnxtop.profiler.model.configs import list_configs
-    from onnxtop.profiler.model.graph import read_model
-    from onnxtop.profiler.model.inputs import make_inputs
-    from onnxtop.profiler.model.problems import find_problems
-    from onnxtop.profiler.model.source import resolve
+    from onnxtop.profiler.model.cost.configs import list_configs
+    from onnxtop.profiler.model.cost.problems import find_problems
+    from onnxtop.profiler.model.graph.model_file import read_model
+    from onnxtop.profiler.model.inputs.making import make_inputs
+    from onnxtop.profiler.model.source.resolving import resolve
 
     with Progress() as progress:
         path = resolve(settings.model, lambda phase: progress.show(*_stage_and_detail(phase)))
@@ -89,7 +89,7 @@ def _stage_and_detail(phase: str) -> tuple[str, str]:
 
 
 def _slowest_first(configs: "list[Config]", frame: "Frame", path: Path) -> "list[Config]":
-    from onnxtop.profiler.model.configs import measured_ms
+    from onnxtop.profiler.model.cost.configs import measured_ms
 
     times = measured_ms(configs, frame.profile) if frame.profile else {}
     if not times:

@@ -204,7 +204,7 @@ def _plugin_devices() -> list[OrtObject]:
 
 def _ranks_are_known(workload: Workload) -> bool:
     """With its cache on, the provider crashes on an input that is declared without a shape."""
-    from onnxtop.profiler.model.graph import read_model
+    from onnxtop.profiler.model.graph.model_file import read_model
 
     inputs = read_model(workload.files[0]).inputs.values()
     return all(value.type.tensor_type.HasField("shape") for value in inputs)

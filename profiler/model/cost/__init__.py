@@ -1,0 +1,1 @@
+"""The work of each operator: FLOPs, bytes and rocMLIR problem configs."""

@@ -1,0 +1,142 @@
+"""The convolutions, matrix products and attentions of a model, read from its graph alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from onnxtop.profiler.frame import Tensor
+from onnxtop.profiler.model.graph.flat_graph import MAX_HOPS, Flow, Step
+from onnxtop.profiler.model.graph.model_file import Model
+from onnxtop.profiler.model.graph.protos import compute_type_of
+from onnxtop.profiler.model.inputs.making import Inputs, infer_shapes
+from onnxtop.profiler.model.shapes.facts import Facts
+from onnxtop.profiler.model.shapes.products import (
+    WITH_PRODUCTS,
+    Attention,
+    MatrixProduct,
+    Operation,
+    Product,
+    products_of,
+)
+from onnxtop.profiler.settings import RunSettings
+
+_QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
+_REARRANGE = ("Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+_KEEP_LAYOUT = ("Cast", "Div", "Identity", "Mul", *_QUANTISERS)
+# What exporters put between attention's two products: scaling, masking and soft-capping.
+_AROUND_SOFTMAX = ("Add", "Dropout", "Max", "Reshape", "Sub", "Tanh", "Where", *_KEEP_LAYOUT)
+
+
+@dataclass(frozen=True)
+class Problem:
+    steps: tuple[Step, ...]
+    product: Product | None
+    """None where its shapes do not follow from those of the inputs."""
+    compute_type: str
+
+    @property
+    def is_pattern(self) -> bool:
+        """An attention made of two matrix products, which are problems in their own right."""
+        return len(self.steps) > 1
+
+
+def find_problems(model: Model, inputs: Inputs, settings: RunSettings) -> list[Problem]:
+    """In the order of the graph, with the types that the precision flags would give."""
+    flow, facts = model.flow, infer_shapes(model, inputs)
+    problems: list[Problem] = []
+    multiplications: dict[Step, Problem] = {}
+    for step in flow.steps:
+        if step.op not in WITH_PRODUCTS:
+            continue
+        operation = Operation(
+            step.op,
+            step.node.domain,
+            step.attributes,
+            _tensors(step.inputs, facts),
+            _tensors(step.outputs, facts),
+        )
+        computed = _lowered(_compute_type(flow, facts, step, operation.weight_slot), settings)
+        products: list[Product | None] = [*products_of(operation)] or [None]
+        for product in products:
+            if isinstance(product, MatrixProduct) and "MatMul" in step.op:
+                product = _with_transposes(flow, step, product, operation.weight_slot)
+                multiplications[step] = Problem((step,), product, computed)
+                problems += _attention_ending_at(flow, step, multiplications)
+            problems.append(Problem((step,), product, computed))
+    return problems
+
+
+def _tensors(names: tuple[str, ...], facts: Facts) -> list[Tensor | None]:
+    return [
+        None if (shape := facts[name].shape) is None else Tensor(facts[name].dtype, shape)
+        for name in names
+    ]
+
+
+def _compute_type(flow: Flow, facts: Facts, step: Step, weight_slot: int) -> str:
+    """A product of two dequantised operands runs in their quantised type."""
+    if step.op.startswith("DynamicQuantize"):
+        return "i8"
+    quantised = set()
+    for name in (step.input(0), step.input(weight_slot)):
+        source = flow.behind(name, _REARRANGE)
+        is_quantised = source is not None and source.op == "DequantizeLinear"
+        quantised.add(source and is_quantised and compute_type_of(facts[source.input(0)].dtype))
+    match list(quantised):
+        case [str(shared)]:
+            return shared
+    dtype = facts[step.input(0)].dtype
+    return compute_type_of(dtype) or dtype
+
+
+def _lowered(compute_type: str, settings: RunSettings) -> str:
+    """As MIGraphX lowers it: the 8-bit flags take convolutions and products of any float type."""
+    if compute_type in ("f64", "f32", "f16", "bf16") and (settings.int8 or settings.fp8):
+        return "i8" if settings.int8 else "fp8"
+    if compute_type == "f32" and (settings.fp16 or settings.bf16):
+        return "f16" if settings.fp16 else "bf16"
+    return compute_type
+
+
+def _with_transposes(
+    flow: Flow, step: Step, product: MatrixProduct, weight_slot: int
+) -> MatrixProduct:
+    """A compiler folds a Transpose of an operand's last axis into the product."""
+
+    def is_transposed(slot: int) -> bool:
+        source = flow.behind(step.input(slot), _KEEP_LAYOUT)
+        if source is None or source.op != "Transpose":
+            return False
+        order = source.attributes.get("perm") or [1, 0]
+        return bool(order[-2:-1] == [len(order) - 1])
+
+    return replace(
+        product,
+        transposed_a=product.transposed_a != is_transposed(0),
+        transposed_b=product.transposed_b != is_transposed(weight_slot),
+    )
+
+
+def _attention_ending_at(flow: Flow, last: Step, known: dict[Step, Problem]) -> list[Problem]:
+    weighted = known[last].product
+    for softmax in _feeding(flow, last.input(0), _AROUND_SOFTMAX):
+        if "Softmax" not in softmax.op:
+            continue
+        for first in _feeding(flow, softmax.input(0), _AROUND_SOFTMAX):
+            scores = known[first].product if first in known else None
+            if (
+                isinstance(scores, MatrixProduct)
+                and isinstance(weighted, MatrixProduct)
+                and (scores.g, scores.m, scores.n) == (weighted.g, weighted.m, weighted.k)
+            ):
+                attention = Attention(scores.g, scores.m, scores.n, scores.k, weighted.n)
+                return [Problem((first, last), attention, known[first].compute_type)]
+    return []
+
+
+def _feeding(flow: Flow, name: str, skipped: tuple[str, ...]) -> Iterator[Step]:
+    """Like `Flow.behind`, but through every input, the nearest first."""
+    names = [name]
+    for _ in range(MAX_HOPS):
+        steps = dict.fromkeys(flow.producer[name] for name in names if name in flow.producer)
+        yield from (step for step in steps if step.op not in skipped)
+        names = [name for step in steps if step.op in skipped for name in step.inputs]

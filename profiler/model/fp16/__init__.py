@@ -1,0 +1,1 @@
+"""Converting a model to fp16."""

@@ -1,0 +1,1 @@
+"""Reading a model's file: its graph, and where its weights are."""

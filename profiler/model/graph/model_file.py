@@ -1,0 +1,197 @@
+"""Reading a model file, or saying why it is not one."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.model.graph import lazy_reader as skeleton
+from onnxtop.profiler.model.graph.flat_graph import Flow
+from onnxtop.profiler.model.graph.ort_format import read_ort_format
+from onnxtop.profiler.model.graph.protos import (
+    all_nodes,
+    all_tensors,
+    mend_text,
+    opsets,
+    subgraphs,
+    type_name,
+)
+from onnxtop.profiler.model.graph.weights import (
+    find_weights,
+    linked_folder,
+    needed_bytes,
+    weight_files,
+)
+
+MAX_NODES = 500_000
+MAX_FILE_BYTES = 2**31
+"""Protobuf's own limit. Larger models keep their weights in other files."""
+
+_ORT_MAGIC = b"ORTM"
+_OTHER_FORMATS = {
+    b"version https://git-lfs": "a Git LFS pointer, not the model itself; run 'git lfs pull'",
+    b"/annex/objects/": "a git-annex pointer, not the model itself; run 'git annex get'",
+    b"<": "a web page, not a model; download the raw file",
+    b"PK\x03\x04": "a zip archive (a PyTorch checkpoint?), not an ONNX model",
+    b"\x1f\x8b": "compressed with gzip; unpack it first",
+    b"GGUF": "a GGUF file, not an ONNX model",
+    b"\x89HDF": "an HDF5 file, not an ONNX model",
+}
+_PRECISIONS = {
+    "float64": "fp64",
+    "float32": "fp32",
+    "float16": "fp16",
+    "bfloat16": "bf16",
+    "float8": "fp8",
+    "float4": "fp4",
+    "int8": "int8",
+    "uint8": "int8",
+    "int4": "int4",
+    "uint4": "int4",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    path: Path
+    proto: onnx.ModelProto
+    """Without the data of its large tensors: see `weights.read_tensor`. Never modify it."""
+    files: tuple[Path, ...]
+    """The model file, then its external weights."""
+    is_ort_format: bool = False
+
+    @cached_property
+    def inputs(self) -> dict[str, onnx.ValueInfoProto]:
+        """The inputs that must be fed. Old exporters list the weights as inputs too."""
+        graph = self.proto.graph
+        stored = {tensor.name for tensor in graph.initializer}
+        stored |= {tensor.values.name for tensor in graph.sparse_initializer}
+        return {value.name: value for value in graph.input if value.name not in stored}
+
+    @cached_property
+    def weights_folder(self) -> Path | None:
+        """Where its weights really are, if links lead there from the model's folder.
+
+        ONNX Runtime follows such links only when it is told the folder.
+        """
+        return linked_folder(self.path, self.files[1:])
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.proto)
+
+    @cached_property
+    def has_control_flow(self) -> bool:
+        bodies = [self.proto.graph.node, *(function.node for function in self.proto.functions)]
+        return any(subgraphs(node) for body in bodies for node in body)
+
+    @cached_property
+    def precision(self) -> str:
+        """The type of most of the weights or, with no weights, of the inputs."""
+        graph = self.proto.graph
+        packed = {
+            node.input[1]: f"int{attribute.i}"
+            for node in all_nodes(graph)
+            for attribute in node.attribute
+            if node.op_type == "MatMulNBits" and attribute.name == "bits" and len(node.input) > 1
+        }
+        sizes: Counter[str | None] = Counter()
+        for tensor in all_tensors(graph):
+            sizes[packed.get(tensor.name) or _precision(tensor.data_type)] += math.prod(tensor.dims)
+        of_weights = [name for name, size in sizes.most_common() if size > 1]
+        of_inputs = [_precision(value.type.tensor_type.elem_type) for value in self.inputs.values()]
+        return next(filter(None, of_weights + of_inputs), "fp32")
+
+
+def read_model(path: Path) -> Model:
+    """Read the graph, in a time and memory that do not depend on the size of the weights."""
+    try:
+        if (head := _head(path))[4:8] == _ORT_MAGIC:
+            return Model(path, read_ort_format(path), (path,), is_ort_format=True)
+        proto = _parse(path, head)
+        path = find_weights(path, proto)
+        return Model(path, proto, (path, *weight_files(path, proto)))
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+def weight_locations(path: Path) -> list[str]:
+    """The files that a model needs beside it, which need not be there yet."""
+    head = _head(path)
+    return [] if head[4:8] == _ORT_MAGIC else list(needed_bytes(path, _parse(path, head)))
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(64)
+
+
+def _parse(path: Path, head: bytes) -> onnx.ModelProto:
+    if not head:
+        raise InputError(f"{path} is empty")
+    for magic, description in _OTHER_FORMATS.items():
+        if head.lstrip().startswith(magic):
+            raise InputError(f"{path} is {description}")
+    starts_as_model = head[0] == 0x08  # the tag of ir_version, which every writer puts first
+    size = path.stat().st_size
+    if starts_as_model and size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over ONNX's limit of 2 GiB; save it with external weights")
+    try:
+        proto = skeleton.read_skeleton(path)
+    except skeleton.TooComplexError as error:
+        raise InputError(f"{path} has {error}, which is the limit") from None
+    except skeleton.MalformedError as error:
+        if not starts_as_model:
+            raise InputError(f"{path} is not an ONNX model") from None
+        if isinstance(error, skeleton.TruncatedError):
+            raise InputError(f"{path} is cut short at {size:,} bytes; copy it again") from None
+        raise InputError(f"{path} is damaged, or is not an ONNX model") from None
+    if not proto.graph.output:
+        raise InputError(f"{path} is not an ONNX model: it holds no graph with outputs")
+    _refuse_past_limits(path, proto.graph)
+    mend_text(proto)
+    _refuse_mistyped_attributes(path, proto)
+    return proto
+
+
+def _refuse_past_limits(path: Path, graph: onnx.GraphProto) -> None:
+    nodes, level = 0, [graph]
+    for _ in range(skeleton.MAX_NESTING + 1):
+        nodes += sum(len(each.node) for each in level)
+        if nodes > MAX_NODES:
+            raise InputError(f"{path} has more than {MAX_NODES:,} nodes, which is the limit")
+        level = [inner for each in level for node in each.node for inner in subgraphs(node)]
+    if level:
+        raise InputError(
+            f"{path} has graphs nested more than {skeleton.MAX_NESTING} deep, which is the limit"
+        )
+
+
+def _refuse_mistyped_attributes(path: Path, proto: onnx.ModelProto) -> None:
+    """No runtime takes these, and all that reads the graph relies on their types."""
+    versions = opsets(proto)
+    for node in all_nodes(proto.graph):
+        for attribute in node.attribute:
+            expected = _attribute_types(node.domain, node.op_type, versions.get(node.domain, 1))
+            if attribute.type not in (0, expected.get(attribute.name, attribute.type)):
+                raise InputError(
+                    f"{path} is invalid: attribute {attribute.name!r} of "
+                    f"{node.op_type} {node.name!r} has the wrong type"
+                )
+
+
+@cache
+def _attribute_types(domain: str, op: str, opset: int) -> dict[str, int]:
+    if not (0 < opset < 2**31 and onnx.defs.has(op, opset, domain)):
+        return {}
+    attributes: dict[str, Any] = onnx.defs.get_schema(op, opset, domain).attributes
+    return {name: int(attribute.type) for name, attribute in attributes.items()}
+
+
+def _precision(element_type: int) -> str | None:
+    return _PRECISIONS.get(type_name(element_type).partition("_")[0])

@@ -1,0 +1,198 @@
+"""The values that a model is fed: the user's own, or generated ones that are valid for it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import psutil
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.frame import Input
+from onnxtop.profiler.model.graph.flat_graph import Step
+from onnxtop.profiler.model.graph.model_file import Model
+from onnxtop.profiler.model.graph.protos import Shape, numpy_type, show_shape, type_name
+from onnxtop.profiler.model.inputs.constraints import Demand, Indices
+from onnxtop.profiler.model.inputs.feed import SEQUENCE_LENGTH, Feed
+from onnxtop.profiler.model.inputs.positions import counted_lookups
+from onnxtop.profiler.model.inputs.real_data import MAX_INPUT_BYTES, RealData, read_real_data
+from onnxtop.profiler.model.shapes.facts import Fact, Facts
+from onnxtop.profiler.model.shapes.inference import ShapeInference
+from onnxtop.profiler.model.shapes.rules import counts_past_table
+from onnxtop.profiler.model.sizes.axes import tensor_type
+from onnxtop.profiler.model.sizes.choosing import Sizes, choose_sizes
+from onnxtop.profiler.model.sizes.search import input_facts
+from onnxtop.profiler.settings import RunSettings, flag_for
+from onnxtop.profiler.text import unknown_name
+
+MAX_RANK = 32
+
+
+@dataclass(frozen=True)
+class Inputs:
+    values: dict[str, Any]
+    """An array for a tensor, a list for a sequence, a dict for a map."""
+    specs: tuple[Input, ...]
+    batch: int
+    """The batch that runs: 1 where the model has no batch axis."""
+    dims: dict[str, int]
+    batch_dims: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    """Where real data came from."""
+
+
+def make_inputs(model: Model, settings: RunSettings) -> Inputs:
+    """The same model and settings always give the same values."""
+    _refuse_unknown_names(model, settings)
+    _refuse_unusable_types(model)
+    real = read_real_data(model, settings)
+    inference, lookups = ShapeInference(model), list(counted_lookups(model))
+    latest: Feed | None = None
+
+    def feed_at(sizes: Sizes) -> Feed:
+        nonlocal latest
+        if latest is None or latest.sizes != sizes:  # a search mostly ends on the sizes it chose
+            _refuse_too_large(model, {n: s for n, s in sizes.shapes.items() if n not in real})
+            latest = Feed(model, settings, real, inference, lookups, sizes)
+        return latest
+
+    def overrun(sizes: Sizes) -> Step | None:
+        found = feed_at(sizes).overrun
+        return found.step if found else None
+
+    sizes = choose_sizes(model, settings, _given_shapes(model, settings, real), inference, overrun)
+    feed = feed_at(sizes)
+    _refuse_positions_past_table(feed)
+
+    values, specs = {}, []
+    for name, info in model.inputs.items():
+        values[name], fill = feed.make(name)
+        _refuse_bad_indices(name, values[name], feed.demands.get(name))
+        specs.append(Input(name, _element_name(info.type), sizes.shapes.get(name, ()), fill))
+    notes, files = _notes(model, settings, real), tuple(data.path for data in real.values())
+    return Inputs(values, tuple(specs), sizes.batch, sizes.dims, sizes.batch_dims, notes, files)
+
+
+def infer_shapes(model: Model, inputs: Inputs) -> Facts:
+    """What can be known of every value in the model when it is fed these inputs."""
+    facts = input_facts(model, {spec.name: spec.shape for spec in inputs.specs})
+    for name, value in inputs.values.items():
+        if model.inputs[name].type.HasField("tensor_type"):
+            facts[name] = Fact.of(value)
+    return ShapeInference(model).facts(facts, inputs.dims)
+
+
+def _element_name(kind: onnx.TypeProto) -> str:
+    """The type of the numbers or strings in a value, or `undefined`."""
+    match kind.WhichOneof("value"):
+        case "optional_type" | "sequence_type" as wrapper:
+            return _element_name(getattr(kind, wrapper).elem_type)
+        case "map_type":
+            return type_name(kind.map_type.value_type.tensor_type.elem_type)
+    return type_name(kind.tensor_type.elem_type)
+
+
+def _refuse_unknown_names(model: Model, settings: RunSettings) -> None:
+    for field in ("input_dims", "load_args", "fill0", "fill1"):
+        for name in getattr(settings, field):
+            if name in model.inputs:
+                continue
+            problem = unknown_name("input", name, model.inputs)
+            if any(value.name == name for value in model.proto.graph.input):
+                problem = f"{name!r} is a stored weight, which is left as it is"
+            elif name.removeprefix("@") in model.inputs:
+                problem = f"write {name[1:]!r} without the @"
+            raise InputError(f"{flag_for(field)}: {problem}")
+    for name in settings.load_args.keys() & {*settings.fill0, *settings.fill1}:
+        raise InputError(f"{name!r} is named by both --load-arg and a fill")
+
+
+def _refuse_unusable_types(model: Model) -> None:
+    for name, info in model.inputs.items():
+        if _element_name(info.type) == "undefined":
+            kind = (info.type.WhichOneof("value") or "missing_type").replace("_", " ")
+            raise InputError(f"input {name!r} has a {kind} for which no values can be made")
+
+
+def _given_shapes(
+    model: Model, settings: RunSettings, real: dict[str, RealData]
+) -> dict[str, Shape]:
+    for name in (*settings.fill0, *settings.fill1):
+        real.pop(name, None)  # a flag for one input overrides --inputs
+    given = dict(settings.input_dims)
+    for name in given:
+        if tensor_type(model.inputs[name].type) is None:
+            raise InputError(f"--input-dim: {name!r} is a map, which has no shape")
+    for name, data in real.items():
+        if data.shape is not None and given.setdefault(name, data.shape) != data.shape:
+            raise InputError(
+                f"--input-dim gives {name!r} the shape {show_shape(given[name])}, "
+                f"but {data.path} holds {show_shape(data.shape)}"
+            )
+    return given
+
+
+def _refuse_too_large(model: Model, shapes: Mapping[str, Shape]) -> None:
+    needs = {}
+    for name, shape in shapes.items():
+        if len(shape) > MAX_RANK:
+            raise InputError(f"input {name!r} has {len(shape)} axes; the limit is {MAX_RANK}")
+        kind = model.inputs[name].type
+        needs[name] = _bytes_needed(kind, shape)
+    limit, cause = MAX_INPUT_BYTES, "the limit is"
+    if (free := psutil.virtual_memory().available) < limit:
+        limit, cause = free, "the memory that is free is"
+    if (total := sum(needs.values())) > limit:
+        largest = max(needs, key=needs.__getitem__)
+        raise InputError(
+            f"the inputs would take {total / 2**30:,.1f} GiB, and {cause} {limit / 2**30:.1f} GiB. "
+            f"The largest is {largest!r}, {show_shape(shapes[largest])}: "
+            "lower --batch, --dim-param or --input-dim"
+        )
+
+
+def _bytes_needed(kind: onnx.TypeProto, shape: Iterable[int]) -> float:
+    if (wrapper := kind.WhichOneof("value")) in ("optional_type", "sequence_type"):
+        copies = SEQUENCE_LENGTH if wrapper == "sequence_type" else 1
+        return copies * _bytes_needed(getattr(kind, wrapper).elem_type, shape)
+    size = float(numpy_type(kind.tensor_type.elem_type).itemsize)
+    for dim in shape:
+        size *= max(dim, 1)  # numpy refuses a vast shape even when it is empty
+    return size
+
+
+def _refuse_positions_past_table(feed: Feed) -> None:
+    flow, facts = feed.model.flow, feed.facts
+    past = [(s, s.input(0)) for s in flow.steps if counts_past_table(s, flow, facts)]
+    if found := feed.overrun:
+        past.append((found.step, found.table))
+    for step, table in past:
+        if not step.in_branch:
+            raise InputError(
+                f"the sequence has more positions than the table of {step.label}, which is "
+                f"{show_shape(facts[table].dims or ())}: lower --dim-param or --input-dim"
+            )
+
+
+def _refuse_bad_indices(name: str, value: Any, demand: Demand | None) -> None:
+    """A GPU does not check indices: it reads other memory, or hangs."""
+    if not (isinstance(demand, Indices) and demand.reader and isinstance(value, np.ndarray)):
+        return
+    if value.size and value.dtype.kind in "iu":
+        for index in (int(value.min()), int(value.max())):
+            if not -demand.high <= index < demand.high:
+                raise InputError(
+                    f"input {name!r} holds {index}, but {demand.reader.label} "
+                    f"takes indices below {demand.high}"
+                )
+
+
+def _notes(model: Model, settings: RunSettings, real: Mapping[str, RealData]) -> tuple[str, ...]:
+    covered = {*real, *settings.fill0, *settings.fill1}
+    missing = [repr(name) for name in model.inputs if name not in covered]
+    if settings.inputs is None or not missing:
+        return ()
+    return (f"{settings.inputs} has no data for {', '.join(missing)}; generated values are used",)

@@ -1,0 +1,1 @@
+"""Working out the shapes in a graph without running it."""

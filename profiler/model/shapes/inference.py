@@ -1,0 +1,123 @@
+"""Working out every tensor's shape from those of the inputs, without running the model.
+
+ONNX's own inference loses track at the first shape that the graph computes. Here it is applied a
+step at a time, and small tensors are evaluated on the way, so computed shapes are known too.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import onnx
+from onnx import TensorProto, numpy_helper, shape_inference
+
+from onnxtop.profiler.model.graph.flat_graph import Step
+from onnxtop.profiler.model.graph.model_file import Model
+from onnxtop.profiler.model.graph.protos import opsets, subgraphs
+from onnxtop.profiler.model.graph.weights import read_tensor
+from onnxtop.profiler.model.shapes import rules as shape_rules
+from onnxtop.profiler.model.shapes.evaluation import EVALUATED, evaluate
+from onnxtop.profiler.model.shapes.facts import MAX_TRACKED, UNKNOWN, Fact, Facts
+
+_MAX_SCALES = 8  # larger float tensors are weights, whose values decide no shape
+
+_Outcome = Sequence[Fact] | None
+"""The facts of a step's outputs, or None where its inputs do not fit together."""
+
+
+class ShapeInference:
+    """Remembers what it has worked out, so repeated layers and repeated calls cost little."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._opsets = opsets(model.proto)
+        self._constants = {name: self._constant(t) for name, t in model.flow.constants.items()}
+        self._outcomes: dict[object, _Outcome] = {}
+
+    def facts(self, inputs: Mapping[str, Fact], dims: Mapping[str, int]) -> Facts:
+        """All that follows from the inputs. `dims` sizes the shapes that the model declares."""
+        facts = Facts()
+        for _ in self.conflicts(inputs, dims, facts):
+            pass
+        return facts
+
+    def conflicts(
+        self, inputs: Mapping[str, Fact], dims: Mapping[str, int], facts: Facts
+    ) -> Iterator[int]:
+        """Fill in `facts`, stopping at the index of each step whose inputs do not fit."""
+        flow = self._model.flow
+        facts.update(self._constants)
+        facts.update(inputs)
+        for index, step in enumerate(flow.steps):
+            outcome = self._outcome(step, [facts[name] for name in step.inputs])
+            fits = outcome is not None and not shape_rules.counts_past_table(step, flow, facts)
+            if not (fits or step.in_branch):  # a branch that is not taken need not fit
+                yield index
+            facts.update(pair for pair in zip(step.outputs, outcome or (), strict=False) if pair[0])
+            for name in step.outputs:
+                if facts[name].dims is None and name in flow.declared:
+                    facts[name] = _from_declaration(facts[name], flow.declared[name], dims)
+
+    def _constant(self, tensor: TensorProto) -> Fact:
+        limit = _MAX_SCALES if tensor.data_type == TensorProto.FLOAT else MAX_TRACKED
+        if math.prod(tensor.dims) <= limit:
+            with contextlib.suppress(ValueError, TypeError, KeyError):  # the runtime will object
+                return Fact.of(read_tensor(tensor, self._model.path.parent))
+        return Fact.tensor(tensor.data_type, tensor.dims)
+
+    def _outcome(self, step: Step, given: list[Fact]) -> _Outcome:
+        if (known := shape_rules.outputs(step, given)) is not None:
+            return known
+        if subgraphs(step.node) or not all(
+            fact.is_typed for name, fact in zip(step.inputs, given, strict=True) if name
+        ):
+            return ()
+        key = (
+            step.op,
+            step.node.domain,
+            tuple(attribute.SerializeToString() for attribute in step.node.attribute),
+            tuple(fact.key for fact in given),
+            len(step.outputs),
+        )
+        if key not in self._outcomes:
+            self._outcomes[key] = self._infer(step, shape_rules.as_specified(step, given))
+        return self._outcomes[key]
+
+    def _infer(self, step: Step, given: list[Fact]) -> _Outcome:
+        node, opset = shape_rules.standard_node(step, self._opsets)
+        facts = {name: fact for name, fact in zip(node.input, given, strict=False) if name}
+        try:
+            schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
+            types = shape_inference.infer_node_outputs(
+                schema,
+                node,
+                {name: fact.type for name, fact in facts.items()},
+                {
+                    n: numpy_helper.from_array(f.data)
+                    for n, f in facts.items()
+                    if f.data is not None
+                },
+                opset_imports=[onnx.helper.make_opsetid(node.domain, opset)],
+            )
+        except shape_inference.InferenceError:
+            return None
+        except Exception:  # an unknown or invalid operator, which is the runtime's to report
+            return ()
+        results = [Fact(types[name]) if name in types else UNKNOWN for name in node.output]
+        if not shape_rules.fits(step, given, results):
+            return None
+        data = {name: fact.data for name, fact in facts.items() if fact.data is not None}
+        small = all(fact.size is not None and fact.size <= MAX_TRACKED for fact in results)
+        if node.op_type in EVALUATED and small and len(data) == len(facts):
+            return [Fact.of(array) for array in evaluate(node, opset, data, results)] or results
+        return results
+
+
+def _from_declaration(inferred: Fact, declared: onnx.TypeProto, sizes: Mapping[str, int]) -> Fact:
+    tensor = declared.tensor_type
+    if not tensor.HasField("shape"):
+        return inferred if inferred.is_typed else Fact(declared)
+    dims = [
+        dim.dim_value if dim.dim_value > 0 else sizes.get(dim.dim_param) for dim in tensor.shape.dim
+    ]
+    return Fact.tensor(tensor.elem_type, dims)

@@ -1,0 +1,1 @@
+"""Choosing a size for each free axis of the inputs."""

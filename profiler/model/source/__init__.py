@@ -1,0 +1,1 @@
+"""Finding, building or downloading the file that MODEL names."""

@@ -1,0 +1,98 @@
+"""Fetching `hf://OWNER/REPO/FILE`. This is the only code that uses the network."""
+
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
+from onnxtop.profiler.model.graph.model_file import weight_locations
+
+
+def download(address: str, progress: Callable[[str], None]) -> Path:
+    """The model's file in the Hugging Face cache, with its external weights beside it."""
+    parts = address.split("/")
+    if len(parts) < 3 or not all(parts) or ".." in parts:
+        raise InputError(f"hf://{address} is not of the form hf://OWNER/REPO/FILE")
+    repository, _, revision = "/".join(parts[:2]).partition("@")
+    file = PurePosixPath(*parts[2:])
+
+    path = _fetch(repository, revision or None, file, "downloading", progress)
+    commit = path.parents[len(file.parts) - 1].name  # the cache has snapshots/COMMIT/FILE
+    for location in weight_locations(path):
+        _fetch(repository, commit, file.parent / location, "downloading weights", progress)
+    return path
+
+
+def _fetch(
+    repository: str,
+    revision: str | None,
+    file: PurePosixPath,
+    phase: str,
+    progress: Callable[[str], None],
+) -> Path:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read at import
+    try:
+        import huggingface_hub
+    except ImportError:
+        raise RunError("hf:// needs huggingface_hub: pip install huggingface_hub") from None
+
+    progress(phase)
+    options = {}
+    if "tqdm_class" in inspect.signature(huggingface_hub.hf_hub_download).parameters:
+        options["tqdm_class"] = _bar_class(phase, progress)
+    try:
+        return Path(
+            huggingface_hub.hf_hub_download(repository, str(file), revision=revision, **options)
+        )
+    except OnnxtopError:
+        raise
+    except Exception as error:  # its errors derive from whichever HTTP library it has
+        raise _explain(error, repository, file) from None
+
+
+def _bar_class(phase: str, progress: Callable[[str], None]) -> type:
+    """A progress bar that draws nothing, and passes each new percentage on."""
+    from tqdm import tqdm  # type: ignore[import-untyped]
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def __init__(self, *, total: int | None = None, initial: int = 0, **_: Any) -> None:
+            super().__init__(total=total, disable=True)
+            self._size, self._done, self._percent = total, initial, -1
+
+        def update(self, n: int = 1) -> None:
+            self._done += n
+            if self._size and (percent := min(100 * self._done // self._size, 100)) > self._percent:
+                self._percent = percent
+                progress(f"{phase} {percent}%")
+
+        def update_transfer(self, n: int = 1) -> None:
+            """Having this keeps the Xet client from opening a second bar."""
+
+        def set_transfer_postfix_str(self, *_: Any, **__: Any) -> None:
+            pass
+
+    return Bar
+
+
+def _explain(error: Exception, repository: str, file: PurePosixPath) -> OnnxtopError:
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if "LocalEntryNotFoundError" in kinds:
+        cause = _first_line(error.__cause__ or error)
+        return RunError(f"{repository}/{file} is not cached, and cannot be downloaded: {cause}")
+    if "GatedRepoError" in kinds:
+        return InputError(f"{repository} is gated: accept its terms, and set HF_TOKEN")
+    if "RepositoryNotFoundError" in kinds:
+        return InputError(f"there is no repository {repository}; if it is private, set HF_TOKEN")
+    if "RevisionNotFoundError" in kinds:
+        return InputError(f"{repository} has no such revision")
+    if "EntryNotFoundError" in kinds:
+        return InputError(f"{repository} has no file {file}")
+    if "HFValidationError" in kinds:
+        return InputError(f"{repository!r} is not the name of a repository")
+    return RunError(f"cannot download {repository}/{file}: {_first_line(error)}")
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
