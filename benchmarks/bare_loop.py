@@ -18,9 +18,9 @@ import numpy as np
 from onnxtop.profiler.model.graph.model_file import read_model
 from onnxtop.profiler.model.inputs.making import make_inputs
 from onnxtop.profiler.model.source.resolving import resolve
-from onnxtop.profiler.runtime.ort import load_runtime
-from onnxtop.profiler.runtime.selection import select_provider
-from onnxtop.profiler.runtime.sessions import build_session
+from onnxtop.profiler.ort.runtime import load_runtime
+from onnxtop.profiler.runner.session.building import build_session
+from onnxtop.profiler.runner.session.provider_selection import select_provider
 from onnxtop.profiler.settings import RunSettings
 
 _WARM_UP_S = 0.5

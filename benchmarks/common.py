@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from onnxtop.profiler.runtime.jobs import probe
+from onnxtop.profiler.monitor.jobs import probe
 from onnxtop.profiler.settings import RunSettings
 
 ONNXTOP = [sys.executable, "-P", "-m", "onnxtop.tui"]

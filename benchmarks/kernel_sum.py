@@ -7,7 +7,7 @@ import subprocess
 
 from benchmarks import bare_loop
 from benchmarks.common import Options, heading, interleaved, parse_case, ratios, row, spread
-from onnxtop.profiler.measure import measure
+from onnxtop.profiler.monitor.measure import measure
 
 _CASE = parse_case("sample:resnet50@64")
 _METRIC = "gpu__time_duration.sum"

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.bare_loop import bare_times_ms
 from benchmarks.common import Options, case_name, heading, interleaved, ratios, row, spread
 from benchmarks.live_view import live_view
-from onnxtop.profiler.analysis.statistics import trimmed_mean
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.statistics import trimmed_mean
 
 _SETTLE_S = 1.0
 _PROFILER_S = 1.5  # its events fill memory, and stop at a million

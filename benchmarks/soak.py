@@ -8,8 +8,8 @@ import psutil
 
 from benchmarks.common import Options, case_name, heading, row
 from benchmarks.live_view import live_view
-from onnxtop.profiler.monitor import Monitor
-from onnxtop.profiler.runtime.messages import Pace
+from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.protocol.messages import Pace
 from onnxtop.profiler.settings import RunSettings
 
 _FIRST_MINUTE, _LAST_MINUTE = 2, 20

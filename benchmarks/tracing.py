@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from benchmarks.common import Options, case_name, heading, row
-from onnxtop.profiler.runtime.messages import Burst, Failed, Measure, Runs
-from onnxtop.profiler.runtime.process import RunnerProcess
+from onnxtop.profiler.monitor.runner_process import RunnerProcess
+from onnxtop.profiler.protocol.messages import Burst, Failed, Measure, Runs
 from onnxtop.profiler.settings import RunSettings
 
 _PERIODS = 10

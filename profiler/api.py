@@ -25,7 +25,7 @@ class Snapshot:
 
     def report(self, *, detailed: bool = False) -> str:
         """The text that `onnxtop perf` prints."""
-        from onnxtop.profiler.formats.report import write_report
+        from onnxtop.profiler.formats.report.writing import write_report
 
         return write_report(self._frame, detailed=detailed)
 
@@ -33,13 +33,13 @@ class Snapshot:
         """The object that `onnxtop perf --json` prints."""
         import json
 
-        from onnxtop.profiler.formats.snapshot import snapshot_json
+        from onnxtop.profiler.formats.snapshot.writing import snapshot_json
 
         return dict(json.loads(snapshot_json(self._frame)))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the text and its JSON file, never over existing ones. Returns the text's path."""
-        from onnxtop.profiler.formats.snapshot import save_snapshot_as
+        from onnxtop.profiler.formats.snapshot.writing import save_snapshot_as
 
         return save_snapshot_as(self._frame, Path(path))
 
@@ -52,7 +52,7 @@ def profile(
     **options: Any,
 ) -> Snapshot:
     """Measure `model` in a process of its own. `options` are the run options, such as `batch=8`."""
-    from onnxtop.profiler.measure import measure
+    from onnxtop.profiler.monitor.measure import measure
     from onnxtop.profiler.settings import RunSettings
 
     if iterations is not None and duration is not None:

@@ -10,9 +10,9 @@ import random
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.findings import find
-from onnxtop.profiler.formats.parsing import parse_reports
-from onnxtop.profiler.formats.report import write_report
-from onnxtop.profiler.formats.report_frames import frame_of_report
+from onnxtop.profiler.formats.report.frames import frame_of_report
+from onnxtop.profiler.formats.report.parsing import parse_reports
+from onnxtop.profiler.formats.report.writing import write_report
 from onnxtop.profiler.frame import (
     Device,
     Failure,

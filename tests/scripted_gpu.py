@@ -3,11 +3,11 @@
 import random
 from types import SimpleNamespace
 
-from onnxtop.profiler.analysis import tune
 from onnxtop.profiler.analysis.accuracy import OutputCheck
-from onnxtop.profiler.analysis.verify import Verdict
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.workflows.tune import tuner as tune
+from onnxtop.profiler.workflows.verify import Verdict
 from tests import frames
 
 SETTINGS = RunSettings(model="model.onnx")

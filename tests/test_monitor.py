@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from onnxtop.profiler.model.source.resolving import resolve
-from onnxtop.profiler.monitor import Monitor
+from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.settings import RunSettings
 from tests.waiting import frame_when
 
@@ -20,7 +20,7 @@ def has_figures(frame):
 
 def runners():
     children = psutil.Process().children()
-    return [child for child in children if "onnxtop.profiler.runtime.runner" in child.cmdline()]
+    return [child for child in children if "onnxtop.profiler.runner" in child.cmdline()]
 
 
 @pytest.fixture

@@ -37,5 +37,5 @@ def test_the_front_process_of_perf_loads_neither_the_screen_nor_the_runtime():
     modules = modules_after(
         "from onnxtop.tui.cli import main; main('perf sample:tiny -n1'.split())"
     )
-    assert "onnxtop.profiler.formats.report" in modules
+    assert "onnxtop.profiler.formats.report.writing" in modules
     assert not modules & {"onnx", "onnxruntime", "textual"}

@@ -14,7 +14,7 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.snapshot import save_snapshot
+from onnxtop.profiler.formats.snapshot.writing import save_snapshot
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui import keys

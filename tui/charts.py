@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.tui.drawing import Line
 
 LEVELS = " ▁▂▃▄▅▆▇█"

@@ -1,7 +1,7 @@
 """Small figures that several panes write in the same way."""
 
+from onnxtop.profiler import units
 from onnxtop.profiler.analysis.grouping import Group
-from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame
 from onnxtop.tui.drawing import Line
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame
 from onnxtop.tui.output import Progress
 

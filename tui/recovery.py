@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.folders import state_folder
-from onnxtop.profiler.formats.snapshot import save_snapshot, snapshot_paths
+from onnxtop.profiler.formats.snapshot.writing import save_snapshot, snapshot_paths
 from onnxtop.profiler.frame import Frame
 
 KEPT = 20

@@ -11,7 +11,7 @@ from typing import Any
 from textual.app import App
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.files import make_folder, save_under_fresh_name, write_new
+from onnxtop.profiler.files import make_folder, save_under_fresh_name, write_new
 from onnxtop.tui.screens.dialog import FolderPrompt
 
 

@@ -34,6 +34,6 @@ def read_baseline(args: argparse.Namespace) -> Frame | None:
     """The last report in the file that `--baseline` names."""
     if args.baseline is None:
         return None
-    from onnxtop.profiler.formats.reading import read_frames
+    from onnxtop.profiler.formats.opening import read_frames
 
     return read_frames(args.baseline)[-1]

@@ -5,10 +5,10 @@ from typing import Literal
 
 import msgspec
 
-from onnxtop.profiler.analysis.doubts import THROTTLED_SHARE, gpu_processes
+from onnxtop.profiler import units
+from onnxtop.profiler.analysis.findings.reliability import THROTTLED_SHARE, gpu_processes
 from onnxtop.profiler.analysis.grouping import group, has_kernels_inside_nodes
 from onnxtop.profiler.analysis.noise import noise_between
-from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame, Profile
 
 Mark = Literal["ok", "faster", "slower", "missing"]

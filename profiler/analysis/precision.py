@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame, Instruction, Setup
 
 UNTYPED = "other"

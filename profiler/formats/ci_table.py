@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from onnxtop.profiler.analysis.compare import Cause, Comparison, Mark, Verdict, verdict
-from onnxtop.profiler.formats.units import duration, percent
 from onnxtop.profiler.text import printable
+from onnxtop.profiler.units import duration, percent
 
 COLUMNS = ("Test", "Batch", "Rate new", "Rate old", "Diff", "Compare")
 CAUSE_COLUMNS = ("Part", "Name", "Old", "New", "Change")

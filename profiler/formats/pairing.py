@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.conditions import caveats
-from onnxtop.profiler.formats.reading import Note, Opened, read_reports
-from onnxtop.profiler.formats.snapshot import snapshot_paths
+from onnxtop.profiler.formats.opening import Note, Opened, read_reports
+from onnxtop.profiler.formats.report.conditions import caveats
+from onnxtop.profiler.formats.snapshot.writing import snapshot_paths
 from onnxtop.profiler.frame import Frame
 
 # A file named like this is a result even when it holds no report: its run will have crashed.

@@ -12,8 +12,8 @@ RADEON, MI200, MI200_SECOND_DIE, APU, MI300 = (
 
 PRELUDE = """
 from onnxtop.profiler.frame import Device
-from onnxtop.profiler.sensors.amdsmi import AmdsmiSensor
-from onnxtop.profiler.sensors.base import SensorUnavailableError
+from onnxtop.profiler.backends.amd.sensors.amdsmi import AmdsmiSensor
+from onnxtop.profiler.backends.sensor import SensorUnavailableError
 
 def open_at(address):
     return AmdsmiSensor(Device("amd", "a GPU", 0, address))

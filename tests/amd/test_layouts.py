@@ -4,9 +4,9 @@ import ctypes
 
 import pytest
 
-from onnxtop.profiler.runtime import hip
-from onnxtop.profiler.tracing import rocprofiler_types as sdk
-from onnxtop.profiler.tracing import roctracer
+from onnxtop.profiler.backends.amd import hip
+from onnxtop.profiler.backends.amd.tracers import rocprofiler_types as sdk
+from onnxtop.profiler.backends.amd.tracers import roctracer
 from tests.amd.stand_ins import compile_c
 
 pytestmark = pytest.mark.amd

@@ -6,9 +6,9 @@ pytestmark = pytest.mark.amd
 
 PRELUDE = """
 import ctypes, os
-from onnxtop.profiler.tracing.base import TracerUnavailableError
-from onnxtop.profiler.tracing.rocprofiler import RocprofilerSdk
-from onnxtop.profiler.tracing.roctracer import Roctracer
+from onnxtop.profiler.backends.tracer import TracerUnavailableError
+from onnxtop.profiler.backends.amd.tracers.rocprofiler import RocprofilerSdk
+from onnxtop.profiler.backends.amd.tracers.roctracer import Roctracer
 
 def load_hip():
     return ctypes.CDLL(os.environ["ROCM_PATH"] + "/lib/libamdhip64.so.7")

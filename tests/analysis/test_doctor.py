@@ -1,11 +1,11 @@
 import pytest
 from msgspec.structs import replace
 
-from onnxtop.profiler.analysis import doctor
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.frame import Reading, Tracing
-from onnxtop.profiler.runtime.jobs import Probe, ProviderProbe
+from onnxtop.profiler.monitor.jobs import Probe, ProviderProbe
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.workflows.doctor import examination as doctor
 from tests import frames
 
 CPU = ProviderProbe("cpu", "CPU", installed=True, devices=(frames.HOST,))

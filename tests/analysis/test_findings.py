@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.findings import find
+from onnxtop.profiler.backends.registry import PROVIDERS
 from onnxtop.profiler.frame import Tracing
-from onnxtop.profiler.runtime.providers import PROVIDERS
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.cli import build_parser
 from tests import frames

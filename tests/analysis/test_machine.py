@@ -1,6 +1,6 @@
 import pytest
 
-from onnxtop.profiler.analysis import machine
+from onnxtop.profiler.workflows.doctor import machine
 
 
 @pytest.mark.parametrize(

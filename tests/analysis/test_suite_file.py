@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onnxtop.samples
-from onnxtop.profiler.analysis.suite_file import MAX_BYTES, MAX_MODELS, read_suite
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.workflows.suite.file import MAX_BYTES, MAX_MODELS, read_suite
 from onnxtop.tui.commands.suite import read_options
 
 EXAMPLE = Path(onnxtop.samples.__file__).with_name("suite.toml")

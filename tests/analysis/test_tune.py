@@ -1,9 +1,9 @@
 import pytest
 
-from onnxtop.profiler.analysis.candidates import Space
-from onnxtop.profiler.analysis.ranking import Figures, Trial, beats
+from onnxtop.profiler.backends.provider import Choice
 from onnxtop.profiler.errors import RunError
-from onnxtop.profiler.runtime.providers.base import Choice
+from onnxtop.profiler.workflows.tune.candidates import Space
+from onnxtop.profiler.workflows.tune.ranking import Figures, Trial, beats
 from tests.scripted_gpu import SETTINGS, Bench, bert_1, resnet_1, resnet_64
 
 

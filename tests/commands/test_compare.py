@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from onnxtop.profiler.formats.snapshot import save_snapshot_as
+from onnxtop.profiler.formats.snapshot.writing import save_snapshot_as
 from onnxtop.tui.cli import main
 from tests import frames
 from tests.cli import onnxtop

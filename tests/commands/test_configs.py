@@ -3,8 +3,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from onnxtop.profiler.formats.reading import read_frames
-from onnxtop.profiler.formats.snapshot import save_snapshot_as
+from onnxtop.profiler.formats.opening import read_frames
+from onnxtop.profiler.formats.snapshot.writing import save_snapshot_as
 from onnxtop.tui.cli import main
 from tests.cli import onnxtop
 from tests.model.graphs import decoder, parse, write

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from onnxtop.profiler.formats.report import write_report
-from onnxtop.profiler.formats.snapshot import save_snapshot, snapshot_json
+from onnxtop.profiler.formats.report.writing import write_report
+from onnxtop.profiler.formats.snapshot.writing import save_snapshot, snapshot_json
 from onnxtop.tui import launch
 from onnxtop.tui.cli import main
 from onnxtop.tui.commands import show

@@ -3,11 +3,11 @@ import os
 
 import pytest
 
-from onnxtop.profiler.analysis import suite
 from onnxtop.profiler.analysis.accuracy import OutputCheck
-from onnxtop.profiler.analysis.verify import Verdict
 from onnxtop.profiler.errors import RunError
-from onnxtop.profiler.formats.reading import read_frames
+from onnxtop.profiler.formats.opening import read_frames
+from onnxtop.profiler.workflows.suite import running as suite
+from onnxtop.profiler.workflows.verify import Verdict
 from onnxtop.tui.cli import main
 from tests import frames
 from tests.cli import onnxtop

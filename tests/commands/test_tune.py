@@ -2,7 +2,7 @@ import itertools
 import json
 import shlex
 
-from onnxtop.profiler.analysis.verify import NoReferenceError
+from onnxtop.profiler.workflows.verify import NoReferenceError
 from onnxtop.tui.cli import main
 from tests.cli import onnxtop
 from tests.interrupting import interrupt

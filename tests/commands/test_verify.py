@@ -5,10 +5,10 @@ import onnx
 import onnx.parser
 import pytest
 
-from onnxtop.profiler.analysis import verify
 from onnxtop.profiler.errors import RunError
-from onnxtop.profiler.runtime.jobs import Evaluation
+from onnxtop.profiler.monitor.jobs import Evaluation
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.workflows import verify
 from tests import frames
 from tests.cli import onnxtop
 

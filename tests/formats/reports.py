@@ -1,6 +1,6 @@
 """Reports in the driver's dialects, written for these tests. Their figures are made up."""
 
-from onnxtop.profiler.formats.parsing import parse_reports
+from onnxtop.profiler.formats.report.parsing import parse_reports
 
 INSTRUCTIONS = """\
 @0 = check_context::migraphx::gpu::context -> float_type, {}, {}: 9.5e-05ms, 1%

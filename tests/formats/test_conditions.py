@@ -2,7 +2,7 @@ import pytest
 
 from onnxtop.profiler.analysis.compare import compare
 from onnxtop.profiler.formats.pairing import read_pairs
-from onnxtop.profiler.formats.report import write_report
+from onnxtop.profiler.formats.report.writing import write_report
 from tests import frames
 from tests.formats.reports import CURRENT, FOOTER
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.files import check_can_write, write_all_new, write_new
+from onnxtop.profiler.files import check_can_write, write_all_new, write_new
 
 
 def failing(code):

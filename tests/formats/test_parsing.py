@@ -6,10 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnxtop.profiler.formats.dialect import InstructionLine, Report, SummaryLine, report_text
-from onnxtop.profiler.formats.parsing import parse_reports
-from onnxtop.profiler.formats.report import write_report
-from onnxtop.profiler.formats.report_frames import frame_of_report
+from onnxtop.profiler.formats.report.dialect import (
+    InstructionLine,
+    Report,
+    SummaryLine,
+    report_text,
+)
+from onnxtop.profiler.formats.report.frames import frame_of_report
+from onnxtop.profiler.formats.report.parsing import parse_reports
+from onnxtop.profiler.formats.report.writing import write_report
 from tests import frames
 from tests.formats.reports import (
     CURRENT,

@@ -7,11 +7,11 @@ import pytest
 
 from onnxtop.profiler.analysis.grouping import group
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats import reading
-from onnxtop.profiler.formats.reading import read_frames, read_reports, read_stream
-from onnxtop.profiler.formats.report import build_report
-from onnxtop.profiler.formats.report_frames import UNLISTED
-from onnxtop.profiler.formats.snapshot import save_snapshot_as
+from onnxtop.profiler.formats import opening as reading
+from onnxtop.profiler.formats.opening import read_frames, read_reports, read_stream
+from onnxtop.profiler.formats.report.frames import UNLISTED
+from onnxtop.profiler.formats.report.writing import build_report
+from onnxtop.profiler.formats.snapshot.writing import save_snapshot_as
 from onnxtop.profiler.frame import Tensor
 from tests import frames
 from tests.formats.reports import (

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnxtop.profiler.formats.dialect import percent_of_instructions, percent_of_run
-from onnxtop.profiler.formats.report import build_report, write_report
+from onnxtop.profiler.formats.report.dialect import percent_of_instructions, percent_of_run
+from onnxtop.profiler.formats.report.writing import build_report, write_report
 from onnxtop.profiler.frame import Finding, Input, Tensor, Timing
 from onnxtop.profiler.settings import RunSettings
 from tests import frames

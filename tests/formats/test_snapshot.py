@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from onnxtop.profiler.analysis.compare import compare
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats import ci_table
-from onnxtop.profiler.formats.reading import read_frames
-from onnxtop.profiler.formats.report import write_report
-from onnxtop.profiler.formats.snapshot import (
+from onnxtop.profiler.formats.opening import read_frames
+from onnxtop.profiler.formats.report.writing import write_report
+from onnxtop.profiler.formats.snapshot.reading import decode_snapshots
+from onnxtop.profiler.formats.snapshot.writing import (
     check_can_save,
     save_snapshot,
     save_snapshot_as,
     snapshot_object,
     snapshot_paths,
 )
-from onnxtop.profiler.formats.snapshot_reading import decode_snapshots
 from tests import frames
 from tests.saved_formats.documents import SMALL_SNAPSHOT, edited, places
 

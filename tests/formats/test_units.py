@@ -1,6 +1,6 @@
 import pytest
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 
 
 @pytest.mark.parametrize(

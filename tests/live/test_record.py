@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from onnxtop.profiler.frame import Node, Reading
-from onnxtop.profiler.live import record
-from onnxtop.profiler.live.sensor_log import SensorLog
-from onnxtop.profiler.runtime import messages
+from onnxtop.profiler.monitor import record
+from onnxtop.profiler.monitor.sensor_log import SensorLog
+from onnxtop.profiler.protocol import messages
 from onnxtop.profiler.settings import RunSettings
 from tests import frames
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from onnxtop.profiler.live.run_window import RunWindow
-from onnxtop.profiler.runtime.messages import Runs
+from onnxtop.profiler.monitor.run_window import RunWindow
+from onnxtop.profiler.protocol.messages import Runs
 
 
 def feed(window, slices_ms, started=0.0):

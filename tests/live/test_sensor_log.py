@@ -1,7 +1,7 @@
 import pytest
 
 from onnxtop.profiler.frame import Reading
-from onnxtop.profiler.live.sensor_log import SensorLog
+from onnxtop.profiler.monitor.sensor_log import SensorLog
 
 
 def summary(readings, span=(0, 100)):

@@ -1,8 +1,8 @@
 import pytest
 
 from onnxtop.profiler.frame import EarlierRun, Node, Span
-from onnxtop.profiler.live.trace_window import TraceWindow
-from onnxtop.profiler.runtime.messages import NO_NODE, Burst, Call, Launch, TracedNode, TracedRun
+from onnxtop.profiler.monitor.trace_window import TraceWindow
+from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedNode, TracedRun
 
 MS = 1_000_000
 NAMES = ["_ZN2ns4convIfEEvPT_", "relu_kernel", "copy host to device"]

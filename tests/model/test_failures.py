@@ -2,8 +2,8 @@
 import pytest
 
 from onnxtop.profiler.errors import InputError, RunError
-from onnxtop.profiler.model.failures import explain_load_failure, explain_run_failure
 from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.runner.session.failures import explain_load_failure, explain_run_failure
 from tests.model.graphs import inputs_for, session, two_tables, write
 
 RELU = "(float[1] x) => (float[1] y) { y = Relu(x) }"

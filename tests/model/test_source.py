@@ -67,7 +67,7 @@ def test_a_cache_that_cannot_be_written_is_named(tmp_path, monkeypatch):
 
 
 def test_naming_a_model_imports_nothing_heavy():
-    code = "import sys, onnxtop.profiler.model.source.resolving; print({'onnx', 'numpy'} & set(sys.modules))"
+    code = f"import sys, {resolve.__module__}; print({{'onnx', 'numpy'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True) == "set()\n"
 
 

@@ -4,9 +4,9 @@ import struct
 
 import pytest
 
+from onnxtop.profiler.backends.amd.providers.migraphx import MigraphxProvider
+from onnxtop.profiler.backends.amd.providers.rocm import RocmProvider
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.runtime.providers.migraphx import MigraphxProvider
-from onnxtop.profiler.runtime.providers.rocm import RocmProvider
 from onnxtop.profiler.settings import RunSettings
 
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnxtop.profiler.runtime.channel import Inbox, Outbox, pack
-from onnxtop.profiler.runtime.messages import Message, Notice, Output, Phase
+from onnxtop.profiler.protocol.channel import Inbox, Outbox, pack
+from onnxtop.profiler.protocol.messages import Message, Notice, Output, Phase
 
 
 @pytest.fixture

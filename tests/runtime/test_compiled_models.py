@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from onnxtop.profiler.runtime.providers import compiled_models
-from onnxtop.profiler.runtime.providers.compiled_models import folder_for
+from onnxtop.profiler.backends.amd.providers import compiled_models
+from onnxtop.profiler.backends.amd.providers.compiled_models import folder_for
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from onnxtop.profiler.analysis.machine import check_device_files
-from onnxtop.profiler.runtime.drivers import driver_fault, gpu_vendors
-from onnxtop.profiler.runtime.hip import explain_no_gpu
+from onnxtop.profiler.backends.amd.hip import explain_no_gpu
+from onnxtop.profiler.backends.driver import driver_fault, gpu_vendors
+from onnxtop.profiler.workflows.doctor.machine import check_device_files
 
 AMD_FILES = ("dev/kfd", "dev/dri/renderD128")
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnxtop.profiler.runtime.elf import Needs, read_needs
+from onnxtop.profiler.backends.amd.elf import Needs, read_needs
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs a C compiler")
 

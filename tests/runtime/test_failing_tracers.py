@@ -7,11 +7,11 @@ import time
 import psutil
 import pytest
 
-from onnxtop.profiler import monitor
-from onnxtop.profiler.live.record import Record
-from onnxtop.profiler.measure import measure
 from onnxtop.profiler.model.source.resolving import resolve
-from onnxtop.profiler.runtime.messages import Pace
+from onnxtop.profiler.monitor import monitor
+from onnxtop.profiler.monitor.measure import measure
+from onnxtop.profiler.monitor.record import Record
+from onnxtop.profiler.protocol.messages import Pace
 from onnxtop.profiler.settings import RunSettings
 from tests.waiting import frame_when
 
@@ -21,9 +21,10 @@ QUICK = Pace(budget=1, shortest_period_s=0.01)
 SITE = """
 import os, signal, sys, time
 
-if "onnxtop.profiler.runtime.runner" in sys.orig_argv:
+if "onnxtop.profiler.runner" in sys.orig_argv:
     import onnxruntime
-    from onnxtop.profiler.tracing import base, choice
+    from onnxtop.profiler.backends import tracer as base
+    from onnxtop.profiler.runner.session import tracer_selection as choice
 
     class Tracer:
         bursts = 0
@@ -159,7 +160,7 @@ def test_ceilings_that_are_asked_for_during_a_renewal_arrive(runner_with):
 
 def test_auto_passes_over_a_provider_that_aborts(runner_with):
     runner_with(
-        more="from onnxtop.profiler.runtime.providers.cuda import CudaProvider as Cuda; "
+        more="from onnxtop.profiler.backends.nvidia.provider import CudaProvider as Cuda; "
         "Cuda.is_installed = lambda self: True; Cuda.load = lambda self: os.abort()"
     )
     setup = measure(RunSettings(model="sample:tiny", tracer="none"), iterations=1).setup

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from onnxtop.profiler.runtime.leak_guard import LeakGuard
+from onnxtop.profiler.runner.tracing.leak_guard import LeakGuard
 
 MB = 10**6
 

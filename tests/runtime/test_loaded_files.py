@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from onnxtop.profiler.runtime.loaded_files import LoadedFiles
+from onnxtop.profiler.runner.session.loaded_files import LoadedFiles
 from onnxtop.profiler.settings import RunSettings
 from tests.model.graphs import inputs_for, parse, write
 

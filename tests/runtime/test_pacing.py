@@ -1,7 +1,7 @@
 import pytest
 
-from onnxtop.profiler.runtime.messages import Pace
-from onnxtop.profiler.runtime.pacing import Pacer, runs_in_burst
+from onnxtop.profiler.protocol.messages import Pace
+from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst
 
 
 @pytest.mark.parametrize(

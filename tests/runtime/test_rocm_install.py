@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from onnxtop.profiler.runtime.elf import Needs
-from onnxtop.profiler.runtime.rocm_install import LibraryNotFoundError, load_needed
+from onnxtop.profiler.backends.amd.elf import Needs
+from onnxtop.profiler.backends.amd.rocm_install import LibraryNotFoundError, load_needed
 
 needs_compiler = pytest.mark.skipif(not shutil.which("gcc"), reason="needs a C compiler")
 

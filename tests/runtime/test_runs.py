@@ -6,8 +6,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from onnxtop.profiler.errors import InputError, RunError
-from onnxtop.profiler.measure import measure
-from onnxtop.profiler.runtime.jobs import evaluate, probe
+from onnxtop.profiler.monitor.jobs import evaluate, probe
+from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.settings import RunSettings
 
 LOOP = """

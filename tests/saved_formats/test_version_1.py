@@ -7,10 +7,10 @@ import shutil
 import msgspec
 import pytest
 
-from onnxtop.profiler.analysis import suite
-from onnxtop.profiler.analysis.suite_file import read_suite
-from onnxtop.profiler.formats.reading import read_reports
-from onnxtop.profiler.formats.snapshot import report_object
+from onnxtop.profiler.formats.opening import read_reports
+from onnxtop.profiler.formats.snapshot.writing import report_object
+from onnxtop.profiler.workflows.suite import running as suite
+from onnxtop.profiler.workflows.suite.file import read_suite
 from onnxtop.tui.commands.suite import read_options
 from onnxtop.tui.preferences import recent_models, remembered_theme
 from onnxtop.tui.theming import load_themes

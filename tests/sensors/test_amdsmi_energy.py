@@ -1,6 +1,6 @@
 import pytest
 
-from onnxtop.profiler.sensors.amdsmi import EnergyCheck
+from onnxtop.profiler.backends.amd.sensors.amdsmi import EnergyCheck
 
 
 @pytest.mark.parametrize(

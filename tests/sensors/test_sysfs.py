@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from onnxtop.profiler.backends.amd.sensors.sysfs import SysfsSensor, list_devices
+from onnxtop.profiler.backends.sensor import SensorUnavailableError
 from onnxtop.profiler.frame import Device
-from onnxtop.profiler.sensors.base import SensorUnavailableError
-from onnxtop.profiler.sensors.sysfs import SysfsSensor, list_devices
 
 ADDRESS = "0000:c1:00.0"
 MI300 = {

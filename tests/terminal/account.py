@@ -64,7 +64,7 @@ class Account:
         return found
 
     def runners(self):
-        return self.processes("onnxtop.profiler.runtime.runner")
+        return self.processes("onnxtop.profiler.runner")
 
     def runner(self):
         return wait_until(self.runners)[0]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from onnxtop.profiler.formats.snapshot import save_snapshot
+from onnxtop.profiler.formats.snapshot.writing import save_snapshot
 from tests import frames
 from tests.cli import ONNXTOP
 from tests.terminal.account import TINY, wait_until

@@ -154,5 +154,5 @@ def test_a_local_model_opens_no_network_connection(account, start):
     terminal.type(b"q")
 
     assert terminal.status() == 0
-    assert "onnxtop.profiler.runtime.runner" in log.read_text()
+    assert "onnxtop.profiler.runner" in log.read_text()
     assert "AF_INET" not in log.read_text()

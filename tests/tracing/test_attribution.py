@@ -1,12 +1,12 @@
-from onnxtop.profiler.runtime.messages import NO_NODE
-from onnxtop.profiler.tracing.attribution import (
+from onnxtop.profiler.backends.tracer import Activity
+from onnxtop.profiler.protocol.messages import NO_NODE
+from onnxtop.profiler.runner.tracing.attribution import (
     Attribution,
     KnownSequences,
     owners_by_launch_time,
     split_into_runs,
 )
-from onnxtop.profiler.tracing.base import Activity
-from onnxtop.profiler.tracing.ort_profile import NodeEvent
+from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent
 
 
 def kernels(*names):

@@ -5,8 +5,8 @@ import struct
 
 import pytest
 
-from onnxtop.profiler.tracing import cupti
-from onnxtop.profiler.tracing.base import Activity, TracerUnavailableError
+from onnxtop.profiler.backends.nvidia import cupti
+from onnxtop.profiler.backends.tracer import Activity, TracerUnavailableError
 
 RECORD_BYTES = 216
 NAMES = {name: ctypes.create_string_buffer(name.encode()) for name in ("conv", "memset32")}

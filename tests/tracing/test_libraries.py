@@ -1,6 +1,6 @@
 import pytest
 
-from onnxtop.profiler.tracing.libraries import library_of
+from onnxtop.profiler.backends.libraries import library_of
 
 NAMES = {
     "MLIR": ["mlir_convolution_broadcast_add_relu", "mlir_dot_add_kernel"],

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnxtop.profiler.tracing.symbols import demangle, symbol_of
+from onnxtop.profiler.backends.kernel_names import demangle, symbol_of
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from onnxtop.profiler import sensors
 from onnxtop.profiler.frame import Ceilings, Failure, Finding, Input, Status, Tensor
+from onnxtop.profiler.monitor import sensors
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.panes.base import Pane
 from tests.frames import frame_of, gpu_frame, kernel, node, setup, starting_frame, timing

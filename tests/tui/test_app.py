@@ -6,9 +6,9 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from onnxtop.profiler.formats.reading import read_frames
+from onnxtop.profiler.formats.opening import read_frames
 from onnxtop.profiler.frame import Failure, Frame, Status
-from onnxtop.profiler.monitor import Monitor
+from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.app import OnnxtopApp
 from onnxtop.tui.preferences import recent_models

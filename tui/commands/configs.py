@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read_snapshot(path: Path) -> "Frame":
-    from onnxtop.profiler.formats.reading import read_reports
+    from onnxtop.profiler.formats.opening import read_reports
 
     frame = read_reports(path, note)[0].frame
     if frame.settings is None:
@@ -100,7 +100,7 @@ def _slowest_first(configs: "list[Config]", frame: "Frame", path: Path) -> "list
 
 
 def _save(folder: Path, texts: dict[Path, str]) -> None:
-    from onnxtop.profiler.formats import files
+    from onnxtop.profiler import files
 
     files.make_folder(folder)
     files.write_all_new(texts)

@@ -15,7 +15,7 @@ from onnxtop.profiler.text import printable_lines
 from onnxtop.tui.output import Progress, result
 
 if TYPE_CHECKING:
-    from onnxtop.profiler.analysis.machine import Check
+    from onnxtop.profiler.workflows.doctor.machine import Check
 
 _MARGIN = " " * 21
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxtop.profiler.analysis.doctor import Doctor
+    from onnxtop.profiler.workflows.doctor.examination import Doctor
     from onnxtop.tui.progress import show_progress
 
     settings = RunSettings.checked(

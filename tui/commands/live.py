@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     # Until the screen is up there is nothing to save, and an import can swallow an exception.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()  # imports make no garbage, and looking for it takes a fifth of their time
-    from onnxtop.profiler.monitor import Monitor
+    from onnxtop.profiler.monitor.monitor import Monitor
     from onnxtop.tui.session import LiveSession
 
     settings = RunSettings.checked(model=args.model or "", **run_fields(args))

@@ -27,8 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxtop.profiler.formats import files, snapshot
-    from onnxtop.profiler.formats.report import write_report
+    from onnxtop.profiler import files
+    from onnxtop.profiler.formats.report.writing import write_report
+    from onnxtop.profiler.formats.snapshot import writing as snapshot
 
     settings = run_settings(args)
     if args.save:
@@ -57,14 +58,14 @@ def run(args: argparse.Namespace) -> int:
 
 def report(settings: RunSettings) -> int:
     """`perf` with none of its own flags: what the live view does without a terminal."""
-    from onnxtop.profiler.formats.report import write_report
+    from onnxtop.profiler.formats.report.writing import write_report
 
     result(write_report(_measure(settings)))
     return EXIT_OK
 
 
 def _check_trace(args: argparse.Namespace, settings: RunSettings) -> None:
-    from onnxtop.profiler.formats.snapshot import snapshot_paths
+    from onnxtop.profiler.formats.snapshot.writing import snapshot_paths
 
     if settings.tracer == "none":
         raise InputError("--trace has nothing to write with --tracer none")
@@ -75,7 +76,7 @@ def _check_trace(args: argparse.Namespace, settings: RunSettings) -> None:
 def _measure(
     settings: RunSettings, iterations: int | None = None, duration: float | None = None
 ) -> "Frame":
-    from onnxtop.profiler.measure import measure
+    from onnxtop.profiler.monitor.measure import measure
     from onnxtop.tui.progress import show_progress
 
     with Progress() as progress:

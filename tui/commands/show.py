@@ -21,10 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxtop.profiler.formats.dialect import report_text
-    from onnxtop.profiler.formats.reading import read_reports, read_stream
-    from onnxtop.profiler.formats.report import build_report
-    from onnxtop.profiler.formats.snapshot import object_json, report_object
+    from onnxtop.profiler.formats.opening import read_reports, read_stream
+    from onnxtop.profiler.formats.report.dialect import report_text
+    from onnxtop.profiler.formats.report.writing import build_report
+    from onnxtop.profiler.formats.snapshot.writing import object_json, report_object
 
     if args.json and args.units_in_labels:
         raise InputError("--units-in-labels is a form of the text, so it cannot go with --json")

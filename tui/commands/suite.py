@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import msgspec
 
+from onnxtop.profiler import units
 from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK, InputError
-from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.settings import PROVIDER_NAMES
 from onnxtop.profiler.text import printable
@@ -23,8 +23,8 @@ from onnxtop.tui.run_options import add_run_options, run_fields
 
 if TYPE_CHECKING:
     from onnxtop.profiler.analysis.compare import Comparison
-    from onnxtop.profiler.analysis.suite import Outcome
-    from onnxtop.profiler.analysis.suite_file import Entry
+    from onnxtop.profiler.workflows.suite.file import Entry
+    from onnxtop.profiler.workflows.suite.running import Outcome
 
 _EMOJI = {"passed": ":white_check_mark:", "failed": ":red_circle:", "inconclusive": ":warning:"}
 
@@ -47,8 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxtop.profiler.analysis.suite import claim_folder, compare_outcomes, read_baseline
-    from onnxtop.profiler.analysis.suite_file import read_suite
+    from onnxtop.profiler.workflows.suite.file import read_suite
+    from onnxtop.profiler.workflows.suite.running import (
+        claim_folder,
+        compare_outcomes,
+        read_baseline,
+    )
 
     given = {key: value for key in ("provider", "device") if (value := vars(args)[key]) is not None}
     entries = [
@@ -95,7 +99,7 @@ def read_options(words: Sequence[str]) -> dict[str, Any]:
 
 
 def _run_entry(entry: "Entry", folder: Path, label: str) -> "Outcome":
-    from onnxtop.profiler.analysis.suite import run_entry
+    from onnxtop.profiler.workflows.suite.running import run_entry
 
     with Progress() as progress:
         outcome = run_entry(

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from onnxtop.profiler import units
 from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
-from onnxtop.profiler.formats import units
 from onnxtop.profiler.text import printable
 from onnxtop.tui.columns import aligned
 from onnxtop.tui.commands.verify import add_tolerance_option
@@ -16,8 +16,8 @@ from onnxtop.tui.output import Progress, result
 from onnxtop.tui.run_options import add_run_options, count, run_settings, seconds
 
 if TYPE_CHECKING:
-    from onnxtop.profiler.analysis.ranking import Trial
-    from onnxtop.profiler.analysis.tune import Tuner
+    from onnxtop.profiler.workflows.tune.ranking import Trial
+    from onnxtop.profiler.workflows.tune.tuner import Tuner
 
 _COLUMNS = ("Settings", "Rate", "Gain", "Spread", "Rounds", "Latency", "Energy", "Memory", "Verify")
 
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxtop.profiler.analysis.tune import Tuner
+    from onnxtop.profiler.workflows.tune.tuner import Tuner
 
     progress = Progress()
     tuner = Tuner(
@@ -100,7 +100,7 @@ def _row(trial: "Trial", baseline: "Trial") -> tuple[str, ...]:
 
 
 def _conclusion(tuner: "Tuner") -> Iterator[str]:
-    from onnxtop.profiler.analysis.ranking import noise
+    from onnxtop.profiler.workflows.tune.ranking import noise
 
     baseline = tuner.baseline
     best = tuner.winner or tuner.ranking[0]

@@ -29,7 +29,7 @@ def add_tolerance_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxtop.profiler.analysis.verify import Verifier
+    from onnxtop.profiler.workflows.verify import Verifier
 
     settings = run_settings(args)
     with Progress() as progress:

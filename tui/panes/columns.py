@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
+from onnxtop.profiler import units
 from onnxtop.profiler.analysis.grouping import Group
-from onnxtop.profiler.formats import units
 from onnxtop.tui.abbreviations import abbreviate, tell_apart
 from onnxtop.tui.charts import bar, trend
 from onnxtop.tui.drawing import Line, Run, fit, fit_name

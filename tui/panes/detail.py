@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.profiler.frame import Instruction, Kernel, Node, Tensor
 from onnxtop.tui.abbreviations import tell_apart
 from onnxtop.tui.charts import histogram

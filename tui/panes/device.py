@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame, Reading, Sensors
 from onnxtop.tui.charts import graph
 from onnxtop.tui.drawing import (

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from onnxtop.profiler import units
 from onnxtop.profiler.analysis.precision import audit
-from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Frame
 from onnxtop.tui.charts import meter
 from onnxtop.tui.drawing import (

@@ -7,10 +7,10 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from onnxtop.profiler import sensors
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
+from onnxtop.profiler.backends.sensor import Sensor, SensorUnavailableError
 from onnxtop.profiler.frame import Device, Reading
-from onnxtop.profiler.sensors.base import Sensor, SensorUnavailableError
+from onnxtop.profiler.monitor import sensors
 from onnxtop.tui.charts import meter
 from onnxtop.tui.drawing import BOX_MARGIN, Line, box, fit, message_box
 from onnxtop.tui.keys import DEVICE_KEYS

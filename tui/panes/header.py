@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.settings import OTHER_FIELDS, flag_for
 from onnxtop.tui.drawing import Line, fit_name, spread

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.profiler.frame import Timing
 from onnxtop.tui.charts import graph
 from onnxtop.tui.drawing import (

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from onnxtop.profiler import units
 from onnxtop.profiler.analysis.grouping import Group
-from onnxtop.profiler.formats import units
 from onnxtop.profiler.frame import Ceilings
 from onnxtop.tui.drawing import BOX_MARGIN, Line, Run, box, fit, fit_name, joined, message_box
 from onnxtop.tui.figures import absence, gigabytes_per_s, intensity, teraflops, throughput

@@ -1,6 +1,6 @@
 """How the time of one run splits into kernels, copies and overhead."""
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame, Profile, Timing
 from onnxtop.tui.charts import histogram, meter
 from onnxtop.tui.drawing import (

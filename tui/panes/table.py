@@ -8,7 +8,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.tui.drawing import (
     BOX_MARGIN,
     WIDEST_TEXT,

@@ -7,7 +7,7 @@ from typing import ClassVar
 from textual import events
 from textual.binding import Binding, BindingType
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.profiler.frame import Profile
 from onnxtop.tui.drawing import BOX_MARGIN, Line, box, fit, fit_name, joined, message_box
 from onnxtop.tui.figures import absence, change

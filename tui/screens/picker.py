@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from onnxtop.profiler.formats import units
+from onnxtop.profiler import units
 from onnxtop.samples import SAMPLES
 from onnxtop.tui.preferences import recent_models
 from onnxtop.tui.screens.chooser import Choice, Chooser

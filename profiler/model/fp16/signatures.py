@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx
 
-from onnxtop.profiler.runtime.ort import load_runtime
+from onnxtop.profiler.ort.runtime import load_runtime
 
 _ELEMENT_TYPES = {
     f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()

@@ -1,9 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from onnxtop.profiler import sensors
+from onnxtop.profiler.backends.sensor import SensorUnavailableError
 from onnxtop.profiler.frame import Ceilings, Device, Finding, Reading, Span
-from onnxtop.profiler.sensors.base import SensorUnavailableError
+from onnxtop.profiler.monitor import sensors
 from onnxtop.tui import keys
 from tests.frames import H100, changed, failed_frame, frame_of, fused_frame, gpu_frame, node, setup
 from tests.screen import browse, in_event_loop, watch

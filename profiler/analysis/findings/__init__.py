@@ -1,0 +1,12 @@
+"""What costs time or trust in a run: each with its evidence, and the next thing to try."""
+
+from onnxtop.profiler.analysis.findings.bottlenecks import find_costs
+from onnxtop.profiler.analysis.findings.reliability import find_doubts
+from onnxtop.profiler.frame import Finding, Frame
+
+
+def find(frame: Frame) -> tuple[Finding, ...]:
+    """The findings: first what puts the figures in doubt, then what costs time."""
+    if frame.setup is None:
+        return ()
+    return (*find_doubts(frame, frame.setup), *find_costs(frame, frame.setup))

@@ -1,0 +1,165 @@
+"""Findings on where a run loses time."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+
+from onnxtop.profiler.analysis.findings.reliability import gpu_processes
+from onnxtop.profiler.frame import Finding, Frame, Instruction, Profile, Setup
+from onnxtop.profiler.units import counted, duration, percent
+
+# ResNet-50 on an H100 leaves the GPU idle for 40 to 55% of a run at batch 1, and 4% at batch 64.
+IDLE_SHARE = 0.25
+# A launch costs the host some microseconds. Far longer gaps have another cause.
+LONGEST_LAUNCH_MS = 0.05
+CPU_NODE_SHARE = 0.05
+LAYOUT_SHARE = 0.10
+ELEMENTWISE_SHARE = 0.20
+
+# MIGraphX has such an option only as a plugin, and a frame does not tell which form ran.
+_GRAPH_CAPTURE = {"cuda": "enable_cuda_graph", "rocm": "enable_hip_graph"}
+_SHAPE_ARITHMETIC = frozenset(("Shape", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice"))
+_LAYOUT_OPERATORS = frozenset(("Transpose", "ReorderInput", "ReorderOutput"))
+_LAYOUT_KERNEL = re.compile("(?i)nchw_?(to|2)_?nhwc|nhwc_?(to|2)_?nchw|transpose|contiguous")
+# These may have a transpose fused into them, which then costs next to nothing.
+_COMPUTE_KERNEL = re.compile("(?i)mlir_|gemm|conv(?!ert)|dot|add|mul")
+_ELEMENTWISE_OPERATORS = frozenset((
+    "Abs", "Add", "Cast", "Clip", "Div", "Elu", "Erf", "Exp", "HardSigmoid", "HardSwish",
+    "LeakyRelu", "Log", "Max", "Min", "Mul", "Neg", "Pow", "PRelu", "Reciprocal", "Relu",
+    "Sigmoid", "Softplus", "Sqrt", "Sub", "Sum", "Tanh", "Where",
+))  # fmt: skip
+
+
+def find_costs(frame: Frame, setup: Setup) -> Iterator[Finding]:
+    if frame.profile and frame.profile.total_ms > 0:
+        for check in (_idle_gpu, _cpu_nodes, _layout_changes, _unfused_elementwise):
+            yield from check(frame, setup, frame.profile)
+
+
+def _idle_gpu(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]:
+    if profile.clock != "device" or frame.timing is None or not profile.launches:
+        return
+    if setup.graph_capture or gpu_processes(frame) > 1:
+        return  # a replay is a single launch, and on a shared GPU the gaps may be another's work
+    run_ms = frame.timing.total_ms
+    idle_ms = run_ms - profile.total_ms
+    if idle_ms < IDLE_SHARE * run_ms:
+        return
+    idle = f"GPU is idle for {percent(idle_ms / run_ms)} of a run"
+    gap_ms = idle_ms / profile.launches
+    evidence = (
+        f"It works for {duration(profile.total_ms)} of {duration(run_ms)}, in"
+        f" {counted(profile.launches, 'launch', 'launches')}: {duration(gap_ms)} idle for each"
+    )
+    if gap_ms <= LONGEST_LAUNCH_MS:
+        advice = _fewer_launches(frame, setup, profile)
+        yield Finding("launch-bound", f"Launch-bound: the {idle}", evidence, advice)
+    else:
+        advice = "Launching does not take that long: find the gaps with perf --trace FILE"
+        yield Finding("host-bound", f"The {idle}", evidence, advice)
+
+
+def _fewer_launches(frame: Frame, setup: Setup, profile: Profile) -> str:
+    larger_batch = f"more work for each launch: --batch {8 * (frame.batch or 1)}"
+    option = _GRAPH_CAPTURE.get(setup.provider)
+    if option is None or profile.varies:
+        return larger_batch.capitalize()
+    flags = f"--provider-option {option}=1"
+    if any(each.on_cpu for each in profile.instructions) and not _has_fixed_shapes(frame):
+        flags = f"--fixed-shapes {flags}"  # nodes on the CPU can bar a capture
+    return f"Replay the run as one graph: {flags}. Or {larger_batch}"
+
+
+def _cpu_nodes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]:
+    nodes = [each for each in profile.instructions if each.on_cpu]
+    if not nodes or frame.timing is None:
+        return
+    offloads = frame.settings is not None and frame.settings.offload_copy
+    copies = [
+        kernel
+        for each in profile.instructions
+        if (each.group.startswith("Memcpy") if each.node else not offloads)
+        for kernel in each.kernels
+        if kernel.kind == "copy"
+    ]
+    host_ms = sum(each.host_ms or 0 for each in nodes)
+    if not copies and host_ms < CPU_NODE_SHARE * frame.timing.total_ms:
+        return  # ONNX Runtime keeps cheap arithmetic on shapes there on purpose
+    evidence = count_operators(nodes)
+    if host_ms:
+        evidence += f"; {duration(host_ms)} of host time, measured once at start-up"
+    if copies:
+        calls = counted(sum(kernel.calls for kernel in copies), "copy", "copies")
+        evidence += f"; {calls} a run, taking {duration(sum(each.time_ms for each in copies))}"
+    advice = (
+        f"Export the model with operators and types that the {setup.provider_label} provider has"
+    )
+    folds = setup.dims and any(each.group in _SHAPE_ARITHMETIC for each in nodes)
+    if folds and not _has_fixed_shapes(frame):
+        advice = "--fixed-shapes, which folds away arithmetic on shapes"
+    headline = f"{counted(len(nodes), 'node stays', 'nodes stay')} on the CPU"
+    yield Finding("cpu-nodes", headline, evidence, advice)
+
+
+def _layout_changes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]:
+    times: dict[str, float] = {}
+    around_convolutions = False
+    for each in profile.instructions:
+        if each.group in _LAYOUT_OPERATORS:
+            times[each.group] = times.get(each.group, 0) + each.time_ms
+            continue
+        for kernel in each.kernels:
+            if _changes_layout(kernel.symbol):
+                times[kernel.symbol] = times.get(kernel.symbol, 0) + kernel.time_ms
+                around_convolutions |= "Conv" in each.group
+    share = sum(times.values()) / profile.total_ms
+    if share < LAYOUT_SHARE:
+        return
+    options = frame.settings.provider_options if frame.settings else {}
+    if setup.provider == "cuda" and around_convolutions and options.get("prefer_nhwc") != "1":
+        advice = "Keep tensors channels-last: --provider-option prefer_nhwc=1"
+    else:
+        advice = "See their shapes (perf --detailed), and export the model in one layout"
+    headline = f"{percent(share)} of {profile.clock} time goes to layout changes"
+    yield Finding("layout", headline, _slowest(times), advice)
+
+
+def _unfused_elementwise(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]:
+    times: dict[str, float] = {}
+    for each in profile.instructions:
+        if each.group in _ELEMENTWISE_OPERATORS and each.time_ms:
+            times[each.group] = times.get(each.group, 0) + each.time_ms
+    share = sum(times.values()) / profile.total_ms
+    if share < ELEMENTWISE_SHARE:
+        return
+    if setup.provider == "rocm":
+        advice = "A provider that fuses them: --provider migraphx"
+    elif setup.device.vendor != "cpu" and setup.precision == "fp32":
+        advice = "Halve the bytes that they move: --fp16"
+    else:
+        advice = "See their shapes (perf --detailed), and export the model with fused operators"
+    headline = f"{percent(share)} of {profile.clock} time is unfused elementwise work"
+    yield Finding("elementwise", headline, _slowest(times), advice)
+
+
+def count_operators(instructions: list[Instruction], most: int = 5) -> str:
+    """`12 Gather, 3 Concat, 2 others`."""
+    counts = Counter(each.group for each in instructions).most_common(most)
+    rest = len(instructions) - sum(count for _, count in counts)
+    named = [f"{count} {operator}" for operator, count in counts]
+    return ", ".join([*named, counted(rest, "other")] if rest else named)
+
+
+def _slowest(times: dict[str, float], most: int = 3) -> str:
+    names = sorted(times, key=lambda name: -times[name])[:most]
+    return ", ".join(f"{name} takes {duration(times[name])}" for name in names)
+
+
+@lru_cache(maxsize=4096)
+def _changes_layout(symbol: str) -> bool:
+    return bool(_LAYOUT_KERNEL.search(symbol)) and not _COMPUTE_KERNEL.search(symbol)
+
+
+def _has_fixed_shapes(frame: Frame) -> bool:
+    return frame.settings is not None and frame.settings.fixed_shapes

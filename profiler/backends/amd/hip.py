@@ -1,0 +1,96 @@
+"""The few calls that onnxtop makes to HIP, AMD's GPU runtime."""
+
+import ctypes
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from onnxtop.profiler.backends.amd.rocm_install import HIP_LIBRARY, loaded_library
+from onnxtop.profiler.backends.driver import driver_fault
+from onnxtop.profiler.frame import Device
+
+_VISIBILITY_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+
+
+class DeviceProperties(ctypes.Structure):
+    """`hipDeviceProp_tR0600`, whose layout is fixed from ROCm 6 on."""
+
+    _fields_ = (
+        ("name", ctypes.c_char * 256),
+        ("_before", ctypes.c_char * 904),
+        ("gcnArchName", ctypes.c_char * 256),
+        ("_after", ctypes.c_char * 56),
+    )
+
+
+class HipError(Exception):
+    """A call failed. The message is written for the user."""
+
+
+class Gpu(NamedTuple):
+    device: Device
+    architecture: str
+    """Such as `gfx942`."""
+
+
+class Hip:
+    """The HIP that is already in this process."""
+
+    def __init__(self) -> None:
+        file = loaded_library(HIP_LIBRARY)
+        if file is None:
+            raise HipError("the provider has not loaded HIP")
+        self._library = ctypes.CDLL(str(file))
+        self._library.hipGetErrorString.restype = ctypes.c_char_p
+
+    def rocm_version(self) -> tuple[int, int]:
+        version = ctypes.c_int()
+        self._call("hipRuntimeGetVersion", ctypes.byref(version))
+        return version.value // 10_000_000, version.value // 100_000 % 100
+
+    def gpus(self) -> list[Gpu]:
+        """Those that this process may use, in the order of `--device`."""
+        count = ctypes.c_int()
+        status = self._library.hipGetDeviceCount(ctypes.byref(count))
+        if status or not count.value:
+            raise HipError(f"HIP finds no GPU: {explain_no_gpu() or self._describe(status)}")
+        return [self._gpu(ordinal) for ordinal in range(count.value)]
+
+    def synchronize(self) -> None:
+        """Wait for the current device."""
+        self._call("hipDeviceSynchronize")
+
+    def _gpu(self, ordinal: int) -> Gpu:
+        properties = DeviceProperties()
+        self._call("hipGetDevicePropertiesR0600", ctypes.byref(properties), ordinal)
+        address = ctypes.create_string_buffer(64)
+        self._call("hipDeviceGetPCIBusId", address, len(address), ordinal)
+        architecture = properties.gcnArchName.decode().partition(":")[0]
+        # The name comes from libdrm's table of cards, which containers often lack.
+        name = properties.name.decode(errors="replace").strip() or f"AMD {architecture}"
+        return Gpu(Device("amd", name, ordinal, address.value.decode().lower()), architecture)
+
+    def _call(self, name: str, *arguments: object) -> None:
+        if not hasattr(self._library, name):
+            raise HipError(f"this HIP has no {name}: onnxtop needs ROCm 6 or later")
+        if status := getattr(self._library, name)(*arguments):
+            raise HipError(f"{name} failed: {self._describe(status)}")
+
+    def _describe(self, status: int) -> str:
+        text: bytes = self._library.hipGetErrorString(status)
+        return text.decode(errors="replace")
+
+
+def explain_no_gpu(root: Path = Path("/")) -> str | None:
+    """The usual causes of an empty list of GPUs, each with its cure."""
+    causes = []
+    if fault := driver_fault("amd", root):
+        causes.append(f"{fault.cause} (fix: {fault.fix})")
+    if hiding := [
+        f"{name}={os.environ[name]}" for name in _VISIBILITY_VARIABLES if name in os.environ
+    ]:
+        causes.append(
+            f"{' and '.join(hiding)} may hide every GPU. Use one such variable at most, "
+            "or none and --device"
+        )
+    return ". Also, ".join(causes) or None

@@ -1,0 +1,1 @@
+"""The MIGraphX and ROCm providers."""

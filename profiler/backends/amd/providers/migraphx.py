@@ -1,0 +1,237 @@
+"""The MIGraphX provider, which compiles the graph: built into ONNX Runtime, or as a plugin."""
+
+import ctypes
+import functools
+import importlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from onnxtop.profiler.backends.amd.providers import compiled_models
+from onnxtop.profiler.backends.amd.providers.base import (
+    FP16_CHOICE,
+    GEMM_CHOICES,
+    PCI_VENDOR,
+    TUNING_CHOICE,
+    AmdProvider,
+)
+from onnxtop.profiler.backends.amd.rocm_install import (
+    PLUGIN_PACKAGE,
+    loaded_library,
+    package_folder,
+    provider_library,
+)
+from onnxtop.profiler.backends.provider import Choice, ProviderUnavailableError, Workload
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.frame import Device
+from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+
+_CACHE_OPTION = "migraphx_model_cache_dir"
+_CACHE_VARIABLES = ("ORT_MIGRAPHX_MODEL_CACHE_PATH", "ORT_MIGRAPHX_CACHE_DIR")  # built in, plugin
+_TEXT_TABLE_VARIABLE = "ORT_MIGRAPHX_INT8_USE_NATIVE_CALIBRATION_TABLE"
+_COMPILER_VARIABLES = (
+    "MIGRAPHX_",
+    "ORT_MIGRAPHX_",
+    "MIOPEN_",
+    "ROCBLAS_",
+    "HIPBLASLT_",
+    "HSA_OVER",
+)
+
+
+class MigraphxProvider(AmdProvider):
+    name = "migraphx"
+    label = "MIGraphX"
+    runtime_name = "MIGraphXExecutionProvider"
+    features = frozenset(
+        {"fp16", "bf16", "fp8", "int8", "calibration_table", "exhaustive_tune", "gemm"}
+    )
+    fuses_graph = True
+    graph_capture_option = "hip_graph_enable"  # the plugin's
+    flag_options: ClassVar[Mapping[str, str]] = {
+        "device_id": "--device",
+        "fp16_enable": "--fp16",
+        "bf16_enable": "--bf16",
+        "fp8_enable": "--fp8",
+        "int8_enable": "--int8",
+        "int8_calibration_table_name": "--calibration-table",
+        "exhaustive_tune": "--exhaustive-tune",
+    }
+
+    def refuse_ignored_settings(self) -> None:
+        super().refuse_ignored_settings()
+        if self.settings.calibration_table:
+            _is_text_table(Path(self.settings.calibration_table))
+        elif self.settings.int8 or self.settings.fp8:
+            flag = "--int8" if self.settings.int8 else "--fp8"
+            raise InputError(
+                f"{flag} needs --calibration-table: MIGraphX quantises nothing without"
+            )
+
+    def is_installed(self) -> bool:
+        return super().is_installed() or _is_plugin()
+
+    def load(self) -> tuple[Device, ...]:
+        devices = super().load()
+        if _is_plugin():
+            _register_plugin(self._library())
+        return devices
+
+    def options(self, workload: Workload | None) -> dict[str, str]:
+        settings = self.settings
+        if settings.bf16:
+            self._require_rocm((7, 0), "--bf16")
+        if settings.fp8:
+            self._require_rocm((6, 4), "--fp8")
+        self._prepare_environment()
+        options = {"device_id": str(settings.device)} | settings.provider_options
+        if workload is None:
+            return options  # a calibration table, above all, fits the user's model alone
+        options |= self._compiler_options()
+        if not {_CACHE_OPTION, "cache_dir"} & options.keys():
+            options[_CACHE_OPTION] = self._cache_folder(workload, options)
+        return options
+
+    def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:
+        # By variable, as a build without this cache ignores that and would raise on the option.
+        # What such builds have is one file for all partitions and shapes, which is not safe.
+        options = dict(options)
+        os.environ.update(dict.fromkeys(_CACHE_VARIABLES, options.pop(_CACHE_OPTION, "")))
+        if not _is_plugin():
+            return super().attach(session_options, options)
+        device = _plugin_devices()[self.settings.device]
+        session_options.add_provider_for_devices([device], options)
+        return None
+
+    def bind_output(self, binding: OrtObject, name: str) -> None:
+        if not _is_plugin():
+            super().bind_output(binding, name)
+            return
+        # The public call takes no vendor, and only a build for AMD assumes the right one.
+        device = load_runtime().OrtDevice.make("gpu", self.settings.device, PCI_VENDOR)
+        binding._iobinding.bind_output(name, device._get_c_device())
+
+    def choices(self) -> tuple[Choice, ...]:
+        graph = Choice("graph", "HIP graph", {"provider_options": {"hip_graph_enable": "true"}})
+        bf16 = Choice("precision", "bf16", {"bf16": True}, lowers_precision=True)
+        common = (FP16_CHOICE, *GEMM_CHOICES, bf16, TUNING_CHOICE)
+        return (graph, *common) if _is_plugin() else common
+
+    def _library(self) -> Path:
+        if not _is_plugin():
+            return super()._library()
+        try:
+            return Path(importlib.import_module(PLUGIN_PACKAGE).get_library_path())
+        except (ImportError, AttributeError, OSError) as error:
+            raise ProviderUnavailableError(
+                f"{PLUGIN_PACKAGE} holds no plugin ({error}). Install AMD's build of it"
+            ) from None
+
+    def _compiler_options(self) -> dict[str, str]:
+        """Only what was asked for: a build raises on a key that it does not know."""
+        options = {f"migraphx_{name}_enable": "true" for name in self.settings.precisions}
+        if table := self.settings.calibration_table:
+            options["migraphx_int8_calibration_table_name"] = str(Path(table).resolve())
+        if self.settings.exhaustive_tune:
+            options["migraphx_exhaustive_tune"] = "true"
+        return options
+
+    def _prepare_environment(self) -> None:
+        for option, flag in self.flag_options.items():
+            self._drop_variable(f"ORT_MIGRAPHX_{option.upper()}", flag)
+        self._drop_variable("ORT_MIGRAPHX_HIP_GRAPH_ENABLE", "--provider-option hip_graph_enable=1")
+        for name in _CACHE_VARIABLES:
+            os.environ.pop(name, None)
+        if table := self.settings.calibration_table:
+            # The option for this changes its name between builds, and the variable does not.
+            os.environ[_TEXT_TABLE_VARIABLE] = str(int(_is_text_table(Path(table))))
+        self._choose_gemm_library()
+        if gemm := self.settings.gemm:
+            os.environ["MIGRAPHX_SET_GEMM_PROVIDER"] = gemm
+            os.environ["MIGRAPHX_ENABLE_HIPBLASLT_GEMM"] = str(int(gemm == "hipblaslt"))  # ROCm 6.3
+
+    def _cache_folder(self, workload: Workload, options: dict[str, str]) -> str:
+        """The provider names its files by the graph alone: not by weights, shapes or precision."""
+        settings = self.settings
+        if not _ranks_are_known(workload):
+            return ""
+        # Input values count too: they calibrate int8, and may decide a partition's shapes.
+        data = [settings.calibration_table, *workload.input_files]
+        facts = {
+            "inputs": (workload.inputs, settings.seed, settings.fixed_shapes),
+            "options": {key: value for key, value in options.items() if key != "device_id"},
+            "variables": {k: v for k, v in os.environ.items() if k.startswith(_COMPILER_VARIABLES)},
+            "gpu": (self._gpu.device.name, self._gpu.architecture),
+            "versions": (load_runtime().__version__, self._rocm_version),
+        }
+        try:
+            others = [*map(Path, filter(None, data)), self._library(), *_migraphx_files()]
+            return str(compiled_models.folder_for(workload.files, others, facts))
+        except OSError as error:
+            if (note := f"the compiled model is not kept: {error}") not in self._notes:
+                self._notes.append(note)
+            return ""
+
+
+def _is_plugin() -> bool:
+    return provider_library("migraphx") is None and package_folder(PLUGIN_PACKAGE) is not None
+
+
+@functools.cache
+def _register_plugin(library: Path) -> None:
+    runtime = load_runtime()
+    try:
+        # The plugin links libonnxruntime.so.1, which the wheel holds under a longer name alone.
+        for core in Path(runtime.__file__).parent.glob("capi/libonnxruntime.so.*"):
+            ctypes.CDLL(str(core))
+        runtime.register_execution_provider_library(MigraphxProvider.runtime_name, str(library))
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        raise ProviderUnavailableError(
+            f"ONNX Runtime {runtime.__version__} cannot load the MIGraphX plugin: {error}"
+        ) from None
+    if not _plugin_devices():
+        raise ProviderUnavailableError(
+            "HIP has a GPU, but ONNX Runtime finds none for the MIGraphX plugin under /sys"
+        )
+
+
+def _plugin_devices() -> list[OrtObject]:
+    """In HIP's order."""
+    devices = load_runtime().get_ep_devices()
+    return [device for device in devices if device.ep_name == MigraphxProvider.runtime_name]
+
+
+def _ranks_are_known(workload: Workload) -> bool:
+    """With its cache on, the provider crashes on an input that is declared without a shape."""
+    from onnxtop.profiler.model.graph.model_file import read_model
+
+    inputs = read_model(workload.files[0]).inputs.values()
+    return all(value.type.tensor_type.HasField("shape") for value in inputs)
+
+
+def _migraphx_files() -> list[Path]:
+    """All of its libraries: whoever works on MIGraphX rebuilds them one at a time."""
+    interface = loaded_library("libmigraphx_c")
+    if interface is None:
+        return []
+    folders = (interface.parent, interface.parent / "migraphx" / "lib")
+    return sorted(file for each in folders for file in each.glob("libmigraphx*") if file.is_file())
+
+
+def _is_text_table(table: Path) -> bool:
+    """TensorRT's text, as against ONNX Runtime's flatbuffer. Others crash the provider."""
+    try:
+        with table.open("rb") as file:
+            start = file.read(4)
+        size = table.stat().st_size
+    except OSError as error:
+        raise InputError(f"--calibration-table {table}: {error.strerror}") from None
+    if start == b"TRT-":
+        return True
+    if 4 <= int.from_bytes(start, "little") <= size - 4:  # where a flatbuffer's root is
+        return False
+    raise InputError(
+        f"--calibration-table {table} is neither ONNX Runtime's calibration.flatbuffers "
+        "nor a TensorRT table, which starts with TRT-"
+    )

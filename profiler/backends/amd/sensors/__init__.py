@@ -1,0 +1,1 @@
+"""Readings from amdsmi, and from the driver's files."""

@@ -1,0 +1,1 @@
+"""Bindings to roctracer and rocprofiler-sdk."""

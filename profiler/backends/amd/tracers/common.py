@@ -1,0 +1,81 @@
+"""What AMD's two tracers share."""
+
+import ctypes
+import time
+from collections.abc import Callable, Sequence
+
+from onnxtop.profiler.backends.amd.hip import Hip, HipError
+from onnxtop.profiler.backends.amd.rocm_install import LibraryNotFoundError, load_tracer_library
+from onnxtop.profiler.backends.tracer import FILL, OTHER_COPY, Activity, TracerUnavailableError
+from onnxtop.profiler.frame import ActivityKind
+
+UNNAMED_KERNEL = "unnamed kernel"
+
+_FLUSH_PAUSE_S = 0.001
+_QUIET_FLUSHES = 2
+_MAX_FLUSHES = 200
+
+
+def load_library(names: Sequence[str], package: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
+    try:
+        return load_tracer_library(names, mode)
+    except LibraryNotFoundError as error:
+        cure = f"Add it to ROCm with `sudo apt install {package}` (or dnf), or set ROCM_PATH"
+        raise TracerUnavailableError(f"{error}. {cure}") from None
+    except OSError as error:
+        raise TracerUnavailableError(str(error)) from None
+
+
+def loaded_hip() -> Hip:
+    try:
+        return Hip()
+    except HipError as error:
+        raise TracerUnavailableError(str(error)) from None
+
+
+def classify_kernel(name: str) -> tuple[ActivityKind, str]:
+    """HIP does many of its copies and all of its fills with kernels of its own."""
+    if name.startswith("__amd_rocclr_copy"):
+        return "copy", OTHER_COPY
+    if name.startswith("__amd_rocclr_fill"):
+        return "fill", FILL
+    return "kernel", name
+
+
+class Burst:
+    """The records of one burst, which a thread of the vendor's library delivers."""
+
+    def __init__(self) -> None:
+        self._activities: list[tuple[int, Activity]] = []
+        self._launches: dict[int, int] = {}
+
+    def add(self, correlation_id: int, activity: Activity) -> None:
+        if 0 < activity.start_ns <= activity.end_ns:  # else the device never timed it
+            self._activities.append((correlation_id, activity))
+
+    def add_launch(self, correlation_id: int, time_ns: int) -> None:
+        self._launches[correlation_id] = time_ns
+
+    def collect(self, hip: Hip, flush: Callable[[], None]) -> None:
+        """Flush until nothing more comes: work is reported some time after it has finished."""
+        try:
+            hip.synchronize()
+        except HipError as error:
+            raise TracerUnavailableError(str(error)) from None
+        flush()
+        quiet = 0
+        for _ in range(_MAX_FLUSHES):
+            before = len(self._activities)
+            time.sleep(_FLUSH_PAUSE_S)
+            flush()
+            quiet = quiet + 1 if len(self._activities) == before else 0
+            if quiet == _QUIET_FLUSHES:
+                break
+
+    def activities(self) -> list[Activity]:
+        if not self._launches:
+            return [activity for _, activity in self._activities]
+        return [
+            activity._replace(launched_ns=self._launches.get(correlation_id))
+            for correlation_id, activity in self._activities
+        ]

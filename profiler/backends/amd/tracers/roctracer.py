@@ -1,0 +1,144 @@
+"""Kernel times from roctracer, AMD's older tracer. Between bursts HIP has no hook at all."""
+
+import atexit
+import ctypes
+from ctypes import POINTER, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
+
+from onnxtop.profiler.backends.amd.hip import Hip
+from onnxtop.profiler.backends.amd.tracers.common import (
+    UNNAMED_KERNEL,
+    Burst,
+    classify_kernel,
+    load_library,
+    loaded_hip,
+)
+from onnxtop.profiler.backends.tracer import (
+    DEVICE_TO_DEVICE,
+    DEVICE_TO_HOST,
+    FILL,
+    HOST_TO_DEVICE,
+    OTHER_COPY,
+    Activity,
+    TracerUnavailableError,
+)
+from onnxtop.profiler.frame import ActivityKind
+
+DOMAIN_HIP_OPS = 2
+DOMAIN_HIP_API = 3
+OP_DISPATCH = 0
+OP_COPY = 1
+
+_BUFFER_BYTES = 8 * 2**20  # a full buffer calls into Python in the middle of a run
+
+# A record's kind is OpenCL's command type.
+_COPIES: dict[int, tuple[ActivityKind, str]] = {
+    0x11F3: ("copy", DEVICE_TO_HOST),
+    0x11F4: ("copy", HOST_TO_DEVICE),
+    0x11F5: ("copy", DEVICE_TO_DEVICE),
+    0x1201: ("copy", DEVICE_TO_HOST),
+    0x1202: ("copy", HOST_TO_DEVICE),
+    0x1203: ("copy", DEVICE_TO_DEVICE),
+    0x1207: ("fill", FILL),
+}
+
+_BufferCallback = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)
+
+
+class Properties(ctypes.Structure):
+    """`roctracer_properties_t`"""
+
+    _fields_ = (
+        ("mode", c_uint32),
+        ("buffer_size", c_size_t),
+        ("alloc_fun", c_void_p),
+        ("alloc_arg", c_void_p),
+        ("buffer_callback_fun", _BufferCallback),
+        ("buffer_callback_arg", c_void_p),
+    )
+
+
+class Record(ctypes.Structure):
+    """`activity_record_t`. `kernel_name` is a pointer in a dispatch alone."""
+
+    _fields_ = (
+        ("domain", c_uint32),
+        ("kind", c_uint32),
+        ("op", c_uint32),
+        ("correlation_id", c_uint64),
+        ("begin_ns", c_uint64),
+        ("end_ns", c_uint64),
+        ("device_id", ctypes.c_int),
+        ("queue_id", c_uint64),
+        ("kernel_name", c_char_p),
+    )
+
+
+class Roctracer:
+    def __init__(self) -> None:
+        self._library = load_library(["libroctracer64.so.4"], "roctracer")
+        self._library.roctracer_error_string.restype = c_char_p
+        self._library.roctracer_get_timestamp.argtypes = (POINTER(c_uint64),)
+        self._properties = Properties(
+            buffer_size=_BUFFER_BYTES, buffer_callback_fun=_BufferCallback(self._receive)
+        )
+        self._pool = c_void_p()
+        self._hip: Hip | None = None
+        self._burst = Burst()
+
+    def start(self, *, launches: bool = False) -> None:
+        if self._hip is None:
+            # roctracer looks for HIP once, and without it records nothing for good.
+            self._hip = loaded_hip()
+            self._call("open_pool_expl", ctypes.byref(self._properties), ctypes.byref(self._pool))
+            atexit.register(self._disable)  # no record may call into a Python that has gone
+        self._burst = Burst()
+        # A pool of our own: a build of ONNX Runtime that traces uses the default one.
+        for op in (OP_DISPATCH, OP_COPY):
+            self._call("enable_op_activity_expl", DOMAIN_HIP_OPS, op, self._pool)
+        if launches:
+            self._call("enable_domain_activity_expl", DOMAIN_HIP_API, self._pool)
+
+    def now_ns(self) -> int:
+        now = c_uint64()
+        self._call("get_timestamp", now)
+        return now.value
+
+    def stop(self) -> list[Activity]:
+        try:
+            # Work is reported only if tracing is still on when HIP learns that it has finished.
+            self._burst.collect(self._hip or loaded_hip(), self._flush)
+        finally:
+            self._disable()
+        self._flush()
+        return self._burst.activities()
+
+    def detach(self) -> None:
+        """`stop` has removed the hook."""
+
+    def _flush(self) -> None:
+        self._call("flush_activity_expl", self._pool)
+
+    def _disable(self) -> None:
+        for domain in (DOMAIN_HIP_API, DOMAIN_HIP_OPS):
+            self._call("disable_domain_activity", domain)
+
+    def _receive(self, begin: int, end: int, _argument: int | None) -> None:
+        """Names live in the buffer, which is reused once this returns."""
+        for address in range(begin, end, ctypes.sizeof(Record)):
+            record = Record.from_address(address)
+            if record.domain == DOMAIN_HIP_API:
+                self._burst.add_launch(record.correlation_id, record.begin_ns)
+            elif record.domain == DOMAIN_HIP_OPS and record.op in (OP_DISPATCH, OP_COPY):
+                activity = Activity(*_describe(record), record.begin_ns, record.end_ns)
+                self._burst.add(record.correlation_id, activity)
+
+    def _call(self, name: str, *arguments: object) -> None:
+        if status := getattr(self._library, f"roctracer_{name}")(*arguments):
+            cause = (self._library.roctracer_error_string() or b"").decode(errors="replace")
+            raise TracerUnavailableError(f"roctracer_{name} failed ({status}): {cause}")
+
+
+def _describe(record: Record) -> tuple[ActivityKind, str]:
+    if record.op == OP_COPY:
+        return _COPIES.get(record.kind, ("copy", OTHER_COPY))
+    return classify_kernel((record.kernel_name or b"").decode(errors="replace") or UNNAMED_KERNEL)

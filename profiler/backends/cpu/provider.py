@@ -1,0 +1,60 @@
+"""The CPU provider, which every build of ONNX Runtime has."""
+
+import contextlib
+import os
+import platform
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from onnxtop.profiler.backends.provider import CPU_PROVIDER, Choice, Provider, Workload
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.frame import Device
+from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+
+
+class CpuProvider(Provider):
+    name = "cpu"
+    label = "CPU"
+    runtime_name = CPU_PROVIDER
+    vendor = "cpu"
+    tracers = ("nodes",)
+    features = frozenset({"fp16"})
+
+    def refuse_ignored_settings(self) -> None:
+        super().refuse_ignored_settings()
+        if self.settings.provider_options:
+            raise InputError("the CPU provider takes no --provider-option")
+
+    def load(self) -> tuple[Device, ...]:
+        return (Device("cpu", _processor_name()),)
+
+    def options(self, workload: Workload | None) -> dict[str, str]:
+        return {}
+
+    def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any]:
+        return [CPU_PROVIDER]
+
+    def to_device(self, array: NDArray[Any]) -> OrtObject:
+        return load_runtime().OrtValue.ortvalue_from_numpy(array)
+
+    def bind_output(self, binding: OrtObject, name: str) -> None:
+        binding.bind_output(name)
+
+    def choices(self) -> tuple[Choice, ...]:
+        cores = len(os.sched_getaffinity(0))
+        counts = sorted({cores, cores // 2, cores // 4, 1} - {0}, reverse=True)
+        return (
+            *(Choice("threads", f"threads {count}", {"threads": count}) for count in counts),
+            Choice("shapes", "fixed shapes", {"fixed_shapes": True}),
+            Choice("precision", "fp16", {"fp16": True}, lowers_precision=True),
+        )
+
+
+def _processor_name() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return " ".join(line.partition(":")[2].split())
+    return platform.machine()

@@ -1,0 +1,160 @@
+"""NVIDIA's tracer: CUPTI's activity API, through ctypes."""
+
+import ctypes
+import os
+import re
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from onnxtop.profiler.backends.tracer import (
+    DEVICE_TO_DEVICE,
+    DEVICE_TO_HOST,
+    FILL,
+    HOST_TO_DEVICE,
+    OTHER_COPY,
+    Activity,
+    TracerUnavailableError,
+)
+
+_COPY, _FILL, _DRIVER_CALL, _RUNTIME_CALL, _KERNEL = 1, 2, 4, 5, 10
+_COPY_NAMES = {1: HOST_TO_DEVICE, 2: DEVICE_TO_HOST, 8: DEVICE_TO_DEVICE}
+_DRIVER_KERNEL = re.compile(r"mem(set|cpy)\d+(?:_post)?")
+_FORCED_FLUSH = 1
+_BUFFER_BYTES = 1 << 20
+
+# The leading fields of the records, which are the same from CUDA 11.8 to 13.
+KIND = struct.Struct("I")
+KERNEL_RECORD = struct.Struct("16x2Q20x3i3i16xI8xQ")  # start, end, grid, block, correlation, name
+COPY_RECORD = struct.Struct("4xB11x2Q12xI")  # direction (not in a fill), start, end, correlation
+CALL_RECORD = struct.Struct("8xQ16xI")  # start, correlation
+
+_SIZE_POINTER = ctypes.POINTER(ctypes.c_size_t)
+_BufferRequested = ctypes.CFUNCTYPE(
+    None, ctypes.POINTER(ctypes.c_void_p), _SIZE_POINTER, _SIZE_POINTER
+)
+_BufferCompleted = ctypes.CFUNCTYPE(
+    None, ctypes.c_void_p, ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t
+)
+
+
+class Cupti:
+    def __init__(self) -> None:
+        self._library = _load_library()
+        self._callbacks = _BufferRequested(self._lend), _BufferCompleted(self._take_back)
+        self._buffers: dict[int, ctypes.Array[ctypes.c_char]] = {}
+        self._free: list[int] = []
+        self._filled: list[tuple[int, int]] = []
+        self._kinds: tuple[int, ...] = ()
+
+    def start(self, *, launches: bool = False) -> None:
+        self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
+        self._kinds = (_KERNEL, _COPY, _FILL) + ((_DRIVER_CALL, _RUNTIME_CALL) if launches else ())
+        for kind in self._kinds:
+            self._call("cuptiActivityEnable", kind)
+
+    def now_ns(self) -> int:
+        timestamp = ctypes.c_uint64()
+        self._call("cuptiGetTimestamp", ctypes.byref(timestamp))
+        return timestamp.value
+
+    def stop(self) -> list[Activity]:
+        for kind in self._kinds:
+            self._call("cuptiActivityDisable", kind)
+        self._call("cuptiActivityFlushAll", _FORCED_FLUSH)
+        filled, self._filled = self._filled, []
+        activities = self._decode(filled)
+        self._free += [address for address, _ in filled]
+        return activities
+
+    def detach(self) -> None:
+        """Disabling is not enough: launches stay about 13% slower until this."""
+        self._call("cuptiFinalize")
+
+    def _lend(
+        self,
+        address: "ctypes._Pointer[ctypes.c_void_p]",
+        size: "ctypes._Pointer[ctypes.c_size_t]",
+        most_records: "ctypes._Pointer[ctypes.c_size_t]",
+    ) -> None:
+        if not self._free:
+            buffer = ctypes.create_string_buffer(_BUFFER_BYTES)
+            self._buffers[ctypes.addressof(buffer)] = buffer
+            self._free.append(ctypes.addressof(buffer))
+        address[0], size[0], most_records[0] = self._free.pop(), _BUFFER_BYTES, 0
+
+    def _take_back(self, context: int, stream: int, address: int, size: int, used: int) -> None:
+        if address:
+            self._filled.append((address, used))
+
+    def _decode(self, filled: list[tuple[int, int]]) -> list[Activity]:
+        correlated: list[tuple[int, Activity]] = []
+        launched_ns: dict[int, int] = {}
+        names: dict[int, str] = {0: "unnamed kernel"}
+        for buffer, offset in self._records(filled):
+            (kind,) = KIND.unpack_from(buffer, offset)
+            if kind == _KERNEL:
+                fields = KERNEL_RECORD.unpack_from(buffer, offset)
+                (start, end), grid, block = fields[:2], fields[2:5], fields[5:8]
+                correlation, name = fields[8:]
+                if name not in names:
+                    names[name] = ctypes.string_at(name).decode(errors="replace")
+                kernel = Activity("kernel", names[name], start, end, None, grid, block)
+                correlated.append((correlation, _as_copy(kernel) or kernel))
+            elif kind in (_COPY, _FILL):
+                direction, start, end, correlation = COPY_RECORD.unpack_from(buffer, offset)
+                copy = Activity("copy", _COPY_NAMES.get(direction, OTHER_COPY), start, end)
+                fill = Activity("fill", FILL, start, end)
+                correlated.append((correlation, copy if kind == _COPY else fill))
+            elif kind in (_DRIVER_CALL, _RUNTIME_CALL):
+                start, correlation = CALL_RECORD.unpack_from(buffer, offset)
+                launched_ns[correlation] = start
+        if not launched_ns:
+            return [activity for _, activity in correlated]
+        return [a._replace(launched_ns=launched_ns.get(number)) for number, a in correlated]
+
+    def _records(
+        self, filled: list[tuple[int, int]]
+    ) -> Iterator[tuple["ctypes.Array[ctypes.c_char]", int]]:
+        next_record = self._library.cuptiActivityGetNextRecord
+        for address, used in filled:
+            record = ctypes.c_void_p()
+            arguments = ctypes.c_void_p(address), ctypes.c_size_t(used), ctypes.byref(record)
+            while used and next_record(*arguments) == 0 and record.value:
+                yield self._buffers[address], record.value - address
+
+    def _call(self, function: str, *arguments: object) -> None:
+        if status := getattr(self._library, function)(*arguments):
+            text = ctypes.c_char_p()
+            self._library.cuptiGetResultString(status, ctypes.byref(text))
+            cause = (text.value or b"error %d" % status).decode()
+            raise TracerUnavailableError(f"{function} failed with {cause}")
+
+
+def _as_copy(kernel: Activity) -> Activity | None:
+    """A captured graph may do its fills and copies with kernels of the driver's own."""
+    if not (found := _DRIVER_KERNEL.fullmatch(kernel.name)):
+        return None
+    if found[1] == "set":
+        return Activity("fill", FILL, kernel.start_ns, kernel.end_ns)
+    return Activity("copy", DEVICE_TO_DEVICE, kernel.start_ns, kernel.end_ns)
+
+
+def _load_library() -> ctypes.CDLL:
+    for candidate in _candidates():
+        try:
+            return ctypes.CDLL(candidate)
+        except OSError:
+            continue
+    raise TracerUnavailableError("libcupti.so cannot be found: pip install nvidia-cuda-cupti")
+
+
+def _candidates() -> Iterator[str]:
+    """Wheels first, since they come with the CUDA that ONNX Runtime uses. The newest leads."""
+    toolkit = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda")
+    places = [(Path(folder), "nvidia/*/lib") for folder in sys.path]
+    for root, folder in [*places, (toolkit, "lib64"), (toolkit, "extras/CUPTI/lib64")]:
+        found = root.glob(f"{folder}/libcupti.so.[0-9][0-9]")
+        yield from map(str, sorted(found, key=lambda path: path.name, reverse=True))
+    yield from ("libcupti.so.13", "libcupti.so.12")

@@ -1,0 +1,135 @@
+"""Opening a file of reports: our snapshots, by either of their files, and anyone's text."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.decoding import decode_text
+from onnxtop.profiler.formats.report.details import HEADING
+from onnxtop.profiler.formats.report.dialect import Report, report_text
+from onnxtop.profiler.formats.report.frames import frame_of_report
+from onnxtop.profiler.formats.report.parsing import parse_reports
+from onnxtop.profiler.formats.report.pasted import MAX_LINES, REPORT_ANNOUNCED, TooManyLinesError
+from onnxtop.profiler.formats.snapshot.reading import decode_snapshots
+from onnxtop.profiler.formats.snapshot.writing import snapshot_paths
+from onnxtop.profiler.frame import Frame
+
+MIB = 2**20
+MAX_JSON_BYTES = 256 * MIB
+MAX_TEXT_BYTES = 32 * MIB
+
+_JSON_START = re.compile(r'\s*+(?:\[\s*+)*+(?:\{\s*+["}]|\])')
+_MOST_QUOTED = 3
+
+Note = Callable[[str], None]
+
+
+class Opened(NamedTuple):
+    report: Report
+    frame: Frame
+    is_snapshot: bool
+    """The frame is the one that was saved, and not one made from the report's figures."""
+
+
+def _ignore(note: str) -> None:
+    pass
+
+
+def read_frames(path: Path) -> list[Frame]:
+    """One frame for each report in the file. `InputError` if there is none."""
+    return [each.frame for each in read_reports(path)]
+
+
+def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
+    """Like `read_frames`. `note` is told of what had to be left out."""
+    text = _read_text(path)
+    json_path = snapshot_paths(path)[1]
+    try:
+        if HEADING in text and json_path != path and json_path.is_file():
+            return _snapshot_of(text, json_path)
+    except (InputError, OSError) as error:
+        note(f"only the text of {path} is read: {error}")
+    return _open(text, str(path), note)
+
+
+def read_stream(stream: BinaryIO, name: str, note: Note = _ignore) -> list[Opened]:
+    with _explained(name):
+        text = _stream_text(stream, name)
+    return _open(text, name, note)
+
+
+def _snapshot_of(text: str, json_path: Path) -> list[Opened]:
+    """The JSON stands for the text only if it says the same: either may have been replaced."""
+    opened = _open(_read_text(json_path), str(json_path), _ignore)
+    dialects = (report_text(opened[0].report, units_in_labels=each) for each in (False, True))
+    if len(opened) > 1 or not any(each.split() == text.split() for each in dialects):
+        raise InputError(f"it differs from {json_path}")
+    return opened
+
+
+def _read_text(path: Path) -> str:
+    with _explained(str(path)), path.open("rb") as stream:
+        return _stream_text(stream, str(path))
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from None
+
+
+def _stream_text(stream: BinaryIO, name: str) -> str:
+    data = stream.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        if not _JSON_START.match(decode_text(data[:4096], name)):
+            raise InputError(
+                f"{name} is over the limit of {MAX_TEXT_BYTES // MIB} MiB for a report"
+            )
+        data += stream.read(MAX_JSON_BYTES - MAX_TEXT_BYTES)
+        if len(data) > MAX_JSON_BYTES:
+            limit = f"{MAX_JSON_BYTES // MIB} MiB"
+            raise InputError(f"{name} is over the limit of {limit} for a snapshot")
+    return decode_text(data, name)
+
+
+def _open(text: str, name: str, note: Note) -> list[Opened]:
+    if not text or text.isspace():
+        raise InputError(f"{name} is empty")
+    if _JSON_START.match(text):
+        opened = [
+            Opened(report, frame or frame_of_report(report), frame is not None)
+            for report, frame in decode_snapshots(text, name)
+        ]
+    else:
+        opened = [Opened(each, frame_of_report(each), False) for each in _parse(text, name, note)]
+    if not opened:
+        raise InputError(f"{name} holds no report: {_why_no_report(text)}")
+    return opened
+
+
+def _parse(text: str, name: str, note: Note) -> list[Report]:
+    damaged: list[str] = []
+    try:
+        reports = parse_reports(text, damaged.append)
+    except TooManyLinesError:
+        raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines for a report") from None
+    for line in damaged[:_MOST_QUOTED]:
+        note(f"{name}: a figure is cut off or unreadable, and is left out: {line[:100]!r}")
+    return reports
+
+
+def _why_no_report(text: str) -> str:
+    if '"format_version"' in text:
+        return "it has a snapshot's JSON, but with other text before it, such as a code fence"
+    _, announced, rest = text.rpartition(REPORT_ANNOUNCED)
+    if not announced:
+        return "it has no timed instruction, no Summary, and no whole rate or total time"
+    cause = re.search(r"what\(\): *(.{1,200})", rest)
+    return f"the driver stopped after '{REPORT_ANNOUNCED}'" + (
+        f" with: {cause[1]}" if cause else ""
+    )

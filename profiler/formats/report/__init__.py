@@ -1,0 +1,1 @@
+"""The text of `migraphx-driver perf`: writing ours, and reading anyone's."""

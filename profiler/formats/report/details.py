@@ -1,0 +1,176 @@
+"""Onnxtop's own section of a report: what ran, on what, at what power, and what was found."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from onnxtop.profiler.analysis.findings.bottlenecks import count_operators
+from onnxtop.profiler.analysis.precision import audit, describe_shares
+from onnxtop.profiler.formats.report.dialect import GREPPED_WORDS
+from onnxtop.profiler.frame import Frame, Profile, Sensors, Setup, Tracing
+from onnxtop.profiler.units import MISSING, counted, duration, energy, percent, size
+
+HEADING = "Measured by onnxtop"
+DEVICE_CLOCK = "device time"
+LABELS = (
+    "Model", "Provider", "Device", "Input", "Failure", "Runs", "Instructions", "Tracer",
+    "Libraries", "On the CPU", "Power", "Energy", "Memory", "Throttling", "Precision", "Note",
+    "Finding", "Evidence", "Try", "Command",
+)  # fmt: skip
+"""Every line after the heading starts with one, so a reader can tell where the section ends."""
+
+_MICRO = re.compile(r"(?<=\d )µ(?=[sJ]\b)")  # our own words stay ASCII, for any locale
+_Lines = Iterator[tuple[str, str]]
+
+
+def describe(frame: Frame) -> tuple[str, ...]:
+    """The section's lines. There are none for a frame made from someone else's report."""
+    if frame.settings is None and frame.setup is None:
+        return ()
+    heading = HEADING
+    if frame.taken_at is not None:
+        heading += f" at {datetime.fromtimestamp(frame.taken_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    lines = [heading, *(f"{label}: {_MICRO.sub('u', text)}" for label, text in _lines(frame))]
+    if frame.settings:
+        lines.append(f"Command: onnxtop perf {' '.join(map(_quoted, frame.settings.arguments()))}")
+    return tuple(lines)
+
+
+def _lines(frame: Frame) -> _Lines:
+    if frame.setup:
+        yield from _setup(frame.setup)
+    if frame.status.failure:
+        yield "Failure", " ".join(frame.status.failure.message.split())
+    yield "Runs", _runs(frame)
+    if frame.profile:
+        yield from _profile(frame.profile, frame.tracing)
+    else:
+        yield "Instructions", _missing(frame.tracing.unavailable or "no run has been traced")
+    if frame.sensors:
+        yield from _sensors(frame.sensors)
+    else:
+        yield "Power", _missing("no sensor was read")
+    yield from _precision(frame)
+    for note in frame.setup.notes if frame.setup else ():
+        yield "Note", note
+    for finding in frame.findings:
+        yield "Finding", finding.headline
+        yield "  Evidence", finding.evidence
+        yield "  Try", finding.advice
+
+
+def _setup(setup: Setup) -> _Lines:
+    yield "Model", f"{setup.model_name}, {setup.precision}"
+    captured = ", graph capture" if setup.graph_capture else ""
+    yield "Provider", f"{setup.provider_label}, ONNX Runtime {setup.runtime_version}{captured}"
+    device = setup.device
+    number = "" if device.vendor == "cpu" else f"GPU {device.ordinal}, "
+    yield "Device", number + ", ".join(filter(None, (device.name, device.pci_address)))
+    for each in setup.inputs:
+        yield "Input", f"{each.name}, {each.dtype} {list(each.shape)}, {each.fill}"
+
+
+def _runs(frame: Frame) -> str:
+    timing = frame.timing
+    if timing is None:
+        return _missing("no run has finished")
+    text = "host time, untraced" if timing.runs is None else f"{timing.runs:,}, host time, untraced"
+    if frame.setup and frame.setup.device.vendor != "cpu" and frame.settings:
+        text += f", {'with' if frame.settings.offload_copy else 'without'} input and output copies"
+    if timing.empty_run_ms is None:
+        text += f"; empty run {_missing('not measured')}"
+    return text
+
+
+def _profile(profile: Profile, tracing: Tracing) -> _Lines:
+    text = DEVICE_CLOCK if profile.clock == "device" else "host time"
+    text += f", from {counted(profile.traced_runs, 'traced run')}"
+    if profile.launches and profile.clock == "device":
+        text += f" of {counted(profile.launches, 'launch', 'launches')}"
+    if profile.varies:
+        text += "; runs differ in what they execute, so times are plain means"
+    if profile.unattributed_ms:
+        text += f"; {duration(profile.unattributed_ms)} could not be given to a node"
+    yield "Instructions", text
+
+    if tracing.tracer:
+        cost = "outside the timed runs"
+        if tracing.cost is not None:
+            cost = f"share of wall time {percent(tracing.cost)}"
+        text = f"{tracing.tracer}, {cost}"
+        if tracing.residual is not None:
+            text += f"; it cannot detach, which slows later runs by {percent(tracing.residual)}"
+        yield "Tracer", text + (f"; stopped: {tracing.unavailable}" if tracing.unavailable else "")
+
+    if libraries := _library_shares(profile):
+        yield "Libraries", describe_shares(libraries)
+    if on_cpu := [each for each in profile.instructions if each.on_cpu]:
+        nodes = counted(len(on_cpu), "node")
+        yield "On the CPU", f"{nodes} with no device time ({count_operators(on_cpu)})"
+
+
+def _library_shares(profile: Profile) -> dict[str, float]:
+    shares: dict[str, float] = {}
+    for kernel in (kernel for each in profile.instructions for kernel in each.kernels):
+        if kernel.library and profile.total_ms:
+            share = kernel.time_ms / profile.total_ms
+            shares[kernel.library] = shares.get(kernel.library, 0) + share
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
+def _sensors(sensors: Sensors) -> _Lines:
+    latest = sensors.latest
+    no_power = _missing(latest.missing.get("power_w", "no reading during the runs"))
+    if sensors.mean_power_w is None:
+        yield "Power", no_power
+    else:
+        cap = f", cap {latest.power_cap_w:.0f} W" if latest.power_cap_w else ""
+        yield "Power", f"{sensors.mean_power_w:.1f} W mean{cap}, from {sensors.source}"
+    if sensors.energy_per_inference_j is None:
+        yield "Energy", no_power if sensors.mean_power_w is None else _missing("too short a run")
+    else:
+        source = f", from the {sensors.energy_source}" if sensors.energy_source else ""
+        yield "Energy", f"{energy(sensors.energy_per_inference_j)} per inference{source}"
+    if sensors.run_memory_bytes is not None:
+        yield "Memory", f"{size(sensors.run_memory_bytes)} held by the run"
+    if sensors.throttled_share:
+        causes = ", ".join(sensors.throttle_causes) or "no cause given"
+        yield "Throttling", f"in {percent(sensors.throttled_share)} of polls ({causes})"
+
+
+def _precision(frame: Frame) -> _Lines:
+    precision = audit(frame)
+    if precision is None:
+        yield "Precision", _missing("no operator's type is known")
+        return
+    if frame.setup and frame.setup.fused:
+        time = _missing("compiled kernels do not tell their types")
+        flops = f"{describe_shares(precision.flop_shares)}, going by the graph and the flags"
+    else:
+        time = describe_shares(precision.time_shares) or _missing("no time was measured")
+        flops = describe_shares(precision.flop_shares) or _missing("none were counted")
+    yield "Precision", f"of time {time}; of FLOPs {flops}"
+    if precision.tf32:
+        yield "Precision", "f32 convolutions and matrix products run as TF32"
+
+
+def _quoted(word: str) -> str:
+    """A shell word that still means the same when control characters and `Rate` are kept out."""
+    if word.isprintable():
+        return GREPPED_WORDS.sub(r"\g<0>''", shlex.quote(word))
+    return "$'" + "".join(map(_escaped, word)) + "'"
+
+
+def _escaped(character: str) -> str:
+    """One character inside `$'...'`. The report's own `\\x52ate` means `Rate` there too."""
+    code = ord(character)
+    if character.isprintable() and character not in "\\'":
+        return character
+    if code < 0x80 or 0xDC80 <= code <= 0xDCFF:  # the latter is a byte of a name that is not UTF-8
+        return f"\\x{code & 0xFF:02x}"
+    return f"\\U{code:08x}"
+
+
+def _missing(reason: str) -> str:
+    return f"{MISSING} ({' '.join(reason.split())})"

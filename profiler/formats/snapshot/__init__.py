@@ -1,0 +1,1 @@
+"""A snapshot: a report, with a JSON file that holds its whole frame."""

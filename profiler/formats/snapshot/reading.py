@@ -1,0 +1,136 @@
+"""Reading a snapshot's JSON. It may have been edited, so nothing in it is taken on trust."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.report.dialect import Report, is_plausible
+from onnxtop.profiler.formats.snapshot.writing import FORMAT_VERSION
+from onnxtop.profiler.frame import Frame, Instruction, Profile, Span
+
+MAX_NESTING = 32
+MAX_AXES = 64
+
+_LAST_DATE = 2**35
+# Sensors can glitch, and a snapshot that holds a glitch must still open. These cannot.
+_NEVER_NEGATIVE = frozenset((
+    "batch_size", "rate", "total_time_ms", "time_ms", "samples_ms", "kernel_ms", "copy_ms", "calls",
+    "count", "launches", "flops", "bytes_moved", "total_instructions_time_ms", "taken_at",
+))  # fmt: skip
+
+
+class Stored(NamedTuple):
+    report: Report
+    frame: Frame | None
+
+
+class _UnusableError(Exception):
+    """The message says what is wrong, and where."""
+
+
+def decode_snapshots(text: str, name: str) -> list[Stored]:
+    """One snapshot's object, or the array that `show --json` prints."""
+    try:
+        document = json.loads(text)
+        return list(map(_decode, document if isinstance(document, list) else [document]))
+    except RecursionError:
+        cause = f"it is nested more than {MAX_NESTING} deep"
+    except json.JSONDecodeError as error:
+        cause = f"its JSON is broken at line {error.lineno}, column {error.colno} ({error.msg})"
+    except (_UnusableError, msgspec.ValidationError) as error:
+        cause = str(error)
+    except ValueError:
+        cause = "it holds a number of thousands of digits"
+    raise InputError(f"cannot open the snapshot {name}: {cause}")
+
+
+def _decode(fields: Any) -> Stored:
+    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if type(version) is not int or version < 1:
+        raise _UnusableError("it has no valid format_version, so onnxtop did not write it")
+    if version > FORMAT_VERSION:
+        raise _UnusableError(
+            f"it has format version {version}, and this onnxtop reads up to {FORMAT_VERSION}:"
+            " upgrade onnxtop"
+        )
+    # An older version is to be migrated here, as plain JSON, one version at a time.
+    _check_numbers(fields, "$", signed=True, depth=0)
+    report = msgspec.convert(fields, Report)
+    frame = msgspec.convert(fields, _Envelope).frame
+    if problem := next(_problems(report, frame), None):
+        raise _UnusableError(problem)
+    return Stored(report, frame)
+
+
+class _Envelope(msgspec.Struct):
+    frame: Frame | None = None
+
+
+def _check_numbers(value: Any, place: str, signed: bool, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise RecursionError
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    for key, item in items:
+        may_be_negative = signed and key not in _NEVER_NEGATIVE
+        if isinstance(item, dict | list):
+            _check_numbers(item, _within(place, key), may_be_negative, depth + 1)
+        elif isinstance(item, int | float) and not (
+            is_plausible(item) and (item >= 0 or may_be_negative)
+        ):
+            raise _UnusableError(f"`{_within(place, key)}` cannot be {str(item)[:30]}")
+
+
+def _within(place: str, key: str | int) -> str:
+    return f"{place}[{key}]" if isinstance(key, int) else f"{place}.{key[:50]}"
+
+
+def _problems(report: Report, frame: Frame | None) -> Iterator[str]:
+    figures = {key: getattr(report, key) for key in ("batch_size", "rate", "total_time_ms")}
+    yield from (f"`$.{key}` cannot be 0" for key, value in figures.items() if value == 0)
+    if frame is None:
+        if report == Report():
+            yield "it holds no figures"
+        return
+    timing = frame.timing
+    measured = (frame.batch, timing.rate, timing.total_ms) if timing else (frame.batch, None, None)
+    for (key, value), in_frame in zip(figures.items(), measured, strict=True):
+        if (value is None) != (in_frame is None) or not math.isclose(value or 0, in_frame or 0):
+            yield f"`$.{key}` is {value} but its frame says {in_frame}, so it has been edited"
+    if (frame.taken_at or 0) > _LAST_DATE:
+        yield "`$.frame.taken_at` is not a date"
+    if frame.profile:
+        yield from _profile_problems(frame.profile)
+
+
+def _profile_problems(profile: Profile) -> Iterator[str]:
+    instructions = profile.instructions
+    if len({each.name for each in instructions}) < len(instructions):
+        yield "two of its instructions have the same name"
+    if len({len(each.samples_ms) for each in instructions} - {0}) > 1:
+        yield "its instructions differ in their number of samples"
+    for node in (each.node for each in instructions if each.node):
+        if any(len(tensor.shape) > MAX_AXES for tensor in (*node.inputs, *node.outputs)):
+            yield f"a shape has more than {MAX_AXES} axes"
+    yield from _timeline_problems(profile.timeline, instructions, "$.frame.profile")
+    for index, run in enumerate(profile.earlier_runs):
+        owner = f"$.frame.profile.earlier_runs[{index}]"
+        yield from _timeline_problems(run.timeline, instructions, owner)
+
+
+def _timeline_problems(
+    timeline: tuple[Span, ...], instructions: tuple[Instruction, ...], owner: str
+) -> Iterator[str]:
+    for index, span in enumerate(timeline):
+        place = f"`{owner}.timeline[{index}]`"
+        if span.duration_ms < 0:
+            yield f"{place} has a negative duration"
+        if not 0 <= span.instruction < len(instructions):
+            yield f"{place} points to an instruction that is not there"
+        elif span.kernel is not None and not (
+            0 <= span.kernel < len(instructions[span.instruction].kernels)
+        ):
+            yield f"{place} points to a kernel that is not there"

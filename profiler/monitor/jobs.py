@@ -1,0 +1,81 @@
+"""One-off jobs, each done by a fresh runner."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onnxtop.profiler.errors import RunError, error_for
+from onnxtop.profiler.frame import Setup
+from onnxtop.profiler.monitor.runner_process import RunnerProcess
+from onnxtop.profiler.protocol.messages import (
+    Evaluate,
+    Failed,
+    Finished,
+    Loaded,
+    Message,
+    Output,
+    Phase,
+    Probe,
+    ProbeProviders,
+    ProviderProbe,
+)
+from onnxtop.profiler.settings import RunSettings
+
+__all__ = ["Evaluation", "Probe", "ProviderProbe", "evaluate", "probe"]
+
+_POLL_S = 0.2
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    setup: Setup
+    outputs: dict[str, NDArray[Any]]
+    """Items of sequences and maps are named `output[0]`. Types that numpy lacks are float32."""
+
+
+def evaluate(
+    settings: RunSettings, *, optimise: bool = True, on_phase: Callable[[str], None] | None = None
+) -> Evaluation:
+    """Run the model for its outputs. `on_phase` is called several times a second."""
+    setup, phase, outputs = None, "starting", {}
+    with RunnerProcess(Evaluate(settings, optimise)) as runner:
+        for message in _answers(runner):
+            match message:
+                case Phase():
+                    phase = message.name
+                case Loaded():
+                    setup = message.setup
+                case Output():
+                    outputs[message.name] = np.load(io.BytesIO(message.npy))
+            if on_phase:
+                on_phase(phase)
+    assert setup
+    return Evaluation(setup, outputs)
+
+
+def probe() -> Probe:
+    """Find which providers load on this machine."""
+    with RunnerProcess(ProbeProviders()) as runner:
+        return next(message for message in _answers(runner) if isinstance(message, Probe))
+
+
+def _answers(runner: RunnerProcess) -> Iterator[Message | None]:
+    """The runner's messages up to its last, and None for each spell of silence."""
+    while True:
+        try:
+            messages = runner.receive(_POLL_S)
+        except EOFError:
+            runner.stop()
+            raise RunError(f"the runner {runner.cause_of_death()}") from None
+        if not messages:
+            yield None
+        for message in messages:
+            if isinstance(message, Finished):
+                return
+            if isinstance(message, Failed):
+                raise error_for(message.failure.exit_status, message.failure.message)
+            yield message

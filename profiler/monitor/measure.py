@@ -1,0 +1,45 @@
+"""One measurement with an end: what `perf` and the other batch commands are made of."""
+
+from collections.abc import Callable
+
+from onnxtop.profiler.errors import RunError, error_for
+from onnxtop.profiler.frame import Frame, Status
+from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.protocol.messages import Plan
+from onnxtop.profiler.settings import RunSettings
+
+DEFAULT_PLAN = Plan(runs=3, seconds=3.0)
+
+_POLL_S = 0.2
+_POLLS_IN_A_STALL = 150
+_LOG_LINES = 5
+
+
+def measure(
+    settings: RunSettings,
+    *,
+    iterations: int | None = None,
+    duration: float | None = None,
+    on_progress: Callable[[Frame], None] | None = None,
+) -> Frame:
+    """Time exactly `iterations` runs, or run for `duration` seconds. Raises `OnnxtopError`."""
+    plan = Plan(iterations or 1, duration or 0.0) if iterations or duration else DEFAULT_PLAN
+    stalled_polls = 0
+    with Monitor(settings, plan) as monitor:
+        while (frame := monitor.frame()).status.state != "finished":
+            stalled_polls = stalled_polls + 1 if frame.status.state == "stalled" else 0
+            if frame.status.state == "failed" or stalled_polls > _POLLS_IN_A_STALL:
+                raise _error(frame.status)
+            if on_progress:
+                on_progress(frame)
+            monitor.wait(_POLL_S)
+    return frame
+
+
+def _error(status: Status) -> Exception:
+    assert status.failure
+    error = error_for(status.failure.exit_status, status.failure.message)
+    # A runner that died could not explain itself, so its last words stand in.
+    if str(error).startswith("the runner") and status.log:
+        return RunError("\n  ".join([f"{error}; it last wrote:", *status.log[-_LOG_LINES:]]))
+    return error

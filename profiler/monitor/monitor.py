@@ -1,0 +1,197 @@
+"""Keeping a model running, and knowing at any moment how it is doing."""
+
+import threading
+from typing import Self
+
+import msgspec
+
+from onnxtop.profiler.analysis.findings import find
+from onnxtop.profiler.errors import EXIT_RUN_FAILED, OnnxtopError, RunError
+from onnxtop.profiler.frame import Failure, Frame, Profile
+from onnxtop.profiler.monitor.ceilings import KnownCeilings
+from onnxtop.profiler.monitor.record import Record
+from onnxtop.profiler.monitor.runner_process import RunnerProcess
+from onnxtop.profiler.protocol.messages import (
+    CEILINGS_PHASE,
+    GaveUp,
+    Measure,
+    MeasureCeilings,
+    Pace,
+    Phase,
+    Plan,
+    Worn,
+)
+from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
+
+_POLL_S = 0.25
+_HANG_S, _HANG_FACTOR = 20.0, 20
+
+
+class Monitor:
+    """The one source of frames. Any thread may call any method, and only `stop` waits."""
+
+    def __init__(
+        self, settings: RunSettings, plan: Plan | None = None, pace: Pace | None = None
+    ) -> None:
+        self._plan, self._pace = plan, pace or Pace()
+        self._attempt = _Attempt(Measure(settings, plan, self._pace), after=None)
+        self._ceilings = KnownCeilings()
+
+    def start(self) -> None:
+        self._attempt.start()
+
+    def stop(self) -> None:
+        """End the run, free the device and remove the runner's files."""
+        self._attempt.cancel()
+        if self._attempt.is_alive():
+            self._attempt.join()
+
+    def restart(self, settings: RunSettings | None = None) -> None:
+        """Begin again in a new runner, with the same settings or with others."""
+        previous = self._attempt
+        previous.cancel()
+        request = Measure(settings or previous.record.settings, self._plan, self._pace)
+        attempt = _Attempt(request, after=previous)
+        attempt.start()  # first, since another thread's `wait` may join it at once
+        self._attempt = attempt
+
+    def frame(self) -> Frame:
+        frame = self._attempt.frame()
+        ceilings = self._ceilings.for_frame(frame)
+        return msgspec.structs.replace(frame, ceilings=ceilings, findings=find(frame))
+
+    def profile(self) -> Profile | None:
+        """The newest kernel times. Unlike a frame, it costs nothing to ask for."""
+        return self._attempt.record.profile
+
+    def reset(self) -> None:
+        """Forget the statistics, and go on."""
+        self._attempt.record.reset()
+
+    def measure_ceilings(self) -> None:
+        """Pause the model to measure the device. The result arrives in a later frame."""
+        self._attempt.wants_ceilings.set()
+
+    def wait(self, timeout: float) -> None:
+        """Return after `timeout`, or as soon as the run is over."""
+        self._attempt.join(timeout)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+
+class _Attempt(threading.Thread):
+    """One run of one set of settings. It may take several runners, one after another."""
+
+    def __init__(self, request: Measure, after: "_Attempt | None") -> None:
+        super().__init__(daemon=True)
+        self.record = Record(request.settings, live=request.plan is None)
+        self.wants_ceilings = threading.Event()
+        self._asked_for_ceilings: RunnerProcess | None = None
+        self._request = request
+        self._previous = after
+        self._cancelled = threading.Event()
+        self._last_data: Frame | None = None
+        # Keeps a frame from being taken of a record that is being replaced.
+        self._handover = threading.RLock()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def frame(self) -> Frame:
+        with self._handover:
+            frame = self.record.frame()
+            if frame.timing:
+                self._last_data = None
+            elif self._last_data:
+                return msgspec.structs.replace(self._last_data, status=frame.status)
+            return frame
+
+    def run(self) -> None:
+        if self._previous and self._previous.is_alive():
+            self._previous.join()  # it holds the device's memory
+        self._previous = None
+        failure, request = None, self._request
+        try:
+            while not self._cancelled.is_set() and (last_word := self._follow_runner(request)):
+                if isinstance(last_word, GaveUp):
+                    self._go_on_without(last_word)
+                    request = self._request
+                else:
+                    request = self._renewal()
+        except OnnxtopError as error:
+            failure = Failure(str(error), error.exit_status)
+        except Exception as error:  # a thread's traceback would land on the screen
+            failure = Failure(f"internal error: {error!r}", EXIT_RUN_FAILED)
+        self.record.end(failure)
+
+    def _follow_runner(self, request: Measure) -> GaveUp | Worn | None:
+        """Returns why another runner must follow this one, if one must."""
+        record = self.record
+        with RunnerProcess(request) as runner:
+            record.runner_pid = runner.pid
+            try:
+                while not (self._cancelled.is_set() or record.is_over):
+                    if last_word := self._listen(runner) or self._hung_suspect():
+                        return last_word
+            except EOFError:
+                runner.stop()
+                record.log = runner.log
+                cause = f"the runner {runner.cause_of_death()}"
+                if not record.suspect.name or runner.was_killed():
+                    raise RunError(cause) from None
+                return GaveUp(record.suspect.name, cause)
+        return None
+
+    def _listen(self, runner: RunnerProcess) -> GaveUp | Worn | None:
+        self._pass_on_wish_for_ceilings(runner)
+        messages = runner.receive(_POLL_S)
+        self.record.log = runner.log
+        # Counted in polls, since time also passes while this process is suspended.
+        self.record.silence_s += _POLL_S if not messages else 0
+        for message in messages:
+            self.record.apply(message)
+            if message == Phase(CEILINGS_PHASE):
+                self.wants_ceilings.clear()
+                self._asked_for_ceilings = None
+            if isinstance(message, GaveUp | Worn):
+                return message
+        return None
+
+    def _pass_on_wish_for_ceilings(self, runner: RunnerProcess) -> None:
+        """Once to each runner, until one sets about it."""
+        is_due = self.wants_ceilings.is_set() and self.record.is_measuring
+        if is_due and runner is not self._asked_for_ceilings:
+            self._asked_for_ceilings = runner
+            runner.send(MeasureCeilings())
+
+    def _hung_suspect(self) -> GaveUp | None:
+        suspect, silence_s = self.record.suspect, self.record.silence_s
+        if not suspect.name or suspect.expected_s is None:
+            return None
+        if silence_s < _HANG_S + _HANG_FACTOR * suspect.expected_s:
+            return None
+        return GaveUp(suspect.name, f"it did not return in {silence_s:.0f} s")
+
+    def _renewal(self) -> Measure:
+        """The run goes on under its old labels, so `auto` and a hub must not choose again."""
+        setup = self.record.frame().setup
+        assert setup
+        settings = self._request.settings.changed(model=setup.model_path, provider=setup.provider)
+        return msgspec.structs.replace(self._request, settings=settings)
+
+    def _go_on_without(self, gave_up: GaveUp) -> None:
+        given_up, earlier = self._request.given_up, self.record
+        if gave_up.name in PROVIDER_NAMES:  # so the tracers that were blamed first are innocent
+            for name in set(given_up) & set(TRACER_NAMES):
+                del given_up[name]
+        given_up[gave_up.name] = gave_up.cause
+        with self._handover:
+            if (frame := self.frame()).timing:
+                self._last_data = frame
+            self.record = Record(self._request.settings, live=self._request.plan is None)
+        earlier.end()

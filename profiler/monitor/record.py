@@ -1,0 +1,242 @@
+"""All that is known of one run, and the frame that it makes."""
+
+import contextlib
+import threading
+import time
+
+import msgspec
+import psutil
+
+from onnxtop.profiler.errors import EXIT_RUN_FAILED
+from onnxtop.profiler.frame import (
+    Ceilings,
+    Failure,
+    Frame,
+    Profile,
+    Sensors,
+    State,
+    Status,
+    Timing,
+    Tracing,
+)
+from onnxtop.profiler.monitor.run_window import RunWindow
+from onnxtop.profiler.monitor.sensor_log import SensorPoller
+from onnxtop.profiler.monitor.trace_window import TraceWindow
+from onnxtop.profiler.protocol import messages
+from onnxtop.profiler.settings import RunSettings
+
+LIVE_WINDOW_S = 10.0
+
+_LIVE_POLL_S, _BATCH_POLL_S = 1.0, 0.2  # a poll of NVML takes 4 to 8 ms of a core
+_LEAST_PATIENCE_S = 5.0
+
+
+class Record:
+    """One thread applies messages, while any may reset it or take a frame."""
+
+    def __init__(self, settings: RunSettings, *, live: bool) -> None:
+        self.settings = settings
+        self.runner_pid: int | None = None
+        self.log: tuple[str, ...] = ()
+        self.silence_s = 0.0
+        self.profile: Profile | None = None
+        self.suspect = messages.Suspect(None)
+        self._lock = threading.RLock()
+        self._tracer = messages.TracerState(None)
+        self._live = live
+        self._state: State = "starting"
+        self._failure: Failure | None = None
+        self._began = self._phase_began = time.monotonic()
+        self._phase = "starting"
+        self._measuring_since: float | None = None
+        self._ended: float | None = None
+        self._resumed = self._start_up_s = 0.0
+        self._slowest_slice_s = 0.0
+        self._loaded: messages.Loaded | None = None
+        self._runs = RunWindow(LIVE_WINDOW_S if live else None)
+        self._runs_are_outdated = False
+        self._timing: Timing | None = None
+        self._traces: TraceWindow | None = None
+        self._burst: messages.Burst | None = None
+        self._untouched_run_ms: float | None = None
+        self._poller: SensorPoller | None = None
+        self._resident_bytes: int | None = None
+        self._ceilings: Ceilings | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self._ended is not None
+
+    @property
+    def is_measuring(self) -> bool:
+        return self._state == "running" and not self._phase
+
+    def apply(self, message: messages.Message) -> None:
+        if self.is_over:
+            return
+        self.silence_s = 0.0
+        if isinstance(message, messages.Burst):
+            assert self._traces
+            # Slow for a large graph, so it is done before the lock is taken.
+            if profile := self._traces.add(message):
+                with self._lock:
+                    self._take_profile(profile, message)
+        else:
+            with self._lock:
+                self._apply(message)
+
+    def end(self, failure: Failure | None = None) -> None:
+        with self._lock:
+            if self.is_over:
+                return
+            self._state, self._failure = ("failed" if failure else "finished"), failure
+            self._ended = time.monotonic()
+            if self._poller:
+                self._poller.stop()
+
+    def reset(self) -> None:
+        """The figures stay until others arrive, which in a stall or a pause may be never."""
+        with self._lock:
+            if self._state != "running":
+                return
+            self._runs_are_outdated, self._measuring_since = True, time.monotonic()
+            if self._traces:
+                self._traces.forget_runs()
+
+    def frame(self) -> Frame:
+        with self._lock:
+            return self._frame()
+
+    def _apply(self, message: messages.Message) -> None:
+        match message:
+            case messages.Phase():
+                self._enter_phase(message.name)
+            case messages.Worn():
+                self._enter_phase("renewing the runner")
+            case messages.Loaded():
+                self._take_setup(message)
+            case messages.Runs():
+                self._add_runs(message)
+            case messages.TracerState():
+                self._tracer = message
+            case messages.Suspect():
+                self.suspect = message
+            case messages.CeilingsMeasured():
+                self._ceilings = message.ceilings
+            case messages.Notice():
+                self._add_note(message.text)
+            case messages.Failed():
+                self.end(message.failure)
+            case messages.Finished():
+                self.end()
+
+    def _frame(self) -> Frame:
+        now, loaded = self._ended or time.monotonic(), self._loaded
+        if loaded and not self._timing:
+            self._timing = self._runs.timing(loaded.batch, loaded.empty_run_ms)
+        history_ms = tuple(self._runs.latency_history_ms)
+        return Frame(
+            taken_at=time.time() - (time.monotonic() - now),
+            status=self._status(now),
+            settings=self.settings,
+            setup=loaded.setup if loaded else None,
+            batch=loaded.batch if loaded else None,
+            timing=self._timing,
+            rate_history=tuple(loaded.batch * 1000 / ms for ms in history_ms) if loaded else (),
+            latency_history_ms=history_ms,
+            profile=self.profile,
+            tracing=self._tracing(now),
+            sensors=self._sensors(),
+            ceilings=self._ceilings,
+        )
+
+    def _enter_phase(self, name: str) -> None:
+        now = time.monotonic()
+        if name.partition(" ")[0] != self._phase.partition(" ")[0]:  # not just a new percentage
+            self._phase_began = now
+        self._phase = name
+        if not name:
+            self._resumed = now
+        if not name and self._state == "starting":
+            self._state, self._start_up_s = "running", now - self._began
+
+    def _take_setup(self, loaded: messages.Loaded) -> None:
+        if self._loaded and loaded.file_stamps != self._loaded.file_stamps:
+            message = "the model or its data changed on disk while the runner was being renewed"
+            self.end(Failure(message, EXIT_RUN_FAILED))
+        if self._traces:  # a renewed runner goes on with the same run, but numbers nodes anew
+            self._traces.forget_runs()
+            return
+        setup = loaded.setup
+        self._loaded = loaded
+        self._traces = TraceWindow(on_device=setup.device.vendor != "cpu", fused=setup.fused)
+        self._poller = SensorPoller(setup.device, _LIVE_POLL_S if self._live else _BATCH_POLL_S)
+
+    def _add_note(self, text: str) -> None:
+        assert self._loaded
+        setup = self._loaded.setup
+        notes = tuple(dict.fromkeys((*setup.notes, text)))
+        self._loaded.setup = msgspec.structs.replace(setup, notes=notes)
+
+    def _add_runs(self, runs: messages.Runs) -> None:
+        self._measuring_since = self._measuring_since or runs.started
+        self._slowest_slice_s = max(self._slowest_slice_s, runs.ended - runs.started)
+        if not self._phase:
+            self._phase_began = runs.ended
+        if runs.ended > self._measuring_since:
+            if self._runs_are_outdated:
+                self._runs = RunWindow(LIVE_WINDOW_S if self._live else None)
+            self._runs.add(runs)
+            self._timing, self._runs_are_outdated = None, False
+
+    def _take_profile(self, profile: Profile, burst: messages.Burst) -> None:
+        assert self._loaded
+        if self._live and self._loaded.setup.graph_capture and not self._burst:
+            # From here on the tracer stays attached, so the runs so far are a class apart.
+            untouched = self._runs.timing(self._loaded.batch, None)
+            self._untouched_run_ms = untouched.total_ms if untouched else None
+            self._runs.forget_runs()
+        self.profile, self._burst = profile, burst
+
+    def _status(self, now: float) -> Status:
+        state, failure = self._state, self._failure
+        if self.is_measuring and self.silence_s > self._patience_s():
+            state = "stalled"
+            message = f"the runner has not answered for {self.silence_s:.0f} s"
+            failure = Failure(message, EXIT_RUN_FAILED)
+        elapsed_s = now - self._measuring_since if self._measuring_since else 0.0
+        return Status(state, self._phase, now - self._phase_began, elapsed_s, failure, self.log)
+
+    def _patience_s(self) -> float:
+        # Until a run has been timed, start-up stands in: it holds at least one.
+        expected_s = (self._slowest_slice_s or self._start_up_s) + (self.suspect.expected_s or 0)
+        return max(_LEAST_PATIENCE_S, 4 * expected_s)
+
+    def _tracing(self, now: float) -> Tracing:
+        if not (burst := self._burst):
+            return Tracing(self._tracer.name, self._tracer.unavailable)
+        untouched_ms, timing = self._untouched_run_ms, self._timing
+        return Tracing(
+            self._tracer.name,
+            self._tracer.unavailable,
+            age_s=max(0.0, now - burst.ended),
+            cost=burst.cost,
+            residual=timing.total_ms / untouched_ms - 1 if timing and untouched_ms else None,
+            untouched_run_ms=untouched_ms,
+        )
+
+    def _sensors(self) -> Sensors | None:
+        if not (self._poller and self._loaded):
+            return None
+        span = per_inference_s = None
+        if runs := self._runs.span:
+            span = (max(runs[0], self._resumed), runs[1])  # power in a pause is not the model's
+            per_inference_s = self._runs.wall_s_per_run / self._loaded.batch
+        sensors = self._poller.log.summary(span, per_inference_s)
+        if not sensors or self._loaded.setup.device.vendor != "cpu":
+            return sensors
+        if not self.is_over and not self.suspect.name:  # a burst holds a second session
+            with contextlib.suppress(psutil.Error):
+                resident = psutil.Process(self.runner_pid).memory_info().rss
+                self._resident_bytes = resident or self._resident_bytes
+        return msgspec.structs.replace(sensors, run_memory_bytes=self._resident_bytes)

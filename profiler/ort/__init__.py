@@ -1,0 +1,1 @@
+"""Loading ONNX Runtime, setting its options, and reading its errors."""

@@ -1,0 +1,73 @@
+"""The runner process: the only one that loads ONNX Runtime, a model or a tracer."""
+
+import contextlib
+import os
+import sys
+import traceback
+
+from onnxtop.profiler.errors import EXIT_RUN_FAILED, OnnxtopError
+from onnxtop.profiler.frame import Failure
+from onnxtop.profiler.protocol.channel import Inbox, Outbox
+from onnxtop.profiler.protocol.messages import (
+    Evaluate,
+    Failed,
+    Finished,
+    GaveUp,
+    Measure,
+    Message,
+    ProbeProviders,
+    Request,
+)
+from onnxtop.profiler.runner.session.tracer_selection import TracerExhaustedError
+
+
+def main() -> None:
+    descriptor = int(sys.argv[1])
+    os.set_inheritable(descriptor, False)  # or a compiler's child process would hide our death
+    inbox: Inbox[Request] = Inbox(sys.stdin.fileno(), Request)
+    outbox = Outbox(descriptor)
+    last_message = _serve(inbox, outbox)
+    with contextlib.suppress(BrokenPipeError):  # the front process has gone
+        outbox.send(last_message)
+        outbox.drain()
+    os._exit(0)  # exit handlers of GPU libraries crash or hang, and have nothing of ours to save
+
+
+def _serve(inbox: Inbox[Request], outbox: Outbox) -> Message:
+    """Do what is asked, and return the last message."""
+    try:
+        while not (requests := inbox.receive(None)):
+            pass
+        _dispatch(requests[0], inbox, outbox)
+    except TracerExhaustedError as error:
+        return GaveUp(error.name, str(error))
+    except OnnxtopError as error:
+        return Failed(Failure(str(error), error.exit_status))
+    except MemoryError:
+        return Failed(Failure("out of memory: try a smaller --batch", EXIT_RUN_FAILED))
+    except OSError as error:
+        return Failed(Failure(f"the runner failed: {error}", EXIT_RUN_FAILED))
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        message = f"internal error: {error!r} in {place.name}, line {place.lineno}"
+        return Failed(Failure(message, EXIT_RUN_FAILED))
+    return Finished()
+
+
+def _dispatch(request: Request, inbox: Inbox[Request], outbox: Outbox) -> None:
+    # Imported here so that a broken installation is reported like any other failure.
+    from onnxtop.profiler.runner.loop import measure
+    from onnxtop.profiler.runner.outputs import send_outputs
+    from onnxtop.profiler.runner.session.provider_selection import probe_providers
+
+    match request:
+        case Measure():
+            measure(request, inbox, outbox)
+        case Evaluate():
+            send_outputs(request, outbox)
+        case ProbeProviders():
+            outbox.send(probe_providers())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""The runner's main job: clean runs for the rate, and now and then a traced burst."""
+
+import time
+from array import array
+
+import numpy as np
+
+from onnxtop.profiler.protocol.channel import Inbox, Outbox
+from onnxtop.profiler.protocol.messages import (
+    CEILINGS_PHASE,
+    Burst,
+    CeilingsMeasured,
+    Finished,
+    Measure,
+    MeasureCeilings,
+    Plan,
+    Request,
+    Runs,
+    Suspect,
+    Worn,
+)
+from onnxtop.profiler.runner.session.calibration import measure_ceilings
+from onnxtop.profiler.runner.session.failures import plain_cause
+from onnxtop.profiler.runner.session.loaded_model import Subject
+from onnxtop.profiler.runner.tracing.bursts import Bursts
+from onnxtop.profiler.runner.tracing.device_bursts import DeviceBursts
+from onnxtop.profiler.runner.tracing.leak_guard import LeakGuard
+from onnxtop.profiler.runner.tracing.node_bursts import NodeBursts
+from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst
+
+_SLICE_S = 0.1
+_LIVE_SLICE_S = 0.2  # each one wakes the front process
+_WARM_UP_S = 0.3
+_WARM_UP_RUNS = 1000
+_QUICK_RUN_S = 0.0005
+_SLOW_RUN_S = 1.0  # one such run is warm-up enough
+_BEFORE_ATTACH_S = 2.0
+_ENOUGH_TRACED_RUNS = 8
+_FINAL_TRACING_S = 1.0
+
+
+def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
+    began = time.monotonic()
+    subject = Subject(request.settings, request.given_up, outbox)
+    loop = _Loop(subject, inbox, outbox)
+    with subject.explaining_failures():
+        loop.warm_up()
+        if request.plan:
+            loop.run_to_plan(request.plan)
+        else:
+            loop.run_until_worn(Pacer(request.pace), LeakGuard(time.monotonic() - began))
+    outbox.send(Finished() if request.plan else Worn())
+    outbox.drain()
+    inbox.receive(None)  # hold the model until dismissed, so that the last reading still shows it
+
+
+class _Loop:
+    def __init__(self, subject: Subject, inbox: Inbox[Request], outbox: Outbox) -> None:
+        self._subject, self._inbox, self._outbox = subject, inbox, outbox
+        self._tracers = subject.tracers
+        self._run_s = 0.0
+        self._bursts: Bursts | None = None
+        if self._tracers.device_tracer:
+            self._bursts = DeviceBursts(subject, self._tracers.device_tracer)
+        elif self._tracers.name:
+            self._bursts = NodeBursts(subject)
+        if self._bursts:
+            self._bursts.open()
+        else:
+            subject.open(subject.options())
+
+    def warm_up(self) -> None:
+        subject, provider = self._subject, self._subject.provider
+        if provider.vendor != "cpu":  # its first run compiles, or searches for algorithms
+            subject.enter_phase("compiling" if provider.fuses_graph else "warming up")
+            self._early_run()
+        subject.enter_phase("warming up")
+        self._early_run()
+        if self._bursts:
+            with self._tracers.guarded(self._bursts.expected_s(self._run_s)):
+                if first_picture := self._bursts.survey(self._run_s):
+                    first_picture.provisional = True
+                    self._publish(first_picture)
+        if provider.captures_graph():
+            self._time_runs(0)
+        if self._run_s < _SLOW_RUN_S:
+            self._time_runs(_WARM_UP_S, _WARM_UP_RUNS)
+        self._outbox.send(Suspect(None))
+        subject.enter_phase("")
+
+    def run_until_worn(self, pacer: Pacer, leaks: LeakGuard) -> None:
+        """For ever, unless the tracer leaks."""
+        # A tracer cannot detach from a captured graph, so the clean figure is taken first.
+        captures = self._subject.provider.captures_graph()
+        pacer.due = time.monotonic() + (_BEFORE_ATTACH_S if captures else _SLICE_S)
+        while True:
+            until_burst_s = pacer.due - time.monotonic()
+            self._clean_slice(min(until_burst_s, _LIVE_SLICE_S) if until_burst_s > 0 else _SLICE_S)
+            if any(isinstance(request, MeasureCeilings) for request in self._inbox.receive(0)):
+                self._send_ceilings()
+                leaks.forgive()
+            if time.monotonic() < pacer.due or self._outbox.is_congested():
+                continue
+            traced_on_device = self._trace(pacer) and self._tracers.device_tracer
+            if traced_on_device and leaks.has_leaked_after_burst():
+                if self._announce_renewal():
+                    return
+                leaks.forgive()
+
+    def run_to_plan(self, plan: Plan) -> None:
+        """All the clean runs first, so that tracing cannot touch them."""
+        runs, deadline = 0, time.monotonic() + plan.seconds
+        while runs < plan.runs or time.monotonic() < deadline:
+            runs += self._clean_slice(_SLICE_S, None if plan.seconds else plan.runs - runs)
+        traced_runs, deadline = self._trace(), time.monotonic() + _FINAL_TRACING_S
+        while self._tracers.name and traced_runs < _ENOUGH_TRACED_RUNS:
+            if time.monotonic() + self._run_s > deadline:
+                break
+            traced_runs += self._trace()
+
+    def _announce_renewal(self) -> bool:
+        """Returns whether there can be one: the next runner must measure the same thing."""
+        subject, leaks = self._subject, f"{self._tracers.name} leaks"
+        if changed := subject.files.first_changed():
+            subject.note(f"{leaks}, and {changed} has changed: memory grows until you restart")
+        else:
+            subject.note(f"{leaks}, so the runner is renewed at times")
+        return not changed
+
+    def _early_run(self) -> None:
+        began = time.monotonic()
+        if self._bursts:
+            self._bursts.early_run()
+        else:
+            self._subject.bound.time_runs(0)
+        self._run_s = time.monotonic() - began
+
+    def _clean_slice(self, seconds: float, limit: int | None = None) -> int:
+        """Time some runs, and return how many of them the front process is told of."""
+        if self._run_s < _QUICK_RUN_S:  # it would feel the work that is done between slices
+            self._subject.bound.time_runs(0)
+        started = time.monotonic()
+        durations = self._time_runs(seconds, limit)
+        message = Runs(started, time.monotonic(), durations.tobytes())
+        if self._outbox.is_congested():
+            return 0
+        self._outbox.send(message)
+        return len(durations)
+
+    def _time_runs(self, seconds: float, limit: int | None = None) -> "array[int]":
+        durations = self._subject.bound.time_runs(seconds, limit)
+        self._run_s = float(np.median(durations)) / 1e9
+        return durations
+
+    def _trace(self, pacer: Pacer | None = None) -> int:
+        """One burst, if there is a tracer. Returns the number of runs in it."""
+        if not (self._bursts and self._tracers.name):
+            return 0
+        started, run_s = time.monotonic(), self._run_s
+        with self._tracers.guarded(self._bursts.expected_s(run_s)):
+            burst = self._bursts.burst(runs_in_burst(run_s), run_s)
+            if pacer:
+                if run_s < _SLICE_S:  # the run after a burst finds the caches cold
+                    burst.completed_runs += len(self._subject.bound.time_runs(0))
+                pacer.record(started, time.monotonic(), burst.completed_runs * run_s)
+                burst.cost = pacer.cost
+            self._publish(burst)
+            return len(burst.runs)
+        return 0
+
+    def _publish(self, burst: Burst) -> None:
+        burst.ended = time.monotonic()
+        self._outbox.send(burst)
+        self._outbox.drain(timeout=_SLICE_S)  # a large graph's burst overfills the pipe
+
+    def _send_ceilings(self) -> None:
+        self._subject.enter_phase(CEILINGS_PHASE)
+        try:
+            self._outbox.send(CeilingsMeasured(measure_ceilings(self._subject.provider)))
+        except Exception as error:  # such as too little memory; the model's run is still good
+            self._subject.note(f"cannot measure the ceilings: {plain_cause(str(error))}")
+        self._subject.bound.time_runs(0)
+        self._subject.enter_phase("")

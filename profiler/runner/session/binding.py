@@ -1,0 +1,137 @@
+"""A session with its inputs and outputs in place, ready to run again and again."""
+
+import ctypes
+import functools
+import time
+from array import array
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from onnxtop.profiler.backends.provider import Provider
+from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+
+_TYPES_NUMPY_LACKS = ("bfloat16", "float8", "float4", "int4", "int2")
+
+
+def can_bind(values: Mapping[str, Any]) -> bool:
+    """ONNX Runtime keeps only numeric tensors on a device: not strings, sequences or maps."""
+    return not any(
+        isinstance(value, list | dict | None)
+        or (isinstance(value, np.ndarray) and value.dtype.kind in "OSU")
+        for value in values.values()
+    )
+
+
+class BoundSession:
+    """Calls `run` with no work of its own in between, so that a time is the model's alone."""
+
+    def __init__(
+        self, session: OrtObject, values: Mapping[str, Any], provider: Provider, *, on_device: bool
+    ) -> None:
+        self.session = session
+        self._provider = provider
+        self._output_names = [output.name for output in session.get_outputs()]
+        self._binding: OrtObject = None
+        self._can_release = False
+        # A sequence that is reused is added to.
+        self._outputs_vary = any(not out.type.startswith("tensor") for out in session.get_outputs())
+        self._opaque: set[str] = set()
+        self.run: Callable[..., Any]
+        """One inference, finished when it returns. Takes `RunOptions`."""
+
+        wanted = {arg.name for arg in session.get_inputs() + session.get_overridable_initializers()}
+        values = {name: value for name, value in values.items() if name in wanted}
+        if on_device and can_bind(values):
+            self._bind(values)
+            return
+        self._opaque = {out.name for out in session.get_outputs() if _numpy_lacks_output(out)}
+        as_values = bool(self._opaque) and can_bind(values)
+        self._feed = {
+            name: host_value(value) if as_values or _numpy_lacks(value) else value
+            for name, value in values.items()
+        }
+        run = session.run_with_ort_values if as_values else session.run
+        self.run = functools.partial(run, self._output_names, self._feed)
+
+    def release_outputs(self) -> None:
+        """Let the next run allocate its outputs anew, so that they may have other shapes."""
+        if self._can_release:
+            self._bind_outputs()
+
+    def time_runs(self, seconds: float, limit: int | None = None) -> "array[int]":
+        """The nanoseconds of each run, until `seconds` have passed or `limit` runs are done."""
+        try:
+            return self._time_runs(seconds, limit)
+        except Exception:
+            # Outputs are reused, as in a user's loop, until a run finds that they do not fit.
+            if self._outputs_vary or not self._can_release:
+                raise
+        self._outputs_vary = True
+        return self._time_runs(seconds, limit)
+
+    def outputs(self) -> dict[str, Any]:
+        """Run for the results, on the host. One of a type that numpy lacks is an `OrtValue`."""
+        self.release_outputs()
+        results = self.run() or self._binding.copy_outputs_to_cpu()
+        outputs = dict(zip(self._output_names, results, strict=True))
+        # Python cannot look into an `OrtValue` that holds a sequence or a map.
+        if self._opaque and (plain := [name for name in outputs if name not in self._opaque]):
+            outputs.update(zip(plain, self.session.run(plain, self._feed), strict=True))
+        return outputs
+
+    def _time_runs(self, seconds: float, limit: int | None) -> "array[int]":
+        durations, clock, run = array("q"), time.perf_counter_ns, self.run
+        deadline = clock() + int(seconds * 1e9)
+        while True:
+            if self._outputs_vary:
+                self.release_outputs()
+            start = clock()
+            run()
+            end = clock()
+            durations.append(end - start)
+            if end >= deadline or len(durations) == limit:
+                return durations
+
+    def _bind(self, values: Mapping[str, Any]) -> None:
+        self._binding = self.session.io_binding()
+        self._inputs = {name: self._placed(value) for name, value in values.items()}
+        for name, value in self._inputs.items():
+            self._binding.bind_ortvalue_input(name, value)
+        self._binding.synchronize_inputs()
+        self._bind_outputs()
+        self._can_release = not self._provider.captures_graph()  # a graph keeps its addresses
+        self.run = functools.partial(self.session.run_with_iobinding, self._binding)
+
+    def _placed(self, value: Any) -> OrtObject:
+        """One that is left on the host is copied to the device once, when it is bound."""
+        if not isinstance(value, np.ndarray):
+            return value
+        if _numpy_lacks(value) or value.size == 0:
+            return host_value(value)
+        return self._provider.to_device(value)
+
+    def _bind_outputs(self) -> None:
+        for name in self._output_names:
+            self._provider.bind_output(self._binding, name)
+
+
+def _numpy_lacks(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.type.__module__ != "numpy"
+
+
+def _numpy_lacks_output(output: OrtObject) -> bool:
+    return any(name in output.type for name in _TYPES_NUMPY_LACKS)
+
+
+def host_value(value: Any) -> OrtObject:
+    values = load_runtime().OrtValue
+    if not _numpy_lacks(value):
+        return values.ortvalue_from_numpy(value)
+    tensor = numpy_helper.from_array(value)  # packs types narrower than a byte
+    result = values.ortvalue_from_shape_and_type(list(value.shape), tensor.data_type)
+    if data := tensor.raw_data:
+        ctypes.memmove(result.data_ptr(), data, len(data))
+    return result

@@ -1,0 +1,102 @@
+"""Which tracer a runner uses, and what becomes of one that fails."""
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+
+from onnxtop.profiler.backends.provider import Provider
+from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableError
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.protocol.channel import Outbox
+from onnxtop.profiler.protocol.messages import Suspect, TracerState
+from onnxtop.profiler.settings import RunSettings
+
+_DEVICE_TRACERS = {
+    "cupti": ("nvidia.cupti", "Cupti"),
+    "roctracer": ("amd.tracers.roctracer", "Roctracer"),
+    "rocprofiler-sdk": ("amd.tracers.rocprofiler", "RocprofilerSdk"),
+}
+_HOOKS_IN_AT_ONCE = ("rocprofiler-sdk",)  # the others touch nothing before their first burst
+
+
+class TracerExhaustedError(Exception):
+    """A tracer failed once it was attached, and the next one needs a process without it."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(cause)
+        self.name = name
+
+
+class TracerChoice:
+    def __init__(self, settings: RunSettings, failed: dict[str, str], outbox: Outbox) -> None:
+        self.name: str | None = None
+        self.device_tracer: DeviceTracer | None = None
+        self._asked = settings.tracer
+        self._failed = dict(failed)
+        self._candidates: tuple[str, ...] = ()
+        self._outbox = outbox
+        self.notes = tuple(
+            f"gave up on {name}: {cause}"
+            for name, cause in failed.items()
+            if name in _DEVICE_TRACERS
+        )
+
+    @property
+    def hooked(self) -> str | None:
+        """The tracer, if merely loading it can be why something else crashes."""
+        return self.name if self.name in _HOOKS_IN_AT_ONCE else None
+
+    def open_for(self, provider: Provider) -> None:
+        """Take the first tracer that loads. This must come before the provider's libraries."""
+        if self._asked not in ("auto", "none", *provider.tracers):
+            known = " or ".join(provider.tracers)
+            raise InputError(f"--tracer {self._asked}: the {provider.label} provider has {known}")
+        self._candidates = tuple(name for name in provider.tracers if self._asked in ("auto", name))
+        if self.name in self._candidates:
+            return  # opened for a provider that was then passed over
+        self.name = self.device_tracer = None
+        for name in self._untried():
+            self._outbox.send(Suspect(name, expected_s=0))
+            try:
+                self.device_tracer = _open_device_tracer(name)
+            except TracerUnavailableError as error:
+                self._failed[name] = str(error)
+            else:
+                self.name = name
+                break
+        self._announce()
+
+    @contextlib.contextmanager
+    def guarded(self, expected_s: float) -> Iterator[None]:
+        """Use the tracer. If it fails and is the last, the run goes on without one."""
+        assert self.name
+        self._outbox.send(Suspect(self.name, expected_s))
+        try:
+            yield
+        except TracerUnavailableError as error:
+            self._failed[self.name] = str(error)
+            if self._untried():
+                raise TracerExhaustedError(self.name, str(error)) from None
+            self.name = None
+            self._announce()
+        self._outbox.send(Suspect(None))
+
+    def _untried(self) -> list[str]:
+        return [name for name in self._candidates if name not in self._failed]
+
+    def _announce(self) -> None:
+        failed = [name for name in self._candidates if name in self._failed]
+        causes = "; ".join(f"{name}: {self._failed[name]}" for name in failed)
+        why_none = causes or "tracing is off (--tracer none)"
+        self._outbox.send(TracerState(self.name, None if self.name else why_none))
+
+
+def _open_device_tracer(name: str) -> DeviceTracer | None:
+    """None for the node profile, which is part of ONNX Runtime."""
+    if name not in _DEVICE_TRACERS:
+        return None
+    module, kind = _DEVICE_TRACERS[name]
+    tracer: DeviceTracer = getattr(
+        importlib.import_module(f"onnxtop.profiler.backends.{module}"), kind
+    )()
+    return tracer

@@ -1,0 +1,96 @@
+"""Giving each kernel to the run, and the node, that launched it.
+
+Only the start-up survey records launches. A later run takes over a surveyed run's nodes if it
+executed exactly the same sequence; otherwise its kernels stay without a node.
+"""
+
+import bisect
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import attrgetter
+
+from onnxtop.profiler.backends.tracer import Activity
+from onnxtop.profiler.protocol.messages import NO_NODE
+from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent
+
+_SLACK_NS = 2000  # node times are cut to microseconds, and come from another clock
+_DISPUTED = NO_NODE - 1
+
+Window = tuple[int, int]
+"""The start and end of a run, on the tracer's clock."""
+
+
+def split_into_runs(
+    activities: Iterable[Activity], windows: Sequence[Window]
+) -> list[list[Activity]]:
+    """Each run's activities, in order. The border between two runs is the middle of their gap."""
+    borders = [(before[1] + after[0]) // 2 for before, after in pairwise(windows)]
+    runs: list[list[Activity]] = [[] for _ in windows]
+    for activity in sorted(activities, key=attrgetter("start_ns")):
+        if 0 < activity.start_ns <= activity.end_ns:  # vendors mark a lost time with zeros
+            runs[bisect.bisect(borders, activity.start_ns)].append(activity)
+    return runs
+
+
+def owners_by_launch_time(
+    activities: Sequence[Activity],
+    events: Sequence[NodeEvent],
+    numbers: Sequence[int],
+    skew_ns: int,
+) -> list[int]:
+    """The innermost node that was executing at each launch. `skew_ns` leads to the nodes' clock."""
+    starts = [event.start_ns for event in events]
+    number_of = dict(zip(events, numbers, strict=True))
+
+    def owner(launched_ns: int) -> int:
+        latest = bisect.bisect(starts, launched_ns + _SLACK_NS) - 1
+        event = events[latest] if latest >= 0 else None
+        while event and launched_ns > event.end_ns + _SLACK_NS:
+            event = event.parent
+        return number_of[event] if event else NO_NODE
+
+    return [
+        NO_NODE if a.launched_ns is None else owner(a.launched_ns + skew_ns) for a in activities
+    ]
+
+
+@dataclass(frozen=True)
+class Attribution:
+    calls: tuple[int, ...]
+    """The nodes that executed, in order."""
+    owners: tuple[int, ...]
+    """The node of each activity."""
+
+
+class KnownSequences:
+    """The kernel sequences of the survey, and whose kernels they were."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, ...], Attribution | None] = {}
+
+    def learn(self, activities: Sequence[Activity], attribution: Attribution) -> None:
+        sequence = _sequence(activities)
+        known = self._known.setdefault(sequence, attribution)
+        if not known or known.calls != attribution.calls:
+            self._known[sequence] = None  # two branches of an If launch the same kernels
+            return
+        owners = tuple(map(_agreed, known.owners, attribution.owners))
+        self._known[sequence] = Attribution(known.calls, owners)
+
+    def recognise(self, activities: Sequence[Activity]) -> Attribution | None:
+        known = self._known.get(_sequence(activities))
+        if not known or _DISPUTED not in known.owners:
+            return known
+        return Attribution(known.calls, tuple(max(owner, NO_NODE) for owner in known.owners))
+
+
+def _agreed(one: int, other: int) -> int:
+    """A launch that one run lost is taken from another. One that they disagree on has no node."""
+    if NO_NODE in (one, other):
+        return other if one == NO_NODE else one
+    return one if one == other else _DISPUTED
+
+
+def _sequence(activities: Sequence[Activity]) -> tuple[str, ...]:
+    return tuple(activity.name for activity in activities)

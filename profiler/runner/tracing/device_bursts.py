@@ -1,0 +1,168 @@
+"""Bursts on a GPU, where a vendor's tracer times each kernel on the device."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+
+from onnxtop.profiler.backends.tracer import Activity, DeviceTracer, TracerUnavailableError
+from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedRun
+from onnxtop.profiler.runner.session.loaded_model import Subject
+from onnxtop.profiler.runner.tracing.attribution import (
+    Attribution,
+    KnownSequences,
+    Window,
+    owners_by_launch_time,
+    split_into_runs,
+)
+from onnxtop.profiler.runner.tracing.bursts import Bursts
+from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, take_profile
+
+_GAP_S = 0.0003  # between traced runs, so that clock skew cannot move a kernel into its neighbour
+_SURVEY_RUNS, _BRANCHING_SURVEY_RUNS = 3, 16
+_SURVEY_S = 1.0
+
+_Traced = list[tuple[Window, list[Activity]]]
+
+
+class DeviceBursts(Bursts):
+    def __init__(self, subject: Subject, tracer: DeviceTracer) -> None:
+        super().__init__(subject)
+        self._tracer = tracer
+        self._sequences = KnownSequences()
+        self._cpu_calls: tuple[int, ...] = ()
+        self._expects_kernels = True
+        self._is_recording = False
+        self._early_runs = 0
+        self._captures = subject.provider.captures_graph()
+
+    def early_run(self) -> None:
+        self._subject.bound.release_outputs()
+        self._subject.bound.run(self._without_capture())
+        self._early_runs += 1
+
+    def survey(self, run_s: float) -> Burst | None:
+        if self._subject.provider.fuses_graph:
+            for run in self._profiled_runs(skip=0)[-1:]:
+                self._note_nodes(self._nodes.observe(run))
+            # Nothing is there to attribute, but a tracer that does not work is best found now.
+            return None if self._captures else self.burst(1, run_s)
+
+        try:
+            traced, skew_ns = self._trace_launches()
+        finally:  # whatever becomes of the tracer, the profiler must not slow the clean runs
+            profiled = self._profiled_runs(skip=self._early_runs)
+        # Past its limit of events, the profile lacks the last runs.
+        for (_, activities), run in zip(traced, profiled, strict=False):
+            calls = self._note_nodes(self._nodes.observe(run))
+            owners = owners_by_launch_time(activities, run.nodes, calls, skew_ns)
+            self._sequences.learn(activities, Attribution(calls, tuple(owners)))
+        burst = self._burst_of(traced)
+        if self._captures:
+            burst.runs = []  # the graph's replays are what will be measured
+        return burst
+
+    def burst(self, runs: int, run_s: float) -> Burst:
+        with self._recording(detach=not self._captures):
+            return self._burst_of(self._run_and_stop(runs))
+
+    def _session_options(self) -> OrtObject:
+        return self._profiling_options()  # for the survey: the profiler cannot be started later
+
+    def _trace_launches(self) -> tuple[_Traced, int]:
+        runs = _BRANCHING_SURVEY_RUNS if self._subject.model.has_control_flow else _SURVEY_RUNS
+        with self._recording(detach=True, launches=True):
+            skew_ns = self._clock_skew_ns()
+            return self._run_and_stop(runs, self._without_capture(), _SURVEY_S), skew_ns
+
+    @contextlib.contextmanager
+    def _recording(self, *, detach: bool, launches: bool = False) -> Iterator[None]:
+        try:
+            self._tracer.start(launches=launches)
+            self._is_recording = True
+            yield
+        except TracerUnavailableError:
+            # The run may go on without it, so leave as little of it as can be.
+            with contextlib.suppress(TracerUnavailableError):
+                if self._is_recording:
+                    self._stop()
+                if detach:
+                    self._tracer.detach()
+            raise
+        if detach:
+            self._tracer.detach()
+
+    def _stop(self) -> list[Activity]:
+        self._is_recording = False
+        return self._tracer.stop()
+
+    def _profiled_runs(self, skip: int) -> list[ProfiledRun]:
+        try:
+            return take_profile(self._subject.bound.session, skip)
+        except TracerUnavailableError as error:  # the kernels' own times are still to be had
+            self._subject.note(f"kernels cannot be given to nodes: {error}")
+            return []
+
+    def _without_capture(self) -> OrtObject:
+        """Run options under which nodes execute one by one, and no graph comes to exist."""
+        options = load_runtime().RunOptions()
+        if self._captures:
+            options.add_run_config_entry("gpu_graph_id", "-1")
+        return options
+
+    def _note_nodes(self, calls: Sequence[int]) -> tuple[int, ...]:
+        self._cpu_calls = tuple(filter(self._nodes.stays_on_cpu, calls))
+        self._expects_kernels = len(self._cpu_calls) < len(calls)
+        return tuple(calls)
+
+    def _clock_skew_ns(self) -> int:
+        """The system clock minus the tracer's, from the quickest of a few readings."""
+        readings = [(time.time_ns(), self._tracer.now_ns(), time.time_ns()) for _ in range(20)]
+        before, tracer_ns, after = min(readings, key=lambda reading: reading[2] - reading[0])
+        return (before + after) // 2 - tracer_ns
+
+    def _run_and_stop(
+        self, runs: int, options: OrtObject = None, seconds: float = float("inf")
+    ) -> _Traced:
+        bound = self._subject.bound
+        windows: list[Window] = []
+        deadline = time.monotonic() + seconds
+        while len(windows) < runs and time.monotonic() < deadline:
+            if windows:
+                time.sleep(_GAP_S)
+            bound.release_outputs()
+            start_ns = self._tracer.now_ns()
+            bound.run(options)
+            windows.append((start_ns, self._tracer.now_ns()))
+        return list(zip(windows, split_into_runs(self._stop(), windows), strict=True))
+
+    def _burst_of(self, traced: _Traced) -> Burst:
+        if self._expects_kernels:
+            traced = [(window, activities) for window, activities in traced if activities]
+            if not traced:
+                raise TracerUnavailableError("it recorded no kernels in runs that finished")
+        names: dict[str, int] = {}
+        runs = [self._traced_run(window, activities, names) for window, activities in traced]
+        return Burst(runs, list(names), self._nodes.news(), self._nodes.shapes_vary, len(runs))
+
+    def _traced_run(
+        self, window: Window, activities: list[Activity], names: dict[str, int]
+    ) -> TracedRun:
+        unknown = Attribution(self._cpu_calls, (NO_NODE,) * len(activities))
+        attribution = self._sequences.recognise(activities) or unknown
+        origin_ns = min(window[0], activities[0].start_ns) if activities else window[0]
+        launches = [
+            Launch(
+                owner,
+                names.setdefault(activity.name, len(names)),
+                activity.kind,
+                activity.start_ns - origin_ns,
+                activity.end_ns - activity.start_ns,
+                activity.grid,
+                activity.block,
+            )
+            for activity, owner in zip(activities, attribution.owners, strict=True)
+        ]
+        return TracedRun(
+            origin_ns, window[1] - origin_ns, list(map(Call, attribution.calls)), launches
+        )

@@ -1,0 +1,120 @@
+"""Bursts on the CPU, where ONNX Runtime's node profile holds the real times.
+
+Its profiler starts only with a session and stops for good, so each burst builds a session. That is
+quick from the saved optimised graph, and leaves the session of the clean runs untouched.
+"""
+
+import contextlib
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import onnx
+import psutil
+
+from onnxtop.profiler.backends.tracer import TracerUnavailableError
+from onnxtop.profiler.errors import OnnxtopError, RunError
+from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+from onnxtop.profiler.protocol.messages import Burst, Call, TracedRun
+from onnxtop.profiler.runner.session.binding import BoundSession
+from onnxtop.profiler.runner.session.building import turn_off_optimisation
+from onnxtop.profiler.runner.session.loaded_model import Subject
+from onnxtop.profiler.runner.tracing.bursts import Bursts
+from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, discard_profile, take_profile
+
+_COLD_START_MATTERS_BELOW_S = 1.0
+_QUICK_RUN_S = 0.1
+_LONGEST_BURST_S = 1.0
+_EVENTS_IN_A_BURST = 100  # each costs tens of microseconds, which is better spent on fresher bursts
+# Recording a node costs microseconds and kilobytes: minutes and gigabytes for a long Loop.
+_RUN_LIMIT_S, _RUN_LIMIT_FACTOR = 5.0, 3
+
+
+class NodeBursts(Bursts):
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._fits_twice = True
+        # A thread has a heap of its own. In the clean runs' heap, the holes that the profiler's
+        # events leave made a graph of 10,000 nodes five times slower for good.
+        self._thread = ThreadPoolExecutor(max_workers=1)
+
+    def survey(self, run_s: float) -> Burst | None:
+        if self._optimised:
+            self._drop_dead_inputs(self._optimised)
+        self._fits_twice = psutil.Process().memory_info().rss < psutil.virtual_memory().available
+        # The first burst also describes the nodes. Paced by that cost, the second would be late.
+        return self.burst(1, run_s) if self._optimised and run_s < _QUICK_RUN_S else None
+
+    def burst(self, runs: int, run_s: float) -> Burst:
+        runs = max(1, min(runs, _EVENTS_IN_A_BURST // (len(self._nodes) or _EVENTS_IN_A_BURST)))
+        return self._thread.submit(self._burst, runs, run_s).result()
+
+    def expected_s(self, run_s: float) -> float:
+        return self._subject.load_s + run_s
+
+    def _session_options(self) -> OrtObject:
+        # Its idle threads would spin for 0.1 s, on the cores that a burst is being timed on.
+        # Within a run they never wait this long. Older runtimes ignore the setting.
+        options = self._subject.options()
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "10000")
+        return options
+
+    def _burst(self, runs: int, run_s: float) -> Burst:
+        subject = self._subject
+        if self._optimised and self._fits_twice:
+            with contextlib.suppress(OnnxtopError, MemoryError):
+                options = self._profiling_options()
+                turn_off_optimisation(options)
+                return self._profile(subject.bind(self._optimised, options), runs, run_s)
+            self._fits_twice = False
+        # Replace the main session, so that weights and activations are in memory only once.
+        del subject.bound
+        subject.bound = subject.bind(subject.path, self._profiling_options())
+        return self._profile(subject.bound, runs, run_s)
+
+    def _profile(self, bound: BoundSession, runs: int, run_s: float) -> Burst:
+        cold_runs = int(run_s < _COLD_START_MATTERS_BELOW_S)
+        deadline = time.monotonic() + _LONGEST_BURST_S
+        try:
+            for completed in range(1, cold_runs + runs + 1):
+                self._run_within(bound, _RUN_LIMIT_S + _RUN_LIMIT_FACTOR * run_s)
+                if completed > cold_runs and time.monotonic() > deadline:
+                    break
+        except BaseException:
+            discard_profile(bound.session)
+            raise
+        traced = [self._traced_run(run) for run in take_profile(bound.session, skip=cold_runs)]
+        return Burst(traced, [], self._nodes.news(), self._nodes.shapes_vary, completed)
+
+    def _run_within(self, bound: BoundSession, limit_s: float) -> None:
+        options = load_runtime().RunOptions()
+        timer = threading.Timer(limit_s, setattr, (options, "terminate", True))
+        timer.start()
+        try:
+            with self._subject.explaining_failures():
+                bound.release_outputs()
+                bound.run(options)
+        except RunError:
+            if options.terminate:
+                raise TracerUnavailableError("a run executes too many nodes to record") from None
+            raise
+        finally:
+            timer.cancel()
+
+    def _traced_run(self, run: ProfiledRun) -> TracedRun:
+        calls = [
+            Call(number, event.start_ns - run.start_ns, event.own_ns)
+            for number, event in zip(self._nodes.observe(run), run.nodes, strict=True)
+        ]
+        return TracedRun(run.start_ns, run.duration_ns, calls)
+
+    def _drop_dead_inputs(self, path: Path) -> None:
+        """The copy of an IR 3 model demands, as inputs, weights that were folded away."""
+        copy = onnx.load(path, load_external_data=False)
+        known = {*self._subject.inputs.values, *(tensor.name for tensor in copy.graph.initializer)}
+        live = [value for value in copy.graph.input if value.name in known]
+        if len(live) < len(copy.graph.input):
+            copy.graph.ClearField("input")
+            copy.graph.input.extend(live)
+            path.write_bytes(copy.SerializeToString())

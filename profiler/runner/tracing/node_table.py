@@ -1,0 +1,76 @@
+"""The nodes that have been seen to execute, each with a number that lasts for the whole run."""
+
+from pathlib import Path
+
+import msgspec
+
+from onnxtop.profiler.backends.provider import CPU_PROVIDER
+from onnxtop.profiler.frame import Node
+from onnxtop.profiler.model.cost.executed import describe_nodes
+from onnxtop.profiler.model.graph.model_file import Model
+from onnxtop.profiler.protocol.messages import NO_NODE, TracedNode
+from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent, ProfiledRun
+
+
+class NodeTable:
+    def __init__(self, model: Model, optimised: Path | None, *, on_gpu: bool) -> None:
+        self._model, self._optimised, self._on_gpu = model, optimised, on_gpu
+        self._numbers: dict[tuple[int, str, str, str], int] = {}
+        self._nodes: list[Node] = []
+        self._sizes: list[tuple[str, str]] = []
+        self._host_ns: dict[int, int] = {}
+        self._varying: set[int] = set()
+        self._changed = False
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    @property
+    def shapes_vary(self) -> bool:
+        return bool(self._varying)
+
+    def stays_on_cpu(self, number: int) -> bool:
+        return self._on_gpu and self._nodes[number].provider == CPU_PROVIDER
+
+    def observe(self, run: ProfiledRun) -> list[int]:
+        """The number of each of the run's nodes."""
+        numbers: dict[NodeEvent | None, int] = {None: NO_NODE}
+        self._host_ns = {}
+        for event in run.nodes:
+            number = numbers[event] = self._number(event, numbers.get(event.parent, NO_NODE))
+            self._host_ns[number] = self._host_ns.get(number, 0) + event.own_ns
+        return [numbers[event] for event in run.nodes]
+
+    def news(self) -> list[TracedNode] | None:
+        """The whole table, if it has changed since the last call."""
+        if not self._changed:
+            return None
+        self._changed = False
+        described = describe_nodes(self._nodes, self._optimised, self._model)
+        return [self._traced(number, node) for number, node in enumerate(described)]
+
+    def _number(self, event: NodeEvent, parent: int) -> int:
+        arguments = event.arguments
+        # A name identifies a node from one session to the next; an index does not. Only nodes
+        # with no name share one, and the runtime has put their index into it.
+        key = (parent, event.name, arguments.op_name, arguments.provider)
+        sizes = (arguments.activation_size, arguments.output_size)
+        if (number := self._numbers.get(key)) is None:
+            number = self._numbers[key] = len(self._nodes)
+            self._nodes.append(
+                Node(event.name, arguments.op_name, arguments.provider, *event.tensors())
+            )
+            self._sizes.append(sizes)
+            self._changed = True
+        elif sizes != self._sizes[number] and number not in self._varying:
+            self._varying.add(number)
+            self._changed = True
+        return number
+
+    def _traced(self, number: int, node: Node) -> TracedNode:
+        if number in self._varying:  # work counted from one call's shapes would not fit the time
+            node = msgspec.structs.replace(node, flops=None, bytes_moved=None)
+        if not self.stays_on_cpu(number):
+            return TracedNode(node)
+        host_ns = self._host_ns.get(number)
+        return TracedNode(node, on_cpu=True, host_ms=None if host_ns is None else host_ns / 1e6)

@@ -1,0 +1,33 @@
+"""When to trace, and for how long, so that tracing stays within its budget."""
+
+import statistics
+from collections import deque
+
+from onnxtop.profiler.protocol.messages import Pace
+
+_BURST_S = 0.04
+_MOST_RUNS = 4  # the kernel sums of runs in one burst agree to about 0.1%
+
+
+def runs_in_burst(run_s: float) -> int:
+    return max(1, min(_MOST_RUNS, int(_BURST_S / run_s)))
+
+
+class Pacer:
+    """Spaces bursts by what the recent ones cost."""
+
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+        self.due = 0.0
+        self.cost: float | None = None
+        self._losses_s: deque[float] = deque(maxlen=5)
+
+    def record(self, started: float, ended: float, useful_s: float) -> None:
+        """Note a burst whose runs would have taken `useful_s` untraced."""
+        length = ended - started
+        self._losses_s.append(max(0.0, length - useful_s))
+        loss = statistics.median_low(self._losses_s)  # one hiccup must not leave the times stale
+        # Where one run outlasts the period, clean runs still get as long as traced ones.
+        period = max(self._pace.shortest_period_s, loss / self._pace.budget, length + useful_s)
+        self.due = started + period
+        self.cost = statistics.fmean(self._losses_s) / period

@@ -1,0 +1,1 @@
+"""Jobs that start runs and judge them."""

@@ -1,0 +1,1 @@
+"""Checking what works on this machine."""

@@ -1,0 +1,1 @@
+"""Measuring many models into a folder of snapshots."""

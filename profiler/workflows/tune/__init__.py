@@ -1,0 +1,1 @@
+"""Finding the fastest settings that stay accurate."""
