@@ -12,8 +12,8 @@ from textual.binding import Binding
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.app import OnnxtopApp
 from onnxtop.tui.keys import key_name
-from onnxtop.tui.session import LiveSession, SavedSession
-from onnxtop.tui.typeahead import Typeahead, has_work
+from onnxtop.tui.state.session import LiveSession, SavedSession
+from onnxtop.tui.terminal.typeahead import Typeahead, has_work
 
 
 class Script:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.cli import build_parser
-from onnxtop.tui.run_options import parse_input_dims, run_settings
+from onnxtop.tui.console.run_options import parse_input_dims, run_settings
 
 NAMES = st.text("ab /:'$[]=@é", min_size=1)
 SIZES = st.integers(0, 5000)

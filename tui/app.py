@@ -18,25 +18,25 @@ from onnxtop.profiler.formats.snapshot.writing import save_snapshot
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui import keys
-from onnxtop.tui.glyphs import GlyphFilter, Glyphs
-from onnxtop.tui.looks import ScreenTheme
 from onnxtop.tui.panes.findings import FindingsPage
-from onnxtop.tui.panes.gpus import GpuList
-from onnxtop.tui.panes.help import HelpPage
-from onnxtop.tui.panes.info import InfoPage
-from onnxtop.tui.panes.roofline import Roofline
-from onnxtop.tui.panes.timeline import Timeline
-from onnxtop.tui.preferences import remember_theme, remembered_theme
-from onnxtop.tui.saving import save_picture, save_somewhere
+from onnxtop.tui.panes.pages.gpus import GpuList
+from onnxtop.tui.panes.pages.help import HelpPage
+from onnxtop.tui.panes.pages.info import InfoPage
+from onnxtop.tui.panes.pages.roofline import Roofline
+from onnxtop.tui.panes.pages.timeline import Timeline
+from onnxtop.tui.render.glyphs import GlyphFilter, Glyphs
+from onnxtop.tui.render.styles import ScreenTheme
+from onnxtop.tui.render.themes import DEFAULT_THEME, TERMINAL_THEME, load_themes
 from onnxtop.tui.screens.base import FullScreen, Page, redraw_panes
 from onnxtop.tui.screens.chooser import Choice, Chooser
 from onnxtop.tui.screens.dialog import Answer, Dialog
 from onnxtop.tui.screens.main import MainScreen
 from onnxtop.tui.screens.options import OptionsDialog
 from onnxtop.tui.screens.picker import model_picker
-from onnxtop.tui.session import LiveSession, Notice, SavedSession, Session
-from onnxtop.tui.shadow import Shadow
-from onnxtop.tui.theming import DEFAULT_THEME, TERMINAL_THEME, load_themes
+from onnxtop.tui.screens.saving import save_picture, save_somewhere
+from onnxtop.tui.state.preferences import remember_theme, remembered_theme
+from onnxtop.tui.state.session import LiveSession, Notice, SavedSession, Session
+from onnxtop.tui.terminal.changed_text import Shadow
 
 _TICK_S = 0.5
 _STARTING_TICK_S = 0.25

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from onnxtop.profiler.errors import InputError, OnnxtopError
-from onnxtop.tui.output import note, tolerate_any_encoding
+from onnxtop.tui.console.output import note, tolerate_any_encoding
 
 LIVE = "live"
 # A command's module is imported only when it is chosen, which keeps `--help` quick.

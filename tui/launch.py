@@ -11,11 +11,11 @@ from onnxtop.profiler.errors import EXIT_OK, EXIT_RUN_FAILED, InputError
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.text import printable_lines
 from onnxtop.tui.app import OnnxtopApp
-from onnxtop.tui.driver import TerminalDriver
-from onnxtop.tui.glyphs import detect_glyphs
-from onnxtop.tui.recovery import recovery_news, save_recovery
-from onnxtop.tui.session import LiveSession, Session
-from onnxtop.tui.terminal import Terminal
+from onnxtop.tui.render.glyphs import detect_glyphs
+from onnxtop.tui.state.recovery import recovery_news, save_recovery
+from onnxtop.tui.state.session import LiveSession, Session
+from onnxtop.tui.terminal.driver import TerminalDriver
+from onnxtop.tui.terminal.tty import Terminal
 
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _NEWS_S = 30.0

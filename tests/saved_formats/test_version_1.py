@@ -12,8 +12,8 @@ from onnxtop.profiler.formats.snapshot.writing import report_object
 from onnxtop.profiler.workflows.suite import running as suite
 from onnxtop.profiler.workflows.suite.file import read_suite
 from onnxtop.tui.commands.suite import read_options
-from onnxtop.tui.preferences import recent_models, remembered_theme
-from onnxtop.tui.theming import load_themes
+from onnxtop.tui.render.themes import load_themes
+from onnxtop.tui.state.preferences import recent_models, remembered_theme
 from tests.saved_formats.documents import FULL_SNAPSHOT, SMALL_SNAPSHOT, VERSION_1, leaves
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.opening import read_frames
-from onnxtop.tui.recovery import KEPT, recovery_folder, recovery_news, save_recovery
+from onnxtop.tui.state.recovery import KEPT, recovery_folder, recovery_news, save_recovery
 from tests import frames
 
 FRAME = frames.untraced_frame()

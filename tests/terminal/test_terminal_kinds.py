@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from onnxtop.tui.driver import KeyParser
+from onnxtop.tui.terminal.driver import KeyParser
 from tests.cli import ONNXTOP
 from tests.terminal.account import TINY, wait_until
 from tests.terminal.terminals import FIGURES

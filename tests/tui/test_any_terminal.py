@@ -148,6 +148,6 @@ async def test_a_screen_comes_back_whole_from_a_tiny_size(keys):
     ],
 )
 def test_glyphs_follow_the_locale(variables, glyphs):
-    code = "from onnxtop.tui.glyphs import detect_glyphs; print(detect_glyphs())"
+    code = "from onnxtop.tui.render.glyphs import detect_glyphs; print(detect_glyphs())"
     done = subprocess.run([sys.executable, "-Pc", code], env=variables, capture_output=True)
     assert done.stdout.decode().strip() == glyphs

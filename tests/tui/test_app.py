@@ -11,8 +11,8 @@ from onnxtop.profiler.frame import Failure, Frame, Status
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.app import OnnxtopApp
-from onnxtop.tui.preferences import recent_models
-from onnxtop.tui.session import LiveSession, SavedSession
+from onnxtop.tui.state.preferences import recent_models
+from onnxtop.tui.state.session import LiveSession, SavedSession
 from tests.frames import changed, failed_frame, gpu_frame, launch_bound_frame, starting_frame
 from tests.screen import browse, in_event_loop, open_app, open_session, watch
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from onnxtop.tui.charts import bar, columns, histogram, trend
-from onnxtop.tui.drawing import box, fit, fit_name, scroll_thumb, width_of, wrap
+from onnxtop.tui.render.charts import bar, columns, histogram, trend
+from onnxtop.tui.render.drawing import box, fit, fit_name, scroll_thumb, width_of, wrap
 
 TEXTS = st.text("ab /模é\x1b\n\u202e", max_size=40)
 

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from onnxtop.tui.rows import GROUPINGS, Query, Rows
+from onnxtop.tui.state.rows import GROUPINGS, Query, Rows
 from tests.frames import cpu_nodes_frame, fused_frame, gpu_frame, kernel, node, profile
 
 

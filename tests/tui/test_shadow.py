@@ -8,7 +8,7 @@ from rich.style import Style
 from textual._compositor import ChopsUpdate
 from textual.strip import Strip
 
-from onnxtop.tui.shadow import Shadow
+from onnxtop.tui.terminal.changed_text import Shadow
 
 CONSOLE = Console(color_system="standard", force_terminal=True)
 WIDTH = 8

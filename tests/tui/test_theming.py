@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.folders import config_folder
-from onnxtop.tui.looks import ScreenTheme
-from onnxtop.tui.preferences import remember_theme, remembered_theme
-from onnxtop.tui.theming import load_themes
+from onnxtop.tui.render.styles import ScreenTheme
+from onnxtop.tui.render.themes import load_themes
+from onnxtop.tui.state.preferences import remember_theme, remembered_theme
 from tests.frames import gpu_frame
 from tests.screen import in_event_loop, watch
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK, InputError
 from onnxtop.profiler.text import unknown_name
-from onnxtop.tui.output import note, result
+from onnxtop.tui.console.output import note, result
 
 if TYPE_CHECKING:
     from onnxtop.profiler.analysis.compare import Comparison

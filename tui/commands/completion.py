@@ -9,8 +9,8 @@ from pathlib import Path
 from onnxtop.profiler.errors import EXIT_OK
 from onnxtop.samples import SAMPLES
 from onnxtop.tui.cli import COMMANDS, LIVE, build_parser
-from onnxtop.tui.output import result
-from onnxtop.tui.theming import load_themes
+from onnxtop.tui.console.output import result
+from onnxtop.tui.render.themes import load_themes
 
 _PATH_METAVARS = {"DIR", "FILE", "MODEL", "NEW", "OLD", "PATH"}
 

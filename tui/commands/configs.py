@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from onnxtop.profiler.errors import EXIT_OK, InputError
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.text import printable
-from onnxtop.tui.output import Progress, note, result
-from onnxtop.tui.run_options import add_run_options, run_fields, run_settings
+from onnxtop.tui.console.output import Progress, note, result
+from onnxtop.tui.console.run_options import add_run_options, run_fields, run_settings
 
 if TYPE_CHECKING:
     from onnxtop.profiler.frame import Frame

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from onnxtop.profiler.errors import EXIT_OK, EXIT_RUN_FAILED
 from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
 from onnxtop.profiler.text import printable_lines
-from onnxtop.tui.output import Progress, result
+from onnxtop.tui.console.output import Progress, result
 
 if TYPE_CHECKING:
     from onnxtop.profiler.workflows.doctor.machine import Check
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxtop.profiler.workflows.doctor.examination import Doctor
-    from onnxtop.tui.progress import show_progress
+    from onnxtop.tui.console.progress import show_progress
 
     settings = RunSettings.checked(
         model="sample:tiny", provider=args.provider, device=args.device, tracer=args.tracer

@@ -6,9 +6,9 @@ import signal
 
 from onnxtop.profiler.errors import EXIT_OK
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.tui.output import note, result
-from onnxtop.tui.run_options import add_run_options, run_fields, run_settings
-from onnxtop.tui.screen_options import add_screen_options, has_terminal, read_baseline
+from onnxtop.tui.console.output import note, result
+from onnxtop.tui.console.run_options import add_run_options, run_fields, run_settings
+from onnxtop.tui.console.screen_options import add_screen_options, has_terminal, read_baseline
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()  # imports make no garbage, and looking for it takes a fifth of their time
     from onnxtop.profiler.monitor.monitor import Monitor
-    from onnxtop.tui.session import LiveSession
+    from onnxtop.tui.state.session import LiveSession
 
     settings = RunSettings.checked(model=args.model or "", **run_fields(args))
     baseline = read_baseline(args)

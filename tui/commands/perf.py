@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from onnxtop.profiler.errors import EXIT_OK, InputError
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.tui.output import Progress, note, result
-from onnxtop.tui.run_options import add_run_options, count, run_settings, seconds
+from onnxtop.tui.console.output import Progress, note, result
+from onnxtop.tui.console.run_options import add_run_options, count, run_settings, seconds
 
 if TYPE_CHECKING:
     from onnxtop.profiler.frame import Frame
@@ -77,7 +77,7 @@ def _measure(
     settings: RunSettings, iterations: int | None = None, duration: float | None = None
 ) -> "Frame":
     from onnxtop.profiler.monitor.measure import measure
-    from onnxtop.tui.progress import show_progress
+    from onnxtop.tui.console.progress import show_progress
 
     with Progress() as progress:
         on_progress = show_progress(progress)

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from onnxtop.profiler.errors import EXIT_OK, InputError
-from onnxtop.tui.output import note, result
-from onnxtop.tui.screen_options import add_screen_options, has_terminal, read_baseline
+from onnxtop.tui.console.output import note, result
+from onnxtop.tui.console.screen_options import add_screen_options, has_terminal, read_baseline
 
 STDIN = "-"
 
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
 
     if has_terminal() and not (args.json or args.detailed or args.units_in_labels):
         from onnxtop.tui.launch import run_screen
-        from onnxtop.tui.session import SavedSession
+        from onnxtop.tui.state.session import SavedSession
 
         frames = [each.frame for each in opened]
         session = SavedSession(frames, read_baseline(args), args.snapshot_dir)

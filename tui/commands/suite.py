@@ -15,11 +15,11 @@ from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK, InputError
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.settings import PROVIDER_NAMES
 from onnxtop.profiler.text import printable
-from onnxtop.tui.columns import aligned
 from onnxtop.tui.commands.compare import exit_status, print_comparisons
-from onnxtop.tui.output import Progress, note, result
-from onnxtop.tui.progress import show_progress
-from onnxtop.tui.run_options import add_run_options, run_fields
+from onnxtop.tui.console.output import Progress, note, result
+from onnxtop.tui.console.progress import show_progress
+from onnxtop.tui.console.run_options import add_run_options, run_fields
+from onnxtop.tui.console.tables import aligned
 
 if TYPE_CHECKING:
     from onnxtop.profiler.analysis.compare import Comparison

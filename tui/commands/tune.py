@@ -10,10 +10,10 @@ import msgspec
 from onnxtop.profiler import units
 from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
 from onnxtop.profiler.text import printable
-from onnxtop.tui.columns import aligned
 from onnxtop.tui.commands.verify import add_tolerance_option
-from onnxtop.tui.output import Progress, result
-from onnxtop.tui.run_options import add_run_options, count, run_settings, seconds
+from onnxtop.tui.console.output import Progress, result
+from onnxtop.tui.console.run_options import add_run_options, count, run_settings, seconds
+from onnxtop.tui.console.tables import aligned
 
 if TYPE_CHECKING:
     from onnxtop.profiler.workflows.tune.ranking import Trial

@@ -5,9 +5,9 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from onnxtop.tui.drawing import Line, fit_line
-from onnxtop.tui.looks import theme_of
-from onnxtop.tui.session import Session
+from onnxtop.tui.render.drawing import Line, fit_line
+from onnxtop.tui.render.styles import theme_of
+from onnxtop.tui.state.session import Session
 
 
 class Pane(Widget):

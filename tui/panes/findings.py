@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from onnxtop.profiler import units
 from onnxtop.profiler.analysis.precision import audit
 from onnxtop.profiler.frame import Frame
-from onnxtop.tui.charts import meter
-from onnxtop.tui.drawing import (
+from onnxtop.tui.panes.base import FittedPane
+from onnxtop.tui.panes.scrolling import Document
+from onnxtop.tui.render.charts import meter
+from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     WIDEST_TEXT,
     Line,
@@ -17,10 +19,8 @@ from onnxtop.tui.drawing import (
     spread,
     wrap,
 )
-from onnxtop.tui.figures import NEEDS_JSON, absence
-from onnxtop.tui.panes.base import FittedPane
-from onnxtop.tui.panes.scrolling import Document
-from onnxtop.tui.session import LiveSession
+from onnxtop.tui.render.figures import NEEDS_JSON, absence
+from onnxtop.tui.state.session import LiveSession
 
 _ROWS_FOR_A_HEADLINE = 12
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from textual import events
 from textual.binding import Binding
 
-from onnxtop.tui.drawing import Line, hanging, width_of
 from onnxtop.tui.keys import key_name
 from onnxtop.tui.panes.base import FittedPane, Pane
-from onnxtop.tui.session import Session
+from onnxtop.tui.render.drawing import Line, hanging, width_of
+from onnxtop.tui.state.session import Session
 
 _MOST_NOTICE_LINES = 4
 _ALWAYS_SHOWN = 2

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.settings import OTHER_FIELDS, flag_for
-from onnxtop.tui.drawing import Line, fit_name, spread
-from onnxtop.tui.figures import stopwatch
 from onnxtop.tui.panes.base import FittedPane
-from onnxtop.tui.session import LiveSession, SavedSession
+from onnxtop.tui.render.drawing import Line, fit_name, spread
+from onnxtop.tui.render.figures import stopwatch
+from onnxtop.tui.state.session import LiveSession, SavedSession
 
 HEIGHT_FOR_GAUGES = 14
 """On a lower screen the rate pane is hidden, and the header shows the rate."""

@@ -5,8 +5,8 @@ from typing import ClassVar
 from textual import events
 from textual.binding import Binding, BindingType
 
-from onnxtop.tui.drawing import BOX_MARGIN, Line, box, scroll_thumb
 from onnxtop.tui.panes.base import Pane
+from onnxtop.tui.render.drawing import BOX_MARGIN, Line, box, scroll_thumb
 
 _WHEEL_LINES = 3
 _FAR = 10**9

@@ -11,12 +11,12 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from onnxtop.tui import keys
-from onnxtop.tui.looks import theme_of
 from onnxtop.tui.panes.base import Pane
 from onnxtop.tui.panes.footer import KeyBar, NoticeLine
 from onnxtop.tui.panes.header import Header
-from onnxtop.tui.picture import screen_svg
-from onnxtop.tui.session import Session
+from onnxtop.tui.render.picture import screen_svg
+from onnxtop.tui.render.styles import theme_of
+from onnxtop.tui.state.session import Session
 
 
 def redraw_panes(screen: Screen[Any]) -> None:

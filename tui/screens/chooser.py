@@ -8,10 +8,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from onnxtop.tui.drawing import Line, fit, fit_name
 from onnxtop.tui.panes.scrolling import ListPane
+from onnxtop.tui.render.drawing import Line, fit, fit_name
 from onnxtop.tui.screens.dialog import Dialog, Field
-from onnxtop.tui.session import Session
+from onnxtop.tui.state.session import Session
 
 _MOST_ROWS = 14
 

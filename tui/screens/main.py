@@ -7,17 +7,17 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 
 from onnxtop.tui import keys
-from onnxtop.tui.panes.detail import Detail
-from onnxtop.tui.panes.device import DevicePane
 from onnxtop.tui.panes.findings import FailurePane, Headlines
 from onnxtop.tui.panes.footer import KeyBar
+from onnxtop.tui.panes.gauges.device import DevicePane
+from onnxtop.tui.panes.gauges.rate import RatePane
+from onnxtop.tui.panes.gauges.split import SplitPane
 from onnxtop.tui.panes.header import HEIGHT_FOR_GAUGES
-from onnxtop.tui.panes.rate import RatePane
-from onnxtop.tui.panes.split import SplitPane
-from onnxtop.tui.panes.table import KernelTable
-from onnxtop.tui.rows import Row
+from onnxtop.tui.panes.kernels.detail import Detail
+from onnxtop.tui.panes.kernels.table import KernelTable
 from onnxtop.tui.screens.base import FullScreen, Page
-from onnxtop.tui.session import SavedSession, Session
+from onnxtop.tui.state.rows import Row
+from onnxtop.tui.state.session import SavedSession, Session
 
 # The classes that app.tcss lays the panes out by, and the sizes from which they apply.
 _WIDTHS = [(0, "-slim"), (56, "-narrow"), (78, "-usual"), (100, "-wide"), (170, "-vast")]

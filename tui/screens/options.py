@@ -13,11 +13,11 @@ from textual.widget import Widget
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.settings import OTHER_FIELDS, PRECISIONS, PROVIDER_NAMES, RunSettings
-from onnxtop.tui.drawing import Line
+from onnxtop.tui.console.run_options import add_run_options, run_fields
 from onnxtop.tui.panes.base import Pane
-from onnxtop.tui.run_options import add_run_options, run_fields
+from onnxtop.tui.render.drawing import Line
 from onnxtop.tui.screens.dialog import Dialog, Field, Words
-from onnxtop.tui.session import LiveSession, Session
+from onnxtop.tui.state.session import LiveSession, Session
 
 _AS_SAVED = "as saved"
 _MOST_DIMS = 8

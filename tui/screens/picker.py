@@ -9,9 +9,9 @@ from pathlib import Path
 
 from onnxtop.profiler import units
 from onnxtop.samples import SAMPLES
-from onnxtop.tui.preferences import recent_models
 from onnxtop.tui.screens.chooser import Choice, Chooser
-from onnxtop.tui.session import Session
+from onnxtop.tui.state.preferences import recent_models
+from onnxtop.tui.state.session import Session
 
 # The current folder can be a data set on a slow network disk, so the search is bounded.
 _MOST_ENTRIES = 5000

@@ -2,8 +2,8 @@ import pytest
 
 from onnxtop.profiler.frame import Failure, Frame, Status
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.tui.preferences import remember_model
 from onnxtop.tui.screens.picker import model_choices
+from onnxtop.tui.state.preferences import remember_model
 from tests.frames import gpu_frame
 from tests.screen import in_event_loop, watch
 

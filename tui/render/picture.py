@@ -13,7 +13,7 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.terminal_theme import MONOKAI
 
-from onnxtop.tui.charts import BRAILLE_BLANK, BRAILLE_DOTS, LEVELS
+from onnxtop.tui.render.charts import BRAILLE_BLANK, BRAILLE_DOTS, LEVELS
 
 _WIDTH, _HEIGHT, _BASELINE, _MARGIN = 10, 20, 15, 12
 _FONTS = "'Fira Code', 'DejaVu Sans Mono', Menlo, Consolas, monospace"

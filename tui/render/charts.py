@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from onnxtop.profiler import units
-from onnxtop.tui.drawing import Line
+from onnxtop.tui.render.drawing import Line
 
 LEVELS = " ▁▂▃▄▅▆▇█"
 BRAILLE_BLANK = 0x2800

@@ -1,9 +1,9 @@
 """What was run and how it was measured, in the report's own words, and the runner's log."""
 
 from onnxtop.profiler.formats.report.details import describe
-from onnxtop.tui.drawing import Line, fit, hanging, section, wrap
-from onnxtop.tui.figures import NEEDS_JSON, absence
 from onnxtop.tui.panes.scrolling import Document
+from onnxtop.tui.render.drawing import Line, fit, hanging, section, wrap
+from onnxtop.tui.render.figures import NEEDS_JSON, absence
 
 _ON_OTHER_PAGES = ("Finding", "Evidence", "Try")
 

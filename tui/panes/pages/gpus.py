@@ -11,12 +11,12 @@ from onnxtop.profiler import units
 from onnxtop.profiler.backends.sensor import Sensor, SensorUnavailableError
 from onnxtop.profiler.frame import Device, Reading
 from onnxtop.profiler.monitor import sensors
-from onnxtop.tui.charts import meter
-from onnxtop.tui.drawing import BOX_MARGIN, Line, box, fit, message_box
 from onnxtop.tui.keys import DEVICE_KEYS
-from onnxtop.tui.panes.device import memory_text, power_text, with_unit
+from onnxtop.tui.panes.gauges.device import memory_text, power_text, with_unit
 from onnxtop.tui.panes.scrolling import ListPane
-from onnxtop.tui.session import Session
+from onnxtop.tui.render.charts import meter
+from onnxtop.tui.render.drawing import BOX_MARGIN, Line, box, fit, message_box
+from onnxtop.tui.state.session import Session
 
 _TITLE = "GPUs of this node"
 _POLL_S = 1.0

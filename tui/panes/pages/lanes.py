@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from onnxtop.profiler.frame import Profile
-from onnxtop.tui.charts import columns
-from onnxtop.tui.drawing import Line, fit
+from onnxtop.tui.render.charts import columns
+from onnxtop.tui.render.drawing import Line, fit
 
 LABEL_WIDTH = 10
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Timing
-from onnxtop.tui.charts import graph
-from onnxtop.tui.drawing import (
+from onnxtop.tui.panes.base import Pane
+from onnxtop.tui.render.charts import graph
+from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     Line,
     box,
@@ -15,8 +16,7 @@ from onnxtop.tui.drawing import (
     spread,
     width_of,
 )
-from onnxtop.tui.figures import absence, change
-from onnxtop.tui.panes.base import Pane
+from onnxtop.tui.render.figures import absence, change
 
 _MARGIN = 0.05
 """The graph leaves room round the rates, so that noise does not look like drama."""

@@ -7,7 +7,7 @@ from textual.app import App
 from textual.color import Color
 from textual.theme import Theme
 
-from onnxtop.tui.theming import Colors
+from onnxtop.tui.render.themes import Colors
 
 
 class ScreenTheme(Theme):

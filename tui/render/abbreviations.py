@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import takewhile
 
-from onnxtop.tui.drawing import fit_name
+from onnxtop.tui.render.drawing import fit_name
 
 _HEAD = re.compile(r".{12}[A-Za-z0-9]*")
 _WORD = re.compile(r"[A-Za-z0-9]+")

@@ -9,7 +9,11 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from onnxtop.profiler import units
-from onnxtop.tui.drawing import (
+from onnxtop.tui.keys import TABLE_KEYS
+from onnxtop.tui.panes.kernels import parts
+from onnxtop.tui.panes.kernels.columns import Column, Columns
+from onnxtop.tui.panes.scrolling import ListPane
+from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     WIDEST_TEXT,
     Line,
@@ -19,13 +23,9 @@ from onnxtop.tui.drawing import (
     joined,
     wrap,
 )
-from onnxtop.tui.figures import absence, stopwatch
-from onnxtop.tui.keys import TABLE_KEYS
-from onnxtop.tui.panes import parts
-from onnxtop.tui.panes.columns import Column, Columns
-from onnxtop.tui.panes.scrolling import ListPane
-from onnxtop.tui.rows import GROUPINGS, Query, Row, Rows
-from onnxtop.tui.session import LiveSession, Session
+from onnxtop.tui.render.figures import absence, stopwatch
+from onnxtop.tui.state.rows import GROUPINGS, Query, Row, Rows
+from onnxtop.tui.state.session import LiveSession, Session
 
 _LONGEST_FILTER = 200
 

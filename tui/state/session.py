@@ -8,8 +8,8 @@ from typing import Protocol, Self
 from onnxtop.profiler.errors import EXIT_BAD_INPUT
 from onnxtop.profiler.frame import Device, Failure, Frame, Profile
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.tui.preferences import remember_model
-from onnxtop.tui.rows import Rows
+from onnxtop.tui.state.preferences import remember_model
+from onnxtop.tui.state.rows import Rows
 
 _OF_ONE_MODEL = ("model", "input_dims", "dim_params", "fill0", "fill1", "inputs", "load_args")
 

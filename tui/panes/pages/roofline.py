@@ -10,13 +10,22 @@ from textual.binding import BindingType
 from onnxtop.profiler import units
 from onnxtop.profiler.analysis.grouping import Group
 from onnxtop.profiler.frame import Ceilings
-from onnxtop.tui.drawing import BOX_MARGIN, Line, Run, box, fit, fit_name, joined, message_box
-from onnxtop.tui.figures import absence, gigabytes_per_s, intensity, teraflops, throughput
 from onnxtop.tui.keys import ROOFLINE_KEYS
-from onnxtop.tui.panes.roofline_plot import Mark, plot
+from onnxtop.tui.panes.pages.roofline_plot import Mark, plot
 from onnxtop.tui.panes.scrolling import ListPane
-from onnxtop.tui.rows import Grouping, Rows
-from onnxtop.tui.session import LiveSession
+from onnxtop.tui.render.drawing import (
+    BOX_MARGIN,
+    Line,
+    Run,
+    box,
+    fit,
+    fit_name,
+    joined,
+    message_box,
+)
+from onnxtop.tui.render.figures import absence, gigabytes_per_s, intensity, teraflops, throughput
+from onnxtop.tui.state.rows import Grouping, Rows
+from onnxtop.tui.state.session import LiveSession
 
 _LETTERS = string.ascii_uppercase
 _MOST_POINTS = 400

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnxtop.profiler.frame import Ceilings
-from onnxtop.tui.charts import BRAILLE_BLANK, BRAILLE_DOTS
-from onnxtop.tui.drawing import Line, Run, fit
+from onnxtop.tui.render.charts import BRAILLE_BLANK, BRAILLE_DOTS
+from onnxtop.tui.render.drawing import Line, Run, fit
 
 _AXIS_WIDTH = 8
 _AXIS_ROWS = 3

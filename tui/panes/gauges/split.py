@@ -2,8 +2,9 @@
 
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame, Profile, Timing
-from onnxtop.tui.charts import histogram, meter
-from onnxtop.tui.drawing import (
+from onnxtop.tui.panes.base import Pane
+from onnxtop.tui.render.charts import histogram, meter
+from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     Line,
     box,
@@ -14,8 +15,7 @@ from onnxtop.tui.drawing import (
     width_of,
     wrap,
 )
-from onnxtop.tui.figures import absence, change, whole_percent
-from onnxtop.tui.panes.base import Pane
+from onnxtop.tui.render.figures import absence, change, whole_percent
 
 _LABEL_WIDTH = 9
 _FIGURE_WIDTH = 10

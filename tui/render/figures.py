@@ -3,7 +3,7 @@
 from onnxtop.profiler import units
 from onnxtop.profiler.analysis.grouping import Group
 from onnxtop.profiler.frame import Frame
-from onnxtop.tui.drawing import Line
+from onnxtop.tui.render.drawing import Line
 
 NEEDS_JSON = "this page needs a snapshot's JSON file"
 

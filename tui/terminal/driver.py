@@ -17,8 +17,8 @@ from textual.driver import Driver
 from textual.geometry import Size
 from textual.message import Message
 
-from onnxtop.tui.terminal import DISPLAY, KEYBOARD, Terminal
-from onnxtop.tui.typeahead import Typeahead
+from onnxtop.tui.terminal.tty import DISPLAY, KEYBOARD, Terminal
+from onnxtop.tui.terminal.typeahead import Typeahead
 
 _MOST_BACKLOG_BYTES = 64 << 10
 _FOREGROUND_POLL_S = 0.2

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.grouping import Group, group, has_kernels_inside_nodes, merge
 from onnxtop.profiler.frame import Instruction, Profile
-from onnxtop.tui.figures import gigabytes_per_s, teraflops
+from onnxtop.tui.render.figures import gigabytes_per_s, teraflops
 
 Grouping = Literal["operator", "node", "kernel", "module"]
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame, Reading, Sensors
-from onnxtop.tui.charts import graph
-from onnxtop.tui.drawing import (
+from onnxtop.tui.panes.base import Pane
+from onnxtop.tui.render.charts import graph
+from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     Line,
     box,
@@ -16,8 +17,7 @@ from onnxtop.tui.drawing import (
     message_box,
     width_of,
 )
-from onnxtop.tui.figures import absence, change
-from onnxtop.tui.panes.base import Pane
+from onnxtop.tui.render.figures import absence, change
 
 _HOTTEST_C = 100.0
 _GIB = 2**30

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from onnxtop.tui.drawing import Line, section
-from onnxtop.tui.panes.columns import Column, Columns
-from onnxtop.tui.rows import Query, Row, Rows
+from onnxtop.tui.panes.kernels.columns import Column, Columns
+from onnxtop.tui.render.drawing import Line, section
+from onnxtop.tui.state.rows import Query, Row, Rows
 
 LEAST_LINES = 10
 NAME_WIDTH = 36

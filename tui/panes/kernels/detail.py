@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Instruction, Kernel, Node, Tensor
-from onnxtop.tui.abbreviations import tell_apart
-from onnxtop.tui.charts import histogram
-from onnxtop.tui.drawing import Line, fit, fit_name, hanging, joined, section, spread, wrap
-from onnxtop.tui.figures import change, gigabytes_per_s, intensity, teraflops, throughput
+from onnxtop.tui.panes.kernels.table import KernelTable
 from onnxtop.tui.panes.scrolling import Document
-from onnxtop.tui.panes.table import KernelTable
-from onnxtop.tui.rows import Row
+from onnxtop.tui.render.abbreviations import tell_apart
+from onnxtop.tui.render.charts import histogram
+from onnxtop.tui.render.drawing import Line, fit, fit_name, hanging, joined, section, spread, wrap
+from onnxtop.tui.render.figures import change, gigabytes_per_s, intensity, teraflops, throughput
+from onnxtop.tui.state.rows import Row
 
 _LABEL_WIDTH = 12
 _MOST_LISTED = 30

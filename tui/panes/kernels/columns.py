@@ -8,11 +8,11 @@ from rich.cells import cell_len
 
 from onnxtop.profiler import units
 from onnxtop.profiler.analysis.grouping import Group
-from onnxtop.tui.abbreviations import abbreviate, tell_apart
-from onnxtop.tui.charts import bar, trend
-from onnxtop.tui.drawing import Line, Run, fit, fit_name
-from onnxtop.tui.figures import change, gigabytes_per_s, teraflops, throughput
-from onnxtop.tui.rows import Query, Row, Rows
+from onnxtop.tui.render.abbreviations import abbreviate, tell_apart
+from onnxtop.tui.render.charts import bar, trend
+from onnxtop.tui.render.drawing import Line, Run, fit, fit_name
+from onnxtop.tui.render.figures import change, gigabytes_per_s, teraflops, throughput
+from onnxtop.tui.state.rows import Query, Row, Rows
 
 _GAP = 2
 _SHORTEST_NAME = 14

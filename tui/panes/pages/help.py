@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from onnxtop.tui import keys
-from onnxtop.tui.drawing import WIDEST_TEXT, Line, fit, hanging, section
 from onnxtop.tui.panes.scrolling import Document
+from onnxtop.tui.render.drawing import WIDEST_TEXT, Line, fit, hanging, section
 
 _KEYS = {
     "Pages": [*keys.PAGE_KEYS, keys.BACK],

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame
-from onnxtop.tui.output import Progress
+from onnxtop.tui.console.output import Progress
 
 
 def show_progress(progress: Progress, label: str = "") -> Callable[[Frame], None]:

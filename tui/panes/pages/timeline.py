@@ -9,11 +9,11 @@ from textual.binding import Binding, BindingType
 
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Profile
-from onnxtop.tui.drawing import BOX_MARGIN, Line, box, fit, fit_name, joined, message_box
-from onnxtop.tui.figures import absence, change
 from onnxtop.tui.keys import TIMELINE_KEYS
-from onnxtop.tui.panes.lanes import LABEL_WIDTH, Axis, Lanes
+from onnxtop.tui.panes.pages.lanes import LABEL_WIDTH, Axis, Lanes
 from onnxtop.tui.panes.scrolling import ListPane
+from onnxtop.tui.render.drawing import BOX_MARGIN, Line, box, fit, fit_name, joined, message_box
+from onnxtop.tui.render.figures import absence, change
 
 _MOST_ZOOM = 2**16
 _HEADINGS = ("Start", "Time", "Idle before")

@@ -1,0 +1,1 @@
+"""What the commands share: flags that come in, and text that goes out."""

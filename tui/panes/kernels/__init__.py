@@ -1,0 +1,1 @@
+"""The kernel table, and the detail of its rows."""

@@ -1,0 +1,1 @@
+"""The panes that fill the screen when their key is pressed."""

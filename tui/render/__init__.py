@@ -1,0 +1,1 @@
+"""Turning figures into lines of styled text, with no widget involved."""

@@ -1,0 +1,1 @@
+"""What the screen draws from, and what it keeps between runs."""

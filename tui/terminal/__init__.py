@@ -1,0 +1,1 @@
+"""The terminal itself: its modes, its keys, and the bytes that are sent to it."""
