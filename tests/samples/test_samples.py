@@ -8,7 +8,7 @@ from onnxtop.profiler.model.graph.model_file import read_model
 from onnxtop.profiler.model.source.resolving import resolve
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.samples import tiny
-from tests.model.graphs import inputs_for, session
+from tests.support.graphs import inputs_for, session
 
 
 # The published counts, less ResNet's batch norms, which are folded into its convolutions.

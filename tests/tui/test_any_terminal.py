@@ -10,8 +10,8 @@ from onnxtop.profiler.frame import Ceilings, Failure, Finding, Input, Status, Te
 from onnxtop.profiler.monitor import sensors
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.panes.base import Pane
-from tests.frames import frame_of, gpu_frame, kernel, node, setup, starting_frame, timing
-from tests.screen import in_event_loop, watch
+from tests.support.frames import frame_of, gpu_frame, kernel, node, setup, starting_frame, timing
+from tests.support.screen import in_event_loop, watch
 
 NAME = "[/][b\x1b[31m[batch, 3]\n模型é\udcff"
 SHOWN = r"[/][b\x1b[31m[batch, 3]\n模型é\udcff"

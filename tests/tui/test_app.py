@@ -13,8 +13,14 @@ from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.app import OnnxtopApp
 from onnxtop.tui.state.preferences import recent_models
 from onnxtop.tui.state.session import LiveSession, SavedSession
-from tests.frames import changed, failed_frame, gpu_frame, launch_bound_frame, starting_frame
-from tests.screen import browse, in_event_loop, open_app, open_session, watch
+from tests.support.frames import (
+    changed,
+    failed_frame,
+    gpu_frame,
+    launch_bound_frame,
+    starting_frame,
+)
+from tests.support.screen import browse, in_event_loop, open_app, open_session, watch
 
 REFUSED = Frame(status=Status("failed", failure=Failure("model.onnx: no such file", 2)))
 

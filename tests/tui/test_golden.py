@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from onnxtop.profiler.frame import Ceilings, Finding
-from tests.frames import changed, cpu_nodes_frame, failed_frame, gpu_frame
-from tests.screen import in_event_loop, watch
+from tests.support.frames import changed, cpu_nodes_frame, failed_frame, gpu_frame
+from tests.support.screen import in_event_loop, watch
 
 GOLDEN = Path(__file__).parent / "golden"
 FINDINGS = (Finding("cpu-nodes", "1 node stays on the CPU", "Det takes 900 µs", "Replace it"),)

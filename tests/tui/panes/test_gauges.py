@@ -5,8 +5,17 @@ from msgspec.structs import replace
 
 from onnxtop.profiler.frame import Reading, Status, Tracing
 from onnxtop.profiler.settings import RunSettings
-from tests.frames import as_text, cpu_frame, frame_of, gpu_frame, gpu_sensors, node, setup, timing
-from tests.screen import browse, in_event_loop, watch
+from tests.support.frames import (
+    as_text,
+    cpu_frame,
+    frame_of,
+    gpu_frame,
+    gpu_sensors,
+    node,
+    setup,
+    timing,
+)
+from tests.support.screen import browse, in_event_loop, watch
 
 
 @in_event_loop

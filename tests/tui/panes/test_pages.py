@@ -5,8 +5,17 @@ from onnxtop.profiler.backends.sensor import SensorUnavailableError
 from onnxtop.profiler.frame import Ceilings, Device, Finding, Reading, Span
 from onnxtop.profiler.monitor import sensors
 from onnxtop.tui import keys
-from tests.frames import H100, changed, failed_frame, frame_of, fused_frame, gpu_frame, node, setup
-from tests.screen import browse, in_event_loop, watch
+from tests.support.frames import (
+    H100,
+    changed,
+    failed_frame,
+    frame_of,
+    fused_frame,
+    gpu_frame,
+    node,
+    setup,
+)
+from tests.support.screen import browse, in_event_loop, watch
 
 
 def timeline_frame():

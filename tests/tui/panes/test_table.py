@@ -1,4 +1,4 @@
-from tests.frames import (
+from tests.support.frames import (
     as_text,
     cpu_frame,
     cpu_nodes_frame,
@@ -11,7 +11,7 @@ from tests.frames import (
     starting_frame,
     untraced_frame,
 )
-from tests.screen import in_event_loop, watch
+from tests.support.screen import in_event_loop, watch
 
 
 def nodes(**times):

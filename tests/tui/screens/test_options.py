@@ -2,8 +2,8 @@ import pytest
 
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.settings import RunSettings
-from tests.frames import gpu_frame, setup
-from tests.screen import in_event_loop, watch
+from tests.support.frames import gpu_frame, setup
+from tests.support.screen import in_event_loop, watch
 
 FRAME = gpu_frame(setup=setup(batch=64, dims={"N": 64, "seq": 128}, batch_dims=("N",)))
 

@@ -4,8 +4,8 @@ from onnxtop.profiler.frame import Failure, Frame, Status
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.screens.picker import model_choices
 from onnxtop.tui.state.preferences import remember_model
-from tests.frames import gpu_frame
-from tests.screen import in_event_loop, watch
+from tests.support.frames import gpu_frame
+from tests.support.screen import in_event_loop, watch
 
 NO_MODEL = RunSettings(model="", batch=8, dim_params={"seq": 16})
 

@@ -1,0 +1,118 @@
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from onnxtop.profiler.analysis.compare import compare
+from onnxtop.profiler.analysis.noise import noise_between
+from onnxtop.profiler.frame import Frame, Input, Timing
+from tests.support import frames
+
+
+def at(rate, batch=1):
+    return Frame(batch=batch, timing=Timing(batch * 1000 / rate, rate))
+
+
+def two_operators(conv_kernel, conv_ms, total_ms):
+    conv = frames.node("c", "Conv", kernels=[frames.kernel(conv_kernel, conv_ms)])
+    relu = frames.node("r", "Relu", kernels=[frames.kernel("relu", 1.0)])
+    return frames.frame_of([conv, relu], total_ms)
+
+
+def causes(old, new):
+    return [(c.kind, c.name, round(c.change_ms, 6)) for c in compare("t", old, new).causes]
+
+
+@pytest.mark.parametrize(
+    ("rate", "threshold", "mark"),
+    [
+        (97.01, 0.03, "ok"),
+        (97, 0.03, "slower"),
+        (102.99, 0.03, "ok"),
+        (103, 0.03, "faster"),
+        (96, 0.05, "ok"),
+        (100, 0, "ok"),
+        (99.99, 0, "slower"),
+    ],
+)
+def test_marks(rate, threshold, mark):
+    assert compare("t", at(100), at(rate), threshold).mark == mark
+
+
+def test_a_side_with_no_total_time_is_missing():
+    row = compare("t", at(100, 8), Frame())
+    assert (row.mark, row.batch, row.rate_old, row.diff) == ("missing", 8, 100, None)
+    assert row.warnings == ("the new report has no total time",)
+
+
+def test_the_rate_comes_from_the_total_time():
+    row = compare("t", at(100), Frame(batch=1, timing=Timing(total_ms=20.0, rate=100.0)))
+    assert (row.rate_new, row.mark) == (50, "slower")
+    assert "is not its batch over its total time" in row.warnings[0]
+
+
+def test_causes_name_the_operator_and_the_kernel_that_replaced_another():
+    assert causes(two_operators("fast", 2.0, 3.1), two_operators("slow", 3.0, 4.1)) == [
+        ("operator", "Conv", 1.0),
+        ("kernel", "slow", 3.0),
+        ("kernel", "fast", -2.0),
+    ]
+
+
+def test_time_lost_between_kernels_is_not_blamed_on_them():
+    old, new = two_operators("k", 2.0, 3.1), two_operators("k", 2.01, 4.1)
+    assert causes(old, new) == [("overhead", "time outside instructions", 0.99)]
+
+
+def test_no_causes_across_clocks_or_batches():
+    old, new = two_operators("k", 2.0, 3.1), two_operators("k", 4.0, 5.1)
+    assert causes(old, replace(new, profile=replace(new.profile, clock="host"))) == []
+    assert causes(old, replace(new, batch=8)) == []
+
+
+@pytest.mark.parametrize(("spread", "within"), [(0.005, False), (0.3, True)])
+def test_noise_is_told_and_does_not_change_the_mark(spread, within):
+    old, new = (Frame(batch=1, timing=frames.timing(ms, spread=spread)) for ms in (1.0, 1.05))
+    row = compare("t", old, new)
+    assert (row.mark, row.within_noise) == ("slower", within)
+    assert compare("t", old, at(900)).within_noise is None
+
+
+def test_one_disturbed_stretch_excuses_nothing():
+    assert noise_between([10.0] * 2 + [1.0] * 14, [1.3] * 16) == 0
+
+
+def test_runs_that_wander_together_are_seldom_called_different():
+    def wandering(seed):
+        generator, level = random.Random(seed), 0.0
+        return [1 + (level := 0.97 * level + generator.gauss(0, 0.01)) for _ in range(256)]
+
+    pairs = [(wandering(seed), wandering(seed + 1000)) for seed in range(100)]
+    beyond = [abs(sum(new) / sum(old) - 1) > noise_between(old, new) for old, new in pairs]
+    assert sum(beyond) <= 5
+
+
+@pytest.mark.parametrize(
+    ("fields", "warning"),
+    [
+        ({"device": frames.MI300X}, "device differs: old NVIDIA H100 80GB HBM3, new AMD"),
+        ({"provider_label": "ROCm"}, "provider differs: old CUDA, new ROCm"),
+        (
+            {"inputs": (Input("input", "float32", (64, 9), ""),)},
+            "input shape differs: old input 64x",
+        ),
+        ({"precision": "fp16", "tf32": False}, "precision differs: old fp32 with TF32, new fp16"),
+    ],
+)
+def test_unlike_set_ups_are_warned_of(fields, warning):
+    new = frames.gpu_frame(setup=frames.setup("cuda", 64, **fields))
+    (only,) = compare("t", frames.gpu_frame(), new).warnings
+    assert only.startswith(warning)
+
+
+def test_doubtful_runs_are_warned_of():
+    sensors = frames.gpu_sensors(throttled_share=0.4, throttle_causes=("temperature",))
+    assert compare("t", frames.gpu_frame(sensors=sensors), frames.failed_frame()).warnings == (
+        "the old run was throttled in 40% of polls (temperature)",
+        "the new run failed: the runner was killed by SIGSEGV",
+    )

@@ -1,0 +1,163 @@
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from onnxtop.profiler.analysis.findings import find
+from onnxtop.profiler.backends.registry import PROVIDERS
+from onnxtop.profiler.frame import Tracing
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.tui.cli import build_parser
+from tests.support import frames
+
+
+def found(frame):
+    return {finding.kind: finding for finding in find(frame)}
+
+
+def convolutions(kernel_ms, run_ms, provider="cuda", launches=219, others=(), **fields):
+    kernels = [frames.kernel("implicit_gemm", kernel_ms / launches)]
+    nodes = [frames.node(f"conv{index}", "Conv", kernels=kernels) for index in range(launches)]
+    return frames.frame_of([*nodes, *others], run_ms, provider, **fields)
+
+
+def with_reading(**fields):
+    sensors = frames.gpu_sensors()
+    return convolutions(
+        10, 10.5, sensors=replace(sensors, latest=replace(sensors.latest, **fields))
+    )
+
+
+def layout_frame(provider="cuda", symbol="nchwToNhwcKernel", **fields):
+    change = frames.node("first", "Conv", kernels=[frames.kernel(symbol, 2.0)])
+    return convolutions(8, 10.5, provider, others=[change], **fields)
+
+
+@pytest.mark.parametrize(
+    ("kernel_ms", "run_ms", "kinds"),
+    [
+        (0.82, 1.4, ["launch-bound"]),
+        (0.82, 1.8, ["launch-bound"]),
+        (0.805, 0.827, []),
+        (10.6, 11.07, []),
+        (10.6, 60.0, ["host-bound"]),
+    ],
+)
+def test_an_idle_gpu(kernel_ms, run_ms, kinds):
+    assert list(found(convolutions(kernel_ms, run_ms))) == kinds
+
+
+def test_launch_bound_gives_its_evidence_and_needs_a_device_clock():
+    evidence = found(convolutions(0.82, 1.77))["launch-bound"].evidence
+    assert evidence == "It works for 820 µs of 1.770 ms, in 219 launches: 4.34 µs idle for each"
+    assert found(convolutions(0.82, 1.77, "cpu")) == {}
+
+
+def test_graph_capture_is_advised_where_the_provider_surely_has_it():
+    def advice(provider):
+        return found(convolutions(0.82, 1.77, provider))["launch-bound"].advice
+
+    for provider in ("cuda", "rocm"):
+        assert f"--provider-option {PROVIDERS[provider].graph_capture_option}=1" in advice(provider)
+    assert advice("migraphx") == "More work for each launch: --batch 8"
+
+
+def test_gaps_are_not_blamed_on_launches_in_a_replay_or_on_a_shared_gpu():
+    assert found(convolutions(0.82, 1.77, setup=frames.setup(graph_capture=True))) == {}
+    shared = with_reading(processes=2).sensors
+    assert list(found(convolutions(0.82, 1.77, sensors=shared))) == ["shared-gpu"]
+
+
+def test_nodes_on_the_cpu_and_their_copies():
+    finding = found(frames.cpu_nodes_frame())["cpu-nodes"]
+    assert finding.headline == "1 node stays on the CPU"
+    assert finding.evidence.endswith("2 copies a run, taking 300 µs")
+    assert "--fixed-shapes" not in finding.advice
+
+
+def test_arithmetic_on_shapes_counts_only_when_it_costs():
+    def with_gather(host_ms):
+        gather = frames.node("g", "Gather", 0.0, on_cpu=True, host_ms=host_ms)
+        return found(convolutions(10, 11.5, others=[gather]))
+
+    assert with_gather(0.01) == {}
+    assert "--fixed-shapes" in with_gather(1.0)["cpu-nodes"].advice
+
+
+def test_layout_changes():
+    finding = found(layout_frame())["layout"]
+    assert finding.headline == "20% of device time goes to layout changes"
+    assert "--provider-option prefer_nhwc=1" in finding.advice
+    already = RunSettings(model="m", provider_options={"prefer_nhwc": "1"})
+    for frame in (layout_frame(settings=already), layout_frame("rocm", "batched_transpose_32x32")):
+        assert "prefer_nhwc" not in found(frame)["layout"].advice
+    assert found(layout_frame("migraphx", "mlir_transpose_dot")) == {}
+
+
+def test_unfused_elementwise_work():
+    finding = found(frames.gpu_frame())["elementwise"]
+    assert finding.evidence == "Relu takes 1.541 ms, Add takes 1.507 ms"
+    assert found(frames.fused_frame()) == {}
+
+
+@pytest.mark.parametrize(
+    ("processes", "kinds"), [(None, []), (0, []), (1, []), (2, ["shared-gpu"])]
+)
+def test_another_process(processes, kinds):
+    assert list(found(with_reading(processes=processes))) == kinds
+
+
+def test_throttling_counts_when_it_lasts():
+    def throttled(share):
+        sensors = frames.gpu_sensors(throttled_share=share, throttle_causes=("power",))
+        return found(convolutions(10, 10.5, sensors=sensors))
+
+    assert throttled(0.02) == throttled(None) == {}
+    assert throttled(0.6)["throttling"].evidence.startswith("60% of the sensor's polls")
+
+
+def test_an_unsettled_run():
+    def drifting(drift, settled):
+        return found(frames.untraced_frame(timing=frames.timing(1.0, drift=drift, settled=settled)))
+
+    assert "8.0% faster" in drifting(-0.08, False)["unsettled"].evidence
+    assert drifting(None, None) == drifting(None, False) == drifting(0.001, True) == {}
+
+
+def test_a_tracer_that_cannot_detach_is_owned_up_to():
+    def traced(residual):
+        tracing = Tracing("cupti", residual=residual, untouched_run_ms=8)
+        return found(frames.gpu_frame(tracing=tracing))
+
+    headline = traced(0.15)["tracer-residual"].headline
+    assert headline == "The tracer slows this graph by 15%: 8,000 inferences/sec without"
+    assert "tracer-residual" not in traced(0.01)
+
+
+def test_node_times_that_far_exceed_a_run_are_called_inflated():
+    frame = frames.cpu_frame(24)
+    assert "inflated-nodes" not in found(frame)
+    assert "inflated-nodes" in found(frames.changed(frame, timing=frames.timing(10)))
+
+
+def test_a_precision_mismatch():
+    frame = frames.gpu_frame(setup=frames.setup(model_name="net_int8.onnx"))
+    assert found(frame)["precision"].headline == "The heavy operators do not run in i8"
+
+
+def test_nothing_is_found_before_anything_is_measured():
+    assert find(frames.starting_frame()) == find(frames.untraced_frame()) == ()
+
+
+def test_every_flag_in_the_advice_exists():
+    cases = [
+        frames.cpu_nodes_frame(),
+        layout_frame("rocm"),
+        convolutions(1, 60),
+        frames.cpu_frame(),
+    ]
+    cases += [frames.frame_of(frames.resnet(0.8), 1.8, provider) for provider in PROVIDERS]
+    advice = " ".join(finding.advice for frame in cases for finding in find(frame))
+    flags = set(re.findall(r"--[\w-]+", advice))
+    assert {"--batch", "--trace", "--provider"} <= flags
+    assert flags <= set(re.findall(r"--[\w-]+", build_parser("perf").format_help()))

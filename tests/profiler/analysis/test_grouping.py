@@ -1,0 +1,45 @@
+import pytest
+
+from onnxtop.profiler.analysis.grouping import GROUPINGS, group
+from tests.support import frames
+
+
+def rows(frame, by):
+    return {row.name: row for row in group(frame.profile, by)}
+
+
+@pytest.mark.parametrize("by", GROUPINGS)
+@pytest.mark.parametrize("build", [frames.cpu_nodes_frame, frames.fused_frame, frames.cpu_frame])
+def test_every_grouping_accounts_for_all_the_time(build, by):
+    profile = build().profile
+    found = group(profile, by)
+    times = [row.time_ms for row in found]
+    assert sum(times) == pytest.approx(profile.total_ms)
+    assert times == sorted(times, reverse=True)
+    assert len({row.key for row in found}) == len(found)
+
+
+def test_an_operator_adds_up_its_nodes():
+    conv = rows(frames.gpu_frame(), "operator")["Conv"]
+    assert (conv.calls, conv.compute_types, conv.libraries) == (48, ("f32",), ("cuDNN",))
+    assert conv.flops == sum(each.node.flops for each in conv.instructions)
+    assert conv.samples_ms[3] == pytest.approx(sum(i.samples_ms[3] for i in conv.instructions))
+
+
+def test_a_kernel_has_a_cost_only_where_it_is_its_nodes_only_kernel():
+    kernels = rows(frames.gpu_frame(), "kernel")
+    assert kernels["nchwToNhwcKernel"].flops is None
+    assert kernels["_UnaryElementWise"].flops == rows(frames.gpu_frame(), "operator")["Relu"].flops
+
+
+def test_instances_of_a_template_are_told_apart():
+    nodes = [
+        frames.node(op, op, kernels=[frames.kernel("map", 1.0, name=f"void ort::map<{op}>()")])
+        for op in ("Add", "Mul")
+    ]
+    assert list(rows(frames.frame_of(nodes, 2.0), "kernel")) == ["map<Add>()", "map<Mul>()"]
+
+
+def test_nodes_on_the_cpu_are_marked():
+    operators = rows(frames.cpu_nodes_frame(), "operator")
+    assert [name for name, row in operators.items() if row.on_cpu] == ["Det"]

@@ -1,0 +1,125 @@
+import hashlib
+import http.server
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.model.source.resolving import display_name, resolve
+from tests.support.cli import onnxtop
+from tests.support.graphs import with_external_weights
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        ("models/a.onnx", "a.onnx"),
+        ("sample:tiny", "tiny.onnx"),
+        ("hf://Xenova/MiniLM/onnx/model.onnx", "MiniLM/model.onnx"),
+    ],
+)
+def test_display_name(model, name):
+    assert display_name(model) == name
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("absent.onnx", "absent.onnx: no such file"),
+        ("resnet50", "the sample is called sample:resnet50"),
+        ("sample:resnet", "choose from 'resnet50'"),
+        ("s3://bucket/a.onnx", "hf://OWNER/REPO/FILE"),
+        ("hf://owner/repo", "not of the form"),
+        ("folder", "name a file in it, such as folder/model.onnx"),
+        ("pipe", "not a regular file"),
+        ("dangling", "points to nowhere"),
+        ("a\0b", "is not a path"),
+    ],
+)
+def test_what_names_no_model_is_refused(tmp_path, monkeypatch, model, message):
+    monkeypatch.chdir(tmp_path)
+    with_external_weights(tmp_path / "folder")
+    os.mkfifo("pipe")
+    (tmp_path / "dangling").symlink_to("nowhere")
+    with pytest.raises(InputError, match=message):
+        resolve(model, print)
+
+
+def test_a_sample_is_built_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    path = resolve("sample:tiny", print)
+    path.rename(path.with_suffix(".killed.part"))
+    phases = []
+    assert resolve("sample:tiny", phases.append) == path
+    assert resolve("sample:tiny", phases.append) == path
+    assert phases == ["building the sample"]
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_cache_that_cannot_be_written_is_named(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    with pytest.raises(InputError, match="Set XDG_CACHE_HOME"):
+        resolve("sample:tiny", print)
+
+
+def test_naming_a_model_imports_nothing_heavy():
+    code = f"import sys, {resolve.__module__}; print({{'onnx', 'numpy'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True) == "set()\n"
+
+
+@pytest.fixture
+def hub(tmp_path):
+    """The environment for a hub on loopback, whose one repository has external weights."""
+    pytest.importorskip("huggingface_hub")
+    folder = with_external_weights(tmp_path / "served").parent
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            file = folder / self.path.rpartition("/")[2]
+            found = self.path.startswith("/owner/repo/resolve/") and file.is_file()
+            content = file.read_bytes() if found else b""
+            self.send_response(200 if found else 404)
+            if not found:
+                self.send_header("X-Error-Code", "EntryNotFound")
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", hashlib.sha256(content).hexdigest())
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(content)
+
+        do_HEAD = do_GET  # noqa: N815
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path / "hf"),
+            "HF_HUB_CACHE": str(tmp_path / "hf" / "hub"),
+            "HF_HUB_OFFLINE": "0",
+            "no_proxy": "127.0.0.1",
+        }
+        server.shutdown()
+
+
+def test_a_download_reports_progress_and_brings_the_weights(hub):
+    model = "hf://owner/repo/onnx/model.onnx"
+    code = f"from onnxtop.profiler.model.source.resolving import resolve; resolve({model!r}, print)"
+    phases = subprocess.check_output([sys.executable, "-P", "-c", code], env=os.environ | hub)
+    assert phases.decode().splitlines()[-1] == "downloading weights 100%"
+
+    done = onnxtop("perf", model, "-n", 2, env=hub | {"HF_HUB_OFFLINE": "1"})
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_file_that_the_hub_lacks_is_named(hub):
+    done = onnxtop("configs", "hf://owner/repo/absent.onnx", env=hub)
+    assert done.returncode == 2
+    assert "owner/repo has no file absent.onnx" in done.stderr

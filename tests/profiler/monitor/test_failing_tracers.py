@@ -1,0 +1,168 @@
+"""The real runner on the CPU, with a device tracer put in that misbehaves."""
+
+import shutil
+import threading
+import time
+
+import psutil
+import pytest
+
+from onnxtop.profiler.model.source.resolving import resolve
+from onnxtop.profiler.monitor import monitor
+from onnxtop.profiler.monitor.measure import measure
+from onnxtop.profiler.monitor.record import Record
+from onnxtop.profiler.protocol.messages import Pace
+from onnxtop.profiler.settings import RunSettings
+from tests.support.waiting import frame_when
+
+TINY = RunSettings(model="sample:tiny", provider="cpu")
+LEAK = "vars(self).setdefault('lost', []).append(b'x' * 50_000)"
+QUICK = Pace(budget=1, shortest_period_s=0.01)
+SITE = """
+import os, signal, sys, time
+
+if "onnxtop.profiler.runner" in sys.orig_argv:
+    import onnxruntime
+    from onnxtop.profiler.backends import tracer as base
+    from onnxtop.profiler.runner.session import tracer_selection as choice
+
+    class Tracer:
+        bursts = 0
+        now_ns = staticmethod(time.time_ns)
+
+        def start(self, launches):
+            self.bursts += 1
+            {start}
+
+        def stop(self):
+            return [base.Activity("kernel", "k", time.time_ns(), time.time_ns() + 1000)]
+
+        def detach(self):
+            pass
+
+    choice._open_device_tracer = lambda name: Tracer()
+    {more}
+"""
+
+
+@pytest.fixture
+def runner_with(tmp_path, monkeypatch):
+    def install(start="pass", more="pass"):
+        (tmp_path / "sitecustomize.py").write_text(SITE.format(start=start, more=more))
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    return install
+
+
+def test_a_tracer_that_cannot_start_does_not_leave_the_profiler_on(runner_with, tmp_path):
+    ended = tmp_path / "profiling ended"
+    runner_with(
+        start="raise base.TracerUnavailableError('not allowed')",
+        more="Session = onnxruntime.InferenceSession; end = Session.end_profiling; "
+        f"Session.end_profiling = lambda s: os.mkdir({str(ended)!r}) or end(s)",
+    )
+    frame = measure(TINY, iterations=5)
+    assert (frame.timing.runs, frame.tracing.unavailable) == (5, "nodes: not allowed")
+    assert ended.exists()
+
+
+def test_a_tracer_that_hangs_is_left_behind(runner_with, monkeypatch):
+    runner_with(start="time.sleep(600)")
+    monkeypatch.setattr(monitor, "_HANG_S", 2)
+    frame = measure(TINY, iterations=5)
+    assert frame.timing.runs == 5
+    assert frame.tracing.unavailable.startswith("nodes: it did not return in")
+
+
+def test_the_last_data_stays_while_a_tracer_that_crashed_is_replaced(runner_with, monkeypatch):
+    runner_with(start="self.bursts < 3 or os.kill(os.getpid(), signal.SIGSEGV)")
+    take_frame = Record.frame
+
+    def take_frame_slowly(record):
+        """So that the runner is replaced while a frame is being taken."""
+        if threading.current_thread() is threading.main_thread():
+            time.sleep(0.3)
+        return take_frame(record)
+
+    monkeypatch.setattr(Record, "frame", take_frame_slowly)
+
+    def is_replaced(frame):
+        assert frame.timing
+        assert frame.status.state != "finished"
+        return frame.tracing.unavailable
+
+    with monitor.Monitor(TINY) as running:
+        frame_when(running, lambda frame: frame.timing)
+        frame = frame_when(running, is_replaced)
+    assert frame.tracing.unavailable == "nodes: the runner crashed (SIGSEGV)"
+
+
+def test_a_tracer_that_leaks_gets_new_runners_and_the_run_goes_on(runner_with):
+    runner_with(start=LEAK)
+    runners, counts = set(), []
+
+    def has_been_renewed(frame):
+        assert frame.timing
+        assert frame.status.state == "running"
+        runners.update(child.pid for child in psutil.Process().children())
+        counts.append(frame.profile.bursts)
+        return len(runners) > 2 and not frame.status.phase and counts[-1] > counts[-2]
+
+    with monitor.Monitor(TINY, pace=QUICK) as running:
+        frame_when(running, lambda frame: frame.timing and frame.profile)
+        frame = frame_when(running, has_been_renewed)
+    assert counts == sorted(counts)
+    assert "nodes leaks, so the runner is renewed at times" in frame.setup.notes
+
+
+def test_a_renewed_runner_chooses_neither_provider_nor_file_again(runner_with, monkeypatch):
+    runner_with(start=LEAK)
+    asked, launch = [], monitor.RunnerProcess
+    monkeypatch.setattr(monitor, "RunnerProcess", lambda r: asked.append(r.settings) or launch(r))
+    settings = TINY.changed(provider="auto")
+    with monitor.Monitor(settings, pace=QUICK) as running:
+        frame = frame_when(running, lambda frame: len(asked) > 1 and not frame.status.phase)
+    assert (asked[1].model, asked[1].provider) == (frame.setup.model_path, frame.setup.provider)
+    assert frame.settings == settings
+
+
+def test_a_runner_is_not_renewed_from_a_file_that_has_changed(runner_with, tmp_path):
+    model = tmp_path / "model.onnx"
+    shutil.copy(resolve(TINY.model, print), model)
+    runner_with(start=f"{LEAK}; os.truncate({str(model)!r}, 0)")
+    with monitor.Monitor(TINY.changed(model=str(model)), pace=QUICK) as running:
+        noted = frame_when(running, lambda frame: frame.profile and frame.setup.notes)
+        later = frame_when(running, lambda frame: frame.profile.bursts > noted.profile.bursts + 5)
+    note = f"nodes leaks, and {model} has changed: memory grows until you restart"
+    assert (later.status.state, later.setup.notes) == ("running", (note,))
+
+
+def test_a_file_that_changes_during_a_renewal_ends_the_run(runner_with, tmp_path, monkeypatch):
+    model = tmp_path / "model.onnx"
+    shutil.copy(resolve(TINY.model, print), model)
+    runner_with(start=LEAK)
+    launch = monitor.RunnerProcess
+    monkeypatch.setattr(monitor, "RunnerProcess", lambda r: model.touch() or launch(r))
+    with monitor.Monitor(TINY.changed(model=str(model)), pace=QUICK) as running:
+        running.wait(120)
+        frame = running.frame()
+    assert "changed on disk while the runner was being renewed" in frame.status.failure.message
+    assert frame.timing
+
+
+def test_ceilings_that_are_asked_for_during_a_renewal_arrive(runner_with):
+    runner_with(start=LEAK)
+    with monitor.Monitor(TINY, pace=QUICK) as running:
+        frame_when(running, lambda frame: frame.status.phase == "renewing the runner")
+        running.measure_ceilings()
+        assert frame_when(running, lambda frame: frame.ceilings).status.state == "running"
+
+
+def test_auto_passes_over_a_provider_that_aborts(runner_with):
+    runner_with(
+        more="from onnxtop.profiler.backends.nvidia.provider import CudaProvider as Cuda; "
+        "Cuda.is_installed = lambda self: True; Cuda.load = lambda self: os.abort()"
+    )
+    setup = measure(RunSettings(model="sample:tiny", tracer="none"), iterations=1).setup
+    assert setup.provider == "cpu"
+    assert "passed over CUDA: the runner crashed (SIGABRT)" in setup.notes

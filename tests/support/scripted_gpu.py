@@ -1,0 +1,81 @@
+"""A scripted GPU and clock for the tuner. Run times are in the proportions seen on an H100."""
+
+import random
+from types import SimpleNamespace
+
+from onnxtop.profiler.analysis.accuracy import OutputCheck
+from onnxtop.profiler.errors import RunError
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.workflows.tune import tuner as tune
+from onnxtop.profiler.workflows.verify import Verdict
+from tests.support import frames
+
+SETTINGS = RunSettings(model="model.onnx")
+
+
+def resnet_1(on):
+    if "graph" in on:
+        return 0.91 * (0.85 if "nhwc" in on else 1) * (0.74 if "fp16" in on else 1)
+    return 1.36 * (0.95 if "nhwc" in on else 1) * (1.09 if "fp16" in on else 1)
+
+
+def resnet_64(on):
+    plain = {(0, 0): 11.11, (1, 0): 9.48, (0, 1): 7.89, (1, 1): 6.39}["nhwc" in on, "fp16" in on]
+    return plain - 0.42 * ("graph" in on)
+
+
+def bert_1(on):
+    if "graph" in on and "fixed" not in on:
+        raise RunError("graph capture is refused: some nodes stay on the CPU")
+    return 1.25 if "graph" in on else 2.59
+
+
+class Bench:
+    """Stands in for the runners. Runs without graph capture drift by up to `drift` either way."""
+
+    def __init__(self, patch, run_ms, job_s=4.0, drift=0.0, seed=0, verdict=lambda on: "passed"):
+        self.now, self.jobs = 0.0, []
+        self._run_ms, self._verdict, self._drift = run_ms, verdict, drift
+        self._job_s = job_s if callable(job_s) else lambda on: job_s
+        self._random = random.Random(seed)
+        self._references = set()
+        patch.setattr(tune, "time", SimpleNamespace(monotonic=lambda: self.now))
+        patch.setattr(tune, "measure", self.measure)
+        patch.setattr(tune, "Verifier", lambda tolerance: self)
+
+    def tune(self, budget_s, settings=SETTINGS, **keywords):
+        tuner = tune.Tuner(settings, budget_s=budget_s, **keywords)
+        tuner.run()
+        assert self.now <= budget_s + 0.25
+        return tuner
+
+    def measure(self, settings, duration, on_progress):
+        assert settings.tracer == "none"
+        on = self._spend("measure", settings, lambda: on_progress(frames.starting_frame()))
+        drift = 0.005 if "graph" in on else self._drift
+        batch = settings.batch or 1
+        run_ms = self._run_ms(on) * batch**0.5 * (1 + self._random.uniform(-drift, drift))
+        return frames.frame_of(None, run_ms, "cuda", batch)
+
+    def verify(self, settings, on_phase):
+        on = self._spend("verify", settings, lambda: on_phase("running"))
+        if settings.batch not in self._references:
+            self._spend("reference", SETTINGS, lambda: on_phase("running"))
+            self._references.add(settings.batch)
+        output = OutputCheck("y", False, 0.5, "[0] is 3, expected 2")
+        return Verdict(self._verdict(on), "as scripted", "cuda", "tf32", 0.01, (output,))
+
+    def _spend(self, job, settings, report):
+        switches = {
+            "graph": "enable_cuda_graph" in settings.provider_options,
+            "nhwc": "prefer_nhwc" in settings.provider_options,
+            "fixed": settings.fixed_shapes,
+            "fp16": settings.fp16,
+        }
+        on = {name for name, is_on in switches.items() if is_on}
+        self.jobs.append((job, on))
+        end = self.now + self._job_s(on)
+        while self.now < end:
+            self.now += 0.25
+            report()
+        return on

@@ -1,0 +1,56 @@
+import pytest
+
+from onnxtop.tui.commands.doctor import anonymous
+from tests.support.cli import onnxtop
+
+
+def states(text):
+    return {line[6:21].strip(): line[:6].strip() for line in text.splitlines()[2:-2]}
+
+
+def test_the_cpu_is_enough():
+    done = onnxtop("doctor", "--provider", "cpu", env={"HF_TOKEN": "hf_secret"})
+    assert done.returncode == 0
+    found = states(done.stdout)
+    assert {found[key] for key in ("runtime", "sample", "tracer", "kernel time", "sensor")} == {
+        "ok"
+    }
+    assert done.stdout.splitlines()[-1].startswith("Models can be profiled on CPU.")
+    assert "hf_secret" not in done.stdout
+
+
+def test_a_broken_runtime_and_clashing_flavours_are_named_without_the_home_folder(tmp_path):
+    site = tmp_path / "alice" / "site"
+    (site / "onnxruntime").mkdir(parents=True)
+    (site / "onnxruntime/__init__.py").write_text("raise ImportError(f'{__file__} is damaged')")
+    for name in ("onnxruntime_gpu", "onnxruntime_rocm"):
+        (info := site / f"{name}-1.22.0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1.22.0\n")
+
+    done = onnxtop("doctor", env={"PYTHONPATH": str(site), "HOME": str(site.parent)})
+    assert done.returncode == 3
+    assert states(done.stdout)["packages"] == states(done.stdout)["runtime"] == "FAIL"
+    assert "~/site/onnxruntime/__init__.py is damaged" in done.stdout
+    assert "pip uninstall -y onnxruntime-gpu onnxruntime-rocm && pip install " in done.stdout
+    assert "alice" not in done.stdout
+
+
+def test_a_runtime_that_crashes_as_it_is_imported_is_the_runtimes_fault(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("import os; os._exit(9)")
+    done = onnxtop("doctor", env={"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, states(done.stdout)["runtime"]) == (3, "FAIL")
+    assert "cannot be imported: it crashed with status 9" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("/home/al/lib.so: bad", "~/lib.so: bad"),
+        ("in /scratch/al/x and /tmp/cache-al/y", "in /scratch/$USER/x and /tmp/cache-$USER/y"),
+        ("/home/alan/x is almost /opt/final", "/home/alan/x is almost /opt/final"),
+    ],
+)
+def test_the_user_is_not_named(monkeypatch, text, shown):
+    monkeypatch.setenv("HOME", "/home/al")
+    monkeypatch.setenv("LOGNAME", "al")
+    assert anonymous(text) == shown

@@ -1,0 +1,168 @@
+import json
+import os
+
+import pytest
+
+from onnxtop.profiler.analysis.accuracy import OutputCheck
+from onnxtop.profiler.errors import RunError
+from onnxtop.profiler.formats.opening import read_frames
+from onnxtop.profiler.workflows.suite import running as suite
+from onnxtop.profiler.workflows.verify import Verdict
+from onnxtop.tui.cli import main
+from tests.support import frames
+from tests.support.cli import onnxtop
+from tests.support.interrupting import interrupt
+
+
+def write_suite(folder, defaults="", **models):
+    tables = [f'[[models]]\nname = "{name}"\n{keys}' for name, keys in models.items()]
+    (folder / "s.toml").write_text("\n".join([f"[defaults]\n{defaults}", *tables]))
+    return folder / "s.toml"
+
+
+def test_real_models_with_a_failure_an_interrupt_and_a_baseline(tmp_path):
+    file = write_suite(
+        tmp_path,
+        'iterations = 5\nthreshold = 100\noptions = "--provider cpu --tracer none"',
+        broken='model = "absent.onnx"',
+        first='model = "sample:tiny"\nbatch = 2',
+        second='model = "sample:tiny"\nverify = false',
+    )
+    _, said = interrupt("suite", file, at="[3/3] second", cwd=tmp_path)
+    assert "The same command resumes" in said
+
+    folder = tmp_path / "s-results"
+    (baseline := tmp_path / "old").mkdir()
+    (baseline / "first.txt").write_text((folder / "first.txt").read_text())
+    done = onnxtop("suite", file, "--baseline", baseline, cwd=tmp_path)
+    assert done.returncode == 1
+    assert "first: measuring" not in done.stderr
+    assert "(kept from an earlier run)" in done.stderr
+    lines = done.stdout.splitlines()
+    assert lines[0] == "| Test | Batch | Rate new | Rate old | Diff | Compare |"
+    assert lines[2] == "| broken | nan | nan | nan | nan% | :x: |"
+    assert lines[3].startswith("| first | 2 |")
+    assert lines[3].endswith("0.00% | :white_check_mark: |")
+    assert lines[-3].startswith(":x:broken: ERROR - ")
+    assert lines[-1] == ":white_check_mark:first: PASSED: CPU meets tolerance"
+    assert read_frames(folder / "second.txt")[0].timing.runs == 5
+
+
+class Runners:
+    """Stands in for the GPU, and runs the command in this process."""
+
+    def __init__(self, patch, capsys, folder):
+        self.run_ms, self.status, self._capsys = 10.0, "passed", capsys
+        patch.chdir(folder)
+        patch.setattr(suite, "measure", self.measure)
+        patch.setattr(suite, "Verifier", lambda tolerance: self)
+
+    def suite(self, *flags):
+        self.jobs = []
+        status = main(["suite", "s.toml", *flags])
+        self.out, self.err = self._capsys.readouterr()
+        return status
+
+    def measure(self, settings, **_):
+        self.jobs.append(f"measure on {settings.device}" if settings.device else "measure")
+        if not self.run_ms:
+            raise RunError("the runner crashed")
+        return frames.frame_of(None, self.run_ms, batch=settings.batch or 1, settings=settings)
+
+    def verify(self, settings, on_phase):
+        self.jobs.append("verify")
+        if not self.status:
+            raise KeyboardInterrupt
+        output = OutputCheck("<b>@y", False, 0.5, "[0] is 3, expected 2")
+        return Verdict(self.status, "as scripted", "cuda", "tf32", 0.01, (output,))
+
+
+@pytest.fixture
+def gpu(monkeypatch, capsys, tmp_path):
+    (tmp_path / "m.onnx").touch()
+    write_suite(tmp_path, a='model = "m.onnx"')
+    return Runners(monkeypatch, capsys, tmp_path)
+
+
+def test_each_model_has_its_own_threshold_and_the_table_is_that_of_compare(gpu, tmp_path):
+    write_suite(tmp_path, a='model = "m.onnx"', b='model = "m.onnx"\nthreshold = 10')
+    assert gpu.suite("--output-dir", "old") == 0
+    assert gpu.out.splitlines()[1].split() == ["a", "1", "100.0/s", "10.00", "ms"]
+    gpu.run_ms = 10.5
+    assert gpu.suite("--output-dir", "new", "--baseline", "old") == 1
+    assert "| a | 1 | 95.24 | 100.00 | -4.76% | :red_circle: |" in gpu.out
+    assert "| b | 1 | 95.24 | 100.00 | -4.76% | :white_check_mark: |" in gpu.out
+    assert gpu.out.startswith(onnxtop("compare", "old", "new", "--threshold", "b=10").stdout)
+
+    gpu.suite("--output-dir", "new", "--baseline", "old", "--json")
+    found = json.loads(gpu.out)
+    assert [(each["name"], each["kept"]) for each in found["models"]] == [("a", True), ("b", True)]
+    assert found["comparison"]["verdict"] == "not recommended"
+    assert "All are from an earlier run" in gpu.err
+
+
+def test_an_inaccurate_model_fails_the_suite_and_its_names_stay_text(gpu):
+    gpu.suite("--output-dir", "old")
+    gpu.status = "failed"
+    assert gpu.suite("--baseline", "old") == 1
+    assert "\n:red_circle:a: FAILED: as scripted - output `'<b>@y'` has error 0.5" in gpu.out
+
+
+def test_only_what_is_unfinished_is_done_again(gpu, tmp_path):
+    gpu.status = None
+    assert gpu.suite() == 130
+    gpu.status = "passed"
+    assert (gpu.suite(), gpu.jobs) == (0, ["verify"])
+    write_suite(tmp_path, a='model = "m.onnx"\nthreshold = 7')
+    assert (gpu.suite(), gpu.jobs) == (0, [])
+    assert (gpu.suite("--device", "2"), gpu.jobs) == (0, ["measure on 2", "verify"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda folder: write_suite(folder, "batch = 2", a='model = "m.onnx"'),
+        lambda folder: write_suite(folder, "duration = 9", a='model = "m.onnx"'),
+        lambda folder: os.utime(folder / "m.onnx", (0, 0)),
+        lambda folder: (folder / "s-results/a.json").write_text("{"),
+        lambda folder: (folder / "s-results/.suite/a.json").write_text("{"),
+    ],
+)
+def test_a_stale_result_is_set_aside_and_never_reused(gpu, tmp_path, change):
+    gpu.suite()
+    old = (tmp_path / "s-results/a.txt").read_text()
+    change(tmp_path)
+    gpu.run_ms = None
+    assert gpu.suite() == 1
+    assert not (tmp_path / "s-results/a.txt").exists()
+    gpu.run_ms = 20.0
+    assert (gpu.suite(), gpu.jobs) == (0, ["measure", "verify"])
+    gpu.suite("--device", "1")
+    assert (tmp_path / "s-results/superseded/1/a.txt").read_text() == old
+    assert read_frames(tmp_path / "s-results/superseded/2/a.txt")[0].timing.total_ms == 20
+
+
+def test_a_file_that_no_suite_wrote_is_left_alone(gpu, tmp_path):
+    (tmp_path / "a.json").write_text("mine")
+    for _ in range(2):
+        assert (gpu.suite("--output-dir", "."), gpu.jobs) == (1, [])
+    assert "exists already" in gpu.out
+    assert (tmp_path / "a.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--baseline nowhere", "nowhere is not a folder"),
+        ("--baseline . --output-dir .", "name another --output-dir"),
+        ("--baseline other", "no result named after a model"),
+        ("--output-dir m.onnx", "it is not a folder"),
+        ("--output-dir busy", "another suite is running in busy"),
+    ],
+)
+def test_a_wrong_folder_is_refused_before_anything_runs(gpu, tmp_path, flags, message):
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/z.txt").write_text("Total time: 1ms\n")
+    with suite.claim_folder(tmp_path / "busy"):
+        assert (gpu.suite(*flags.split()), gpu.jobs) == (2, [])
+    assert message in gpu.err
