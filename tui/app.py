@@ -28,15 +28,15 @@ from onnxtop.tui.render.glyphs import GlyphFilter, Glyphs
 from onnxtop.tui.render.styles import ScreenTheme
 from onnxtop.tui.render.themes import DEFAULT_THEME, TERMINAL_THEME, load_themes
 from onnxtop.tui.screens.base import FullScreen, Page, redraw_panes
-from onnxtop.tui.screens.chooser import Choice, Chooser
 from onnxtop.tui.screens.dialog import Answer, Dialog
 from onnxtop.tui.screens.main import MainScreen
+from onnxtop.tui.screens.menu import Menu, MenuItem
 from onnxtop.tui.screens.options import OptionsDialog
 from onnxtop.tui.screens.picker import model_picker
 from onnxtop.tui.screens.saving import save_picture, save_somewhere
 from onnxtop.tui.state.preferences import remember_theme, remembered_theme
 from onnxtop.tui.state.session import LiveSession, Notice, SavedSession, Session
-from onnxtop.tui.terminal.changed_text import Shadow
+from onnxtop.tui.terminal.changed_text import ChangedText
 
 _TICK_S = 0.5
 _STARTING_TICK_S = 0.25
@@ -62,7 +62,7 @@ class OnnxtopApp(App[None]):
         self.session = session
         self.animation_level = "none"
         self._glyph_filter = GlyphFilter(glyphs)
-        self._shadow = Shadow()
+        self._changed_text = ChangedText()
         self._drew = False
         self._themes = load_themes()
         for name, colors in self._themes.colors.items():
@@ -107,13 +107,13 @@ class OnnxtopApp(App[None]):
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
         """Textual has no public hook between composing an update and writing it."""
         if isinstance(renderable, ChopsUpdate):
-            renderable = self._shadow.thinned(renderable)
+            renderable = self._changed_text.thinned(renderable)
         elif renderable is not None:
-            self._shadow.forget()
+            self._changed_text.forget()
         super()._display(screen, renderable)
 
     def on_resize(self) -> None:
-        self._shadow.forget()  # a terminal may move or clear its text when it is resized
+        self._changed_text.forget()  # a terminal may move or clear its text when it is resized
 
     def on_mount(self) -> None:
         self._tick()
@@ -199,17 +199,17 @@ class OnnxtopApp(App[None]):
     def action_pick_theme(self) -> None:
         notes = {self.theme: "in use"} | dict.fromkeys(self._themes.problems, "has a fault")
         names = self._themes.colors | self._themes.problems
-        choices = [Choice(name, name, notes.get(name, "")) for name in names]
-        self._ask(Chooser(self.session, "Theme", choices), self._use_theme)
+        items = [MenuItem(name, name, notes.get(name, "")) for name in names]
+        self._ask(Menu(self.session, "Theme", items), self._use_theme)
 
     def action_palette(self) -> None:
         described = {
-            active.binding.action: Choice(key, active.binding.tooltip, active.binding.key_display)
+            active.binding.action: MenuItem(key, active.binding.tooltip, active.binding.key_display)
             for key, active in reversed(self.screen.active_bindings.items())
             if active.binding.tooltip and active.binding.key_display
         }
-        choices = [choice for action, choice in reversed(described.items()) if action != "palette"]
-        self._ask(Chooser(self.session, "Commands", choices), self.simulate_key)
+        items = [item for action, item in reversed(described.items()) if action != "palette"]
+        self._ask(Menu(self.session, "Commands", items), self.simulate_key)
 
     @property
     def _live(self) -> LiveSession:

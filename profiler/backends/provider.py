@@ -27,7 +27,7 @@ class ProviderUnavailableError(Exception):
 
 
 @dataclass(frozen=True)
-class Workload:
+class SessionModel:
     """The model that a session is built for: what a cache of compiled models is keyed by."""
 
     files: tuple[Path, ...]
@@ -37,8 +37,8 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Choice:
-    """A setting that `tune` may try. Choices of one `axis` exclude each other."""
+class Tweak:
+    """A setting that `tune` may try. Tweaks of one `axis` exclude each other."""
 
     axis: str
     label: str
@@ -79,7 +79,7 @@ class Provider(ABC):
         """Load its libraries and list the devices, or raise `ProviderUnavailableError`."""
 
     @abstractmethod
-    def options(self, workload: Workload | None) -> dict[str, str]:
+    def options(self, workload: SessionModel | None) -> dict[str, str]:
         """Its provider options, the user's own included. Helper models have no workload."""
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:
@@ -105,6 +105,6 @@ class Provider(ABC):
         setting = self.settings.provider_options.get(self.graph_capture_option or "", "")
         return setting.lower() in ("1", "true")
 
-    def choices(self) -> tuple[Choice, ...]:
+    def tweaks(self) -> tuple[Tweak, ...]:
         """What `tune` may try, the most promising first. Loads nothing."""
         return ()

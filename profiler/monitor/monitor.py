@@ -16,10 +16,10 @@ from onnxtop.profiler.protocol.messages import (
     GaveUp,
     Measure,
     MeasureCeilings,
+    NeedsRenewal,
     Pace,
     Phase,
     Plan,
-    Worn,
 )
 from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
 
@@ -129,7 +129,7 @@ class _Attempt(threading.Thread):
             failure = Failure(f"internal error: {error!r}", EXIT_RUN_FAILED)
         self.record.end(failure)
 
-    def _follow_runner(self, request: Measure) -> GaveUp | Worn | None:
+    def _follow_runner(self, request: Measure) -> GaveUp | NeedsRenewal | None:
         """Returns why another runner must follow this one, if one must."""
         record = self.record
         with RunnerProcess(request) as runner:
@@ -147,7 +147,7 @@ class _Attempt(threading.Thread):
                 return GaveUp(record.suspect.name, cause)
         return None
 
-    def _listen(self, runner: RunnerProcess) -> GaveUp | Worn | None:
+    def _listen(self, runner: RunnerProcess) -> GaveUp | NeedsRenewal | None:
         self._pass_on_wish_for_ceilings(runner)
         messages = runner.receive(_POLL_S)
         self.record.log = runner.log
@@ -158,7 +158,7 @@ class _Attempt(threading.Thread):
             if message == Phase(CEILINGS_PHASE):
                 self.wants_ceilings.clear()
                 self._asked_for_ceilings = None
-            if isinstance(message, GaveUp | Worn):
+            if isinstance(message, GaveUp | NeedsRenewal):
                 return message
         return None
 

@@ -111,7 +111,7 @@ class Record:
         match message:
             case messages.Phase():
                 self._enter_phase(message.name)
-            case messages.Worn():
+            case messages.NeedsRenewal():
                 self._enter_phase("renewing the runner")
             case messages.Loaded():
                 self._take_setup(message)

@@ -95,7 +95,7 @@ class GaveUp(msgspec.Struct, tag=True):
     cause: str
 
 
-class Worn(msgspec.Struct, tag=True):
+class NeedsRenewal(msgspec.Struct, tag=True):
     """The runner's last word when its tracer has leaked: the run should go on in another."""
 
 
@@ -190,7 +190,7 @@ Message = (
     | TracerState
     | Suspect
     | GaveUp
-    | Worn
+    | NeedsRenewal
     | Burst
     | CeilingsMeasured
     | Output

@@ -13,15 +13,15 @@ from onnxtop.profiler.protocol.messages import (
     Finished,
     Measure,
     MeasureCeilings,
+    NeedsRenewal,
     Plan,
     Request,
     Runs,
     Suspect,
-    Worn,
 )
 from onnxtop.profiler.runner.session.calibration import measure_ceilings
 from onnxtop.profiler.runner.session.failures import plain_cause
-from onnxtop.profiler.runner.session.loaded_model import Subject
+from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.device_bursts import DeviceBursts
 from onnxtop.profiler.runner.tracing.leak_guard import LeakGuard
@@ -41,40 +41,40 @@ _FINAL_TRACING_S = 1.0
 
 def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     began = time.monotonic()
-    subject = Subject(request.settings, request.given_up, outbox)
-    loop = _Loop(subject, inbox, outbox)
-    with subject.explaining_failures():
+    loaded = LoadedModel(request.settings, request.given_up, outbox)
+    loop = _Loop(loaded, inbox, outbox)
+    with loaded.explaining_failures():
         loop.warm_up()
         if request.plan:
             loop.run_to_plan(request.plan)
         else:
-            loop.run_until_worn(Pacer(request.pace), LeakGuard(time.monotonic() - began))
-    outbox.send(Finished() if request.plan else Worn())
+            loop.run_until_renewal(Pacer(request.pace), LeakGuard(time.monotonic() - began))
+    outbox.send(Finished() if request.plan else NeedsRenewal())
     outbox.drain()
     inbox.receive(None)  # hold the model until dismissed, so that the last reading still shows it
 
 
 class _Loop:
-    def __init__(self, subject: Subject, inbox: Inbox[Request], outbox: Outbox) -> None:
-        self._subject, self._inbox, self._outbox = subject, inbox, outbox
-        self._tracers = subject.tracers
+    def __init__(self, loaded: LoadedModel, inbox: Inbox[Request], outbox: Outbox) -> None:
+        self._loaded, self._inbox, self._outbox = loaded, inbox, outbox
+        self._tracers = loaded.tracers
         self._run_s = 0.0
         self._bursts: Bursts | None = None
         if self._tracers.device_tracer:
-            self._bursts = DeviceBursts(subject, self._tracers.device_tracer)
+            self._bursts = DeviceBursts(loaded, self._tracers.device_tracer)
         elif self._tracers.name:
-            self._bursts = NodeBursts(subject)
+            self._bursts = NodeBursts(loaded)
         if self._bursts:
             self._bursts.open()
         else:
-            subject.open(subject.options())
+            loaded.open(loaded.options())
 
     def warm_up(self) -> None:
-        subject, provider = self._subject, self._subject.provider
+        loaded, provider = self._loaded, self._loaded.provider
         if provider.vendor != "cpu":  # its first run compiles, or searches for algorithms
-            subject.enter_phase("compiling" if provider.fuses_graph else "warming up")
+            loaded.enter_phase("compiling" if provider.fuses_graph else "warming up")
             self._early_run()
-        subject.enter_phase("warming up")
+        loaded.enter_phase("warming up")
         self._early_run()
         if self._bursts:
             with self._tracers.guarded(self._bursts.expected_s(self._run_s)):
@@ -86,12 +86,12 @@ class _Loop:
         if self._run_s < _SLOW_RUN_S:
             self._time_runs(_WARM_UP_S, _WARM_UP_RUNS)
         self._outbox.send(Suspect(None))
-        subject.enter_phase("")
+        loaded.enter_phase("")
 
-    def run_until_worn(self, pacer: Pacer, leaks: LeakGuard) -> None:
+    def run_until_renewal(self, pacer: Pacer, leaks: LeakGuard) -> None:
         """For ever, unless the tracer leaks."""
         # A tracer cannot detach from a captured graph, so the clean figure is taken first.
-        captures = self._subject.provider.captures_graph()
+        captures = self._loaded.provider.captures_graph()
         pacer.due = time.monotonic() + (_BEFORE_ATTACH_S if captures else _SLICE_S)
         while True:
             until_burst_s = pacer.due - time.monotonic()
@@ -120,11 +120,11 @@ class _Loop:
 
     def _announce_renewal(self) -> bool:
         """Returns whether there can be one: the next runner must measure the same thing."""
-        subject, leaks = self._subject, f"{self._tracers.name} leaks"
-        if changed := subject.files.first_changed():
-            subject.note(f"{leaks}, and {changed} has changed: memory grows until you restart")
+        loaded, leaks = self._loaded, f"{self._tracers.name} leaks"
+        if changed := loaded.files.first_changed():
+            loaded.note(f"{leaks}, and {changed} has changed: memory grows until you restart")
         else:
-            subject.note(f"{leaks}, so the runner is renewed at times")
+            loaded.note(f"{leaks}, so the runner is renewed at times")
         return not changed
 
     def _early_run(self) -> None:
@@ -132,13 +132,13 @@ class _Loop:
         if self._bursts:
             self._bursts.early_run()
         else:
-            self._subject.bound.time_runs(0)
+            self._loaded.bound.time_runs(0)
         self._run_s = time.monotonic() - began
 
     def _clean_slice(self, seconds: float, limit: int | None = None) -> int:
         """Time some runs, and return how many of them the front process is told of."""
         if self._run_s < _QUICK_RUN_S:  # it would feel the work that is done between slices
-            self._subject.bound.time_runs(0)
+            self._loaded.bound.time_runs(0)
         started = time.monotonic()
         durations = self._time_runs(seconds, limit)
         message = Runs(started, time.monotonic(), durations.tobytes())
@@ -148,7 +148,7 @@ class _Loop:
         return len(durations)
 
     def _time_runs(self, seconds: float, limit: int | None = None) -> "array[int]":
-        durations = self._subject.bound.time_runs(seconds, limit)
+        durations = self._loaded.bound.time_runs(seconds, limit)
         self._run_s = float(np.median(durations)) / 1e9
         return durations
 
@@ -161,7 +161,7 @@ class _Loop:
             burst = self._bursts.burst(runs_in_burst(run_s), run_s)
             if pacer:
                 if run_s < _SLICE_S:  # the run after a burst finds the caches cold
-                    burst.completed_runs += len(self._subject.bound.time_runs(0))
+                    burst.completed_runs += len(self._loaded.bound.time_runs(0))
                 pacer.record(started, time.monotonic(), burst.completed_runs * run_s)
                 burst.cost = pacer.cost
             self._publish(burst)
@@ -174,10 +174,10 @@ class _Loop:
         self._outbox.drain(timeout=_SLICE_S)  # a large graph's burst overfills the pipe
 
     def _send_ceilings(self) -> None:
-        self._subject.enter_phase(CEILINGS_PHASE)
+        self._loaded.enter_phase(CEILINGS_PHASE)
         try:
-            self._outbox.send(CeilingsMeasured(measure_ceilings(self._subject.provider)))
+            self._outbox.send(CeilingsMeasured(measure_ceilings(self._loaded.provider)))
         except Exception as error:  # such as too little memory; the model's run is still good
-            self._subject.note(f"cannot measure the ceilings: {plain_cause(str(error))}")
-        self._subject.bound.time_runs(0)
-        self._subject.enter_phase("")
+            self._loaded.note(f"cannot measure the ceilings: {plain_cause(str(error))}")
+        self._loaded.bound.time_runs(0)
+        self._loaded.enter_phase("")

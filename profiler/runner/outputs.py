@@ -14,22 +14,22 @@ from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.channel import Outbox
 from onnxtop.profiler.protocol.messages import Evaluate, Output
 from onnxtop.profiler.runner.session.building import turn_off_optimisation
-from onnxtop.profiler.runner.session.loaded_model import Subject
+from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 
 _RUNS_BEFORE_A_REPLAY = 3
 
 
 def send_outputs(request: Evaluate, outbox: Outbox) -> None:
-    subject = Subject(request.settings.changed(tracer="none"), {}, outbox)
-    options = subject.options()
+    loaded = LoadedModel(request.settings.changed(tracer="none"), {}, outbox)
+    options = loaded.options()
     if not request.optimise:
         turn_off_optimisation(options)
-    captures = subject.provider.captures_graph()
-    subject.open(options, on_device=captures)
-    with subject.explaining_failures():
+    captures = loaded.provider.captures_graph()
+    loaded.open(options, on_device=captures)
+    with loaded.explaining_failures():
         for _ in range(_RUNS_BEFORE_A_REPLAY if captures else 0):
-            subject.bound.outputs()
-        outputs = subject.bound.outputs()
+            loaded.bound.outputs()
+        outputs = loaded.bound.outputs()
     for output, value in outputs.items():
         for name, array in _arrays(output, value):
             file = io.BytesIO()

@@ -9,7 +9,7 @@ import pytest
 
 from onnxtop.profiler.formats.opening import read_reports
 from onnxtop.profiler.formats.snapshot.writing import report_object
-from onnxtop.profiler.workflows.suite import running as suite
+from onnxtop.profiler.workflows.suite import running
 from onnxtop.profiler.workflows.suite.file import read_suite
 from onnxtop.tui.commands.suite import read_options
 from onnxtop.tui.render.themes import load_themes
@@ -67,10 +67,10 @@ def test_a_suite(suite_folder):
 
 
 def test_a_suite_resumes_from_its_results(suite_folder, monkeypatch):
-    monkeypatch.setattr(suite, "installed_runtimes", lambda: {"onnxruntime-migraphx": "1.23.2"})
+    monkeypatch.setattr(running, "installed_runtimes", lambda: {"onnxruntime-migraphx": "1.23.2"})
     entry, _ = read_suite(suite_folder / "suite.toml", read_options)
     results = suite_folder / "suite-results"
     saved = json.loads((results / ".suite" / "quantised.json").read_text())
-    outcome = suite.run_entry(entry, results, pytest.fail, pytest.fail)
+    outcome = running.run_entry(entry, results, pytest.fail, pytest.fail)
     assert (outcome.kept, outcome.frame.timing.rate) == (True, 2000)
     assert leaves(saved["verdict"]).items() <= leaves(as_json(outcome.verdict)).items()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from onnxtop.profiler.analysis.accuracy import OutputCheck
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.profiler.workflows.tune import tuner as tune
+from onnxtop.profiler.workflows.tune import tuner
 from onnxtop.profiler.workflows.verify import Verdict
 from tests.support import frames
 
@@ -39,15 +39,15 @@ class Bench:
         self._job_s = job_s if callable(job_s) else lambda on: job_s
         self._random = random.Random(seed)
         self._references = set()
-        patch.setattr(tune, "time", SimpleNamespace(monotonic=lambda: self.now))
-        patch.setattr(tune, "measure", self.measure)
-        patch.setattr(tune, "Verifier", lambda tolerance: self)
+        patch.setattr(tuner, "time", SimpleNamespace(monotonic=lambda: self.now))
+        patch.setattr(tuner, "measure", self.measure)
+        patch.setattr(tuner, "Verifier", lambda tolerance: self)
 
     def tune(self, budget_s, settings=SETTINGS, **keywords):
-        tuner = tune.Tuner(settings, budget_s=budget_s, **keywords)
-        tuner.run()
+        search = tuner.Tuner(settings, budget_s=budget_s, **keywords)
+        search.run()
         assert self.now <= budget_s + 0.25
-        return tuner
+        return search
 
     def measure(self, settings, duration, on_progress):
         assert settings.tracer == "none"

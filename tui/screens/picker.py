@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onnxtop.profiler import units
 from onnxtop.samples import SAMPLES
-from onnxtop.tui.screens.chooser import Choice, Chooser
+from onnxtop.tui.screens.menu import Menu, MenuItem
 from onnxtop.tui.state.preferences import recent_models
 from onnxtop.tui.state.session import Session
 
@@ -19,44 +19,44 @@ _DEEPEST = 3
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
-def model_picker(session: Session) -> Chooser:
-    picker = Chooser(
+def model_picker(session: Session) -> Menu:
+    picker = Menu(
         session,
         "onnxtop · run a model",
-        model_choices(),
+        model_items(),
         placeholder="type to search, or a path, or hf://OWNER/REPO/FILE",
-        typed=lambda text: Choice(os.path.expanduser(text), text, "as typed"),  # noqa: PTH111
+        typed=lambda text: MenuItem(os.path.expanduser(text), text, "as typed"),  # noqa: PTH111
     )
     return picker.set_class(session.is_choosing, "alone")
 
 
-def model_choices() -> list[Choice]:
+def model_items() -> list[MenuItem]:
     """Each model once, where it first comes."""
     found = [
         *map(_recent, recent_models()),
         *(_file(path, "nearby") for path in sorted(_nearby())),
-        *(Choice(f"sample:{name}", f"sample:{name}", s.summary) for name, s in SAMPLES.items()),
+        *(MenuItem(f"sample:{name}", f"sample:{name}", s.summary) for name, s in SAMPLES.items()),
     ]
-    choices: dict[str, Choice] = {}
-    for choice in filter(None, found):
-        choices.setdefault(choice.value, choice)
-    return list(choices.values())
+    items: dict[str, MenuItem] = {}
+    for item in filter(None, found):
+        items.setdefault(item.value, item)
+    return list(items.values())
 
 
-def _recent(model: str) -> Choice | None:
+def _recent(model: str) -> MenuItem | None:
     if model.startswith("hf://") or model.removeprefix("sample:") in SAMPLES:
-        return Choice(model, model, "recent")
+        return MenuItem(model, model, "recent")
     return _file(Path(model), "recent")
 
 
-def _file(path: Path, origin: str) -> Choice | None:
+def _file(path: Path, origin: str) -> MenuItem | None:
     """None if the file is gone."""
     try:
         path, size = path.absolute(), path.stat().st_size
         shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     except (OSError, ValueError):
         return None
-    return Choice(str(path), str(shown), f"{origin}, {units.size(size)}")
+    return MenuItem(str(path), str(shown), f"{origin}, {units.size(size)}")
 
 
 def _nearby() -> Iterator[Path]:

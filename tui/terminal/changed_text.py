@@ -32,7 +32,7 @@ class _Piece(NamedTuple):
     pen: _Pen
 
 
-class Shadow:
+class ChangedText:
     """What the terminal is known to show, row by row."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from onnxtop.profiler.backends.provider import CPU_PROVIDER, Choice, Provider, Workload
+from onnxtop.profiler.backends.provider import CPU_PROVIDER, Provider, SessionModel, Tweak
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
@@ -30,7 +30,7 @@ class CpuProvider(Provider):
     def load(self) -> tuple[Device, ...]:
         return (Device("cpu", _processor_name()),)
 
-    def options(self, workload: Workload | None) -> dict[str, str]:
+    def options(self, workload: SessionModel | None) -> dict[str, str]:
         return {}
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any]:
@@ -42,13 +42,13 @@ class CpuProvider(Provider):
     def bind_output(self, binding: OrtObject, name: str) -> None:
         binding.bind_output(name)
 
-    def choices(self) -> tuple[Choice, ...]:
+    def tweaks(self) -> tuple[Tweak, ...]:
         cores = len(os.sched_getaffinity(0))
         counts = sorted({cores, cores // 2, cores // 4, 1} - {0}, reverse=True)
         return (
-            *(Choice("threads", f"threads {count}", {"threads": count}) for count in counts),
-            Choice("shapes", "fixed shapes", {"fixed_shapes": True}),
-            Choice("precision", "fp16", {"fp16": True}, lowers_precision=True),
+            *(Tweak("threads", f"threads {count}", {"threads": count}) for count in counts),
+            Tweak("shapes", "fixed shapes", {"fixed_shapes": True}),
+            Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True),
         )
 
 

@@ -7,10 +7,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from onnxtop.profiler.backends.provider import (
-    Choice,
     Provider,
     ProviderUnavailableError,
-    Workload,
+    SessionModel,
+    Tweak,
 )
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
@@ -34,7 +34,7 @@ class CudaProvider(Provider):
         load_runtime().preload_dlls()  # finds CUDA and cuDNN where pip puts them
         return self._driver.devices()
 
-    def options(self, workload: Workload | None) -> dict[str, str]:
+    def options(self, workload: SessionModel | None) -> dict[str, str]:
         return self.settings.provider_options | {"device_id": str(self.settings.device)}
 
     def to_device(self, array: NDArray[Any]) -> OrtObject:
@@ -50,17 +50,17 @@ class CudaProvider(Provider):
             and self._driver.major_version(self.settings.device) >= _FIRST_MAJOR_WITH_TF32
         )
 
-    def choices(self) -> tuple[Choice, ...]:
+    def tweaks(self) -> tuple[Tweak, ...]:
         return (
-            Choice("capture", "CUDA graph", {"provider_options": _GRAPH}),
+            Tweak("capture", "CUDA graph", {"provider_options": _GRAPH}),
             # Fixed shapes fold away the shape arithmetic on the CPU, which forbids capture.
-            Choice(
+            Tweak(
                 "capture",
                 "CUDA graph with fixed shapes",
                 {"provider_options": _GRAPH, "fixed_shapes": True},
             ),
-            Choice("layout", "NHWC", {"provider_options": {"prefer_nhwc": "1"}}),
-            Choice("precision", "fp16", {"fp16": True}, lowers_precision=True),
+            Tweak("layout", "NHWC", {"provider_options": {"prefer_nhwc": "1"}}),
+            Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True),
         )
 
 

@@ -13,9 +13,9 @@ import onnx
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Node, Tensor
-from onnxtop.profiler.model.cost import counting as cost
+from onnxtop.profiler.model.cost import counting
 from onnxtop.profiler.model.cost.rocmlir import InexpressibleError, config_line
-from onnxtop.profiler.model.graph.flat_graph import Flow, Step
+from onnxtop.profiler.model.graph.flat_graph import FlatGraph, Step
 from onnxtop.profiler.model.graph.model_file import Model, read_model
 from onnxtop.profiler.model.graph.origins import Origins, module_in_name
 from onnxtop.profiler.model.graph.protos import show_shape, type_name
@@ -35,21 +35,21 @@ def describe_nodes(observed: Sequence[Node], optimised: Path | None, original: M
 
     `optimised` is the graph that ONNX Runtime saved after its fusions, if it could.
     """
-    flow = original.flow
+    flow = original.flat_graph
     if optimised is not None:
         with contextlib.suppress(InputError):
-            flow = read_model(optimised).flow
-    matcher, origins = _Matcher(flow), Origins(original.flow)
+            flow = read_model(optimised).flat_graph
+    matcher, origins = _Matcher(flow), Origins(original.flat_graph)
     described = []
     for node in observed:
         try:
-            described.append(_describe(node, matcher, origins, original.flow))
+            described.append(_describe(node, matcher, origins, original.flat_graph))
         except (LookupError, TypeError, ValueError, ArithmeticError):
             described.append(node)  # a custom operator can borrow a name and mean anything by it
     return described
 
 
-def _describe(node: Node, matcher: "_Matcher", origins: Origins, original: Flow) -> Node:
+def _describe(node: Node, matcher: "_Matcher", origins: Origins, original: FlatGraph) -> Node:
     step, inputs = matcher.take(node)
     operation = Operation(
         node.op_type,
@@ -60,7 +60,7 @@ def _describe(node: Node, matcher: "_Matcher", origins: Origins, original: Flow)
     )
     origin = origins.find(node.name, step)
     products = products_of(operation)
-    flops = cost.flops(operation)
+    flops = counting.flops(operation)
     if products and isinstance(products[-1], Convolution):
         origin = origins.convolution(origin) or origin
         if operation.domain == _BLOCKED_LAYOUT and origin is not None:
@@ -68,7 +68,7 @@ def _describe(node: Node, matcher: "_Matcher", origins: Origins, original: Flow)
             flops = float(products[0].flops)
         elif step is None:  # its groups, strides and padding are not known
             products, flops = [], None
-    compute_type = cost.compute_type(operation, on_cpu=node.provider.startswith("CPU"))
+    compute_type = counting.compute_type(operation, on_cpu=node.provider.startswith("CPU"))
     return msgspec.structs.replace(
         node,
         inputs=tuple(filter(None, operation.inputs)),
@@ -76,7 +76,7 @@ def _describe(node: Node, matcher: "_Matcher", origins: Origins, original: Flow)
         attributes={name: _show(value) for name, value in operation.attributes.items()},
         module=origins.module(origin) if origin else module_in_name(node.name),
         flops=flops,
-        bytes_moved=cost.bytes_moved(operation),
+        bytes_moved=counting.bytes_moved(operation),
         compute_type=compute_type,
         config=_config(products, compute_type),
     )
@@ -85,7 +85,7 @@ def _describe(node: Node, matcher: "_Matcher", origins: Origins, original: Flow)
 class _Matcher:
     """Finds the step behind each node of the profile, where names may be absent or repeated."""
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: FlatGraph) -> None:
         self._flow = flow
         self._waiting: defaultdict[tuple[str, str], deque[Step]] = defaultdict(deque)
         for step in flow.steps:
@@ -143,7 +143,7 @@ def _named(tensors: Sequence[Tensor], names: Sequence[str]) -> _Slots:
     return [msgspec.structs.replace(next(left), name=name) if name else None for name in names]
 
 
-def _without_padding(conv: Convolution, origin: Step, original: Flow) -> Convolution:
+def _without_padding(conv: Convolution, origin: Step, original: FlatGraph) -> Convolution:
     """The CPU's blocked layout rounds channels up, and the extra ones are no useful work."""
     weight = original.constants.get(origin.input(1))
     if weight is None or tuple(weight.dims[2:]) != conv.kernel:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from onnxtop.profiler.frame import Tensor
-from onnxtop.profiler.model.graph.flat_graph import MAX_HOPS, Flow, Step
+from onnxtop.profiler.model.graph.flat_graph import MAX_HOPS, FlatGraph, Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import compute_type_of
 from onnxtop.profiler.model.inputs.making import Inputs, infer_shapes
@@ -41,7 +41,7 @@ class Problem:
 
 def find_problems(model: Model, inputs: Inputs, settings: RunSettings) -> list[Problem]:
     """In the order of the graph, with the types that the precision flags would give."""
-    flow, facts = model.flow, infer_shapes(model, inputs)
+    flow, facts = model.flat_graph, infer_shapes(model, inputs)
     problems: list[Problem] = []
     multiplications: dict[Step, Problem] = {}
     for step in flow.steps:
@@ -72,7 +72,7 @@ def _tensors(names: tuple[str, ...], facts: Facts) -> list[Tensor | None]:
     ]
 
 
-def _compute_type(flow: Flow, facts: Facts, step: Step, weight_slot: int) -> str:
+def _compute_type(flow: FlatGraph, facts: Facts, step: Step, weight_slot: int) -> str:
     """A product of two dequantised operands runs in their quantised type."""
     if step.op.startswith("DynamicQuantize"):
         return "i8"
@@ -98,7 +98,7 @@ def _lowered(compute_type: str, settings: RunSettings) -> str:
 
 
 def _with_transposes(
-    flow: Flow, step: Step, product: MatrixProduct, weight_slot: int
+    flow: FlatGraph, step: Step, product: MatrixProduct, weight_slot: int
 ) -> MatrixProduct:
     """A compiler folds a Transpose of an operand's last axis into the product."""
 
@@ -116,7 +116,7 @@ def _with_transposes(
     )
 
 
-def _attention_ending_at(flow: Flow, last: Step, known: dict[Step, Problem]) -> list[Problem]:
+def _attention_ending_at(flow: FlatGraph, last: Step, known: dict[Step, Problem]) -> list[Problem]:
     weighted = known[last].product
     for softmax in _feeding(flow, last.input(0), _AROUND_SOFTMAX):
         if "Softmax" not in softmax.op:
@@ -133,8 +133,8 @@ def _attention_ending_at(flow: Flow, last: Step, known: dict[Step, Problem]) -> 
     return []
 
 
-def _feeding(flow: Flow, name: str, skipped: tuple[str, ...]) -> Iterator[Step]:
-    """Like `Flow.behind`, but through every input, the nearest first."""
+def _feeding(flow: FlatGraph, name: str, skipped: tuple[str, ...]) -> Iterator[Step]:
+    """Like `FlatGraph.behind`, but through every input, the nearest first."""
     names = [name]
     for _ in range(MAX_HOPS):
         steps = dict.fromkeys(flow.producer[name] for name in names if name in flow.producer)

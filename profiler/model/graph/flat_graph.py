@@ -56,7 +56,7 @@ class Step:
         return self.inputs[slot] if slot < len(self.inputs) else ""
 
 
-class Flow:
+class FlatGraph:
     """A value keeps its name from the model, unless another subgraph has already used it."""
 
     def __init__(self, model: onnx.ModelProto) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import onnx
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model.graph import lazy_reader as skeleton
-from onnxtop.profiler.model.graph.flat_graph import Flow
+from onnxtop.profiler.model.graph import lazy_reader
+from onnxtop.profiler.model.graph.flat_graph import FlatGraph
 from onnxtop.profiler.model.graph.ort_format import read_ort_format
 from onnxtop.profiler.model.graph.protos import (
     all_nodes,
@@ -82,8 +82,8 @@ class Model:
         return linked_folder(self.path, self.files[1:])
 
     @cached_property
-    def flow(self) -> Flow:
-        return Flow(self.proto)
+    def flat_graph(self) -> FlatGraph:
+        return FlatGraph(self.proto)
 
     @cached_property
     def has_control_flow(self) -> bool:
@@ -142,13 +142,13 @@ def _parse(path: Path, head: bytes) -> onnx.ModelProto:
     if starts_as_model and size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over ONNX's limit of 2 GiB; save it with external weights")
     try:
-        proto = skeleton.read_skeleton(path)
-    except skeleton.TooComplexError as error:
+        proto = lazy_reader.read_skeleton(path)
+    except lazy_reader.TooComplexError as error:
         raise InputError(f"{path} has {error}, which is the limit") from None
-    except skeleton.MalformedError as error:
+    except lazy_reader.MalformedError as error:
         if not starts_as_model:
             raise InputError(f"{path} is not an ONNX model") from None
-        if isinstance(error, skeleton.TruncatedError):
+        if isinstance(error, lazy_reader.TruncatedError):
             raise InputError(f"{path} is cut short at {size:,} bytes; copy it again") from None
         raise InputError(f"{path} is damaged, or is not an ONNX model") from None
     if not proto.graph.output:
@@ -161,14 +161,14 @@ def _parse(path: Path, head: bytes) -> onnx.ModelProto:
 
 def _refuse_past_limits(path: Path, graph: onnx.GraphProto) -> None:
     nodes, level = 0, [graph]
-    for _ in range(skeleton.MAX_NESTING + 1):
+    for _ in range(lazy_reader.MAX_NESTING + 1):
         nodes += sum(len(each.node) for each in level)
         if nodes > MAX_NODES:
             raise InputError(f"{path} has more than {MAX_NODES:,} nodes, which is the limit")
         level = [inner for each in level for node in each.node for inner in subgraphs(node)]
     if level:
         raise InputError(
-            f"{path} has graphs nested more than {skeleton.MAX_NESTING} deep, which is the limit"
+            f"{path} has graphs nested more than {lazy_reader.MAX_NESTING} deep, which is the limit"
         )
 
 

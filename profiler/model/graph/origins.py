@@ -2,7 +2,7 @@
 
 import re
 
-from onnxtop.profiler.model.graph.flat_graph import Flow, Step
+from onnxtop.profiler.model.graph.flat_graph import FlatGraph, Step
 
 # What ONNX Runtime's fusions and its quantiser add to the name of a node or of its result.
 _DECORATION = re.compile(
@@ -15,7 +15,7 @@ _MAX_NAME = 1000
 
 
 class Origins:
-    def __init__(self, original: Flow) -> None:
+    def __init__(self, original: FlatGraph) -> None:
         self._flow = original
         self._by_name = {step.node.name: step for step in reversed(original.steps)}
         self._by_name.pop("", None)

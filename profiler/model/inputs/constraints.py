@@ -10,7 +10,14 @@ from dataclasses import dataclass, replace
 
 from onnx import TensorProto
 
-from onnxtop.profiler.model.graph.flat_graph import ELEMENT, ENTER, ITERATION, MERGE, Flow, Step
+from onnxtop.profiler.model.graph.flat_graph import (
+    ELEMENT,
+    ENTER,
+    ITERATION,
+    MERGE,
+    FlatGraph,
+    Step,
+)
 from onnxtop.profiler.model.graph.protos import Shape, operators
 from onnxtop.profiler.model.shapes.facts import UNKNOWN, Fact, Facts
 
@@ -109,7 +116,7 @@ _CATEGORIES = {"CategoryMapper": "cats", "LabelEncoder": "keys", "OneHotEncoder"
 _AXES_SLOTS = {"Slice": 3, "Unsqueeze": 1, "Pad": 3}
 
 
-def find_demands(flow: Flow, facts: Facts) -> dict[str, Demand]:
+def find_demands(flow: FlatGraph, facts: Facts) -> dict[str, Demand]:
     demands: dict[str, Demand] = {}
     for step in reversed(flow.steps):
         given = [facts[name] for name in step.inputs]

@@ -41,7 +41,7 @@ class Feed:
 
     @cached_property
     def demands(self) -> dict[str, Demand]:
-        return find_demands(self.model.flow, self.facts)
+        return find_demands(self.model.flat_graph, self.facts)
 
     @cached_property
     def overrun(self) -> Lookup | None:
@@ -104,7 +104,7 @@ class _Generator:
         return choose_fill(self._name, dtype, shape, self._demand, self._sizes)
 
     def _keys(self, key_type: int) -> list[Any]:
-        for step, _ in self._model.flow.consumers(self._name):
+        for step, _ in self._model.flat_graph.consumers(self._name):
             if words := step.attributes.get("string_vocabulary"):
                 return [word.decode(errors="replace") for word in words]
             if numbers := step.attributes.get("int64_vocabulary"):

@@ -165,7 +165,7 @@ def _bytes_needed(kind: onnx.TypeProto, shape: Iterable[int]) -> float:
 
 
 def _refuse_positions_past_table(feed: Feed) -> None:
-    flow, facts = feed.model.flow, feed.facts
+    flow, facts = feed.model.flat_graph, feed.facts
     past = [(s, s.input(0)) for s in flow.steps if counts_past_table(s, flow, facts)]
     if found := feed.overrun:
         past.append((found.step, found.table))

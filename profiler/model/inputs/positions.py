@@ -33,7 +33,7 @@ class Lookup(NamedTuple):
 def counted_lookups(model: Model) -> Iterator[Lookup]:
     """The steps that always run, and read a stored table at indices that come of a count."""
     counted: set[str] = set()
-    for step in model.flow.steps:
+    for step in model.flat_graph.steps:
         if step.in_branch:
             continue
         slots = [slot for slot, name in enumerate(step.inputs) if name in counted]
@@ -64,7 +64,7 @@ def _compute(
     """These values and those that lead to them, as far as they can be computed."""
     values = {name: fact.data for name, fact in facts.items() if fact.data is not None}
     wanted, steps = set(names), []
-    for step in reversed(model.flow.steps):
+    for step in reversed(model.flat_graph.steps):
         if step.op in _COMPUTED and any(n in wanted and n not in values for n in step.outputs):
             steps.append(step)
             wanted.update(step.inputs)
@@ -79,9 +79,9 @@ def _compute(
         for name in missing:
             if name in model.inputs:
                 values[name] = fed(name)
-            elif name in model.flow.constants:
+            elif name in model.flat_graph.constants:
                 with contextlib.suppress(ValueError, TypeError, KeyError):  # it is damaged
-                    values[name] = read_tensor(model.flow.constants[name], model.path.parent)
+                    values[name] = read_tensor(model.flat_graph.constants[name], model.path.parent)
         if all(name in values for name in missing):
             node, opset = standard_node(step, versions)
             data = {own: values[n] for own, n in zip(node.input, step.inputs, strict=False) if n}

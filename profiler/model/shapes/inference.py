@@ -15,7 +15,7 @@ from onnxtop.profiler.model.graph.flat_graph import Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import opsets, subgraphs
 from onnxtop.profiler.model.graph.weights import read_tensor
-from onnxtop.profiler.model.shapes import rules as shape_rules
+from onnxtop.profiler.model.shapes import rules
 from onnxtop.profiler.model.shapes.evaluation import EVALUATED, evaluate
 from onnxtop.profiler.model.shapes.facts import MAX_TRACKED, UNKNOWN, Fact, Facts
 
@@ -31,7 +31,9 @@ class ShapeInference:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._opsets = opsets(model.proto)
-        self._constants = {name: self._constant(t) for name, t in model.flow.constants.items()}
+        self._constants = {
+            name: self._constant(t) for name, t in model.flat_graph.constants.items()
+        }
         self._outcomes: dict[object, _Outcome] = {}
 
     def facts(self, inputs: Mapping[str, Fact], dims: Mapping[str, int]) -> Facts:
@@ -45,12 +47,12 @@ class ShapeInference:
         self, inputs: Mapping[str, Fact], dims: Mapping[str, int], facts: Facts
     ) -> Iterator[int]:
         """Fill in `facts`, stopping at the index of each step whose inputs do not fit."""
-        flow = self._model.flow
+        flow = self._model.flat_graph
         facts.update(self._constants)
         facts.update(inputs)
         for index, step in enumerate(flow.steps):
             outcome = self._outcome(step, [facts[name] for name in step.inputs])
-            fits = outcome is not None and not shape_rules.counts_past_table(step, flow, facts)
+            fits = outcome is not None and not rules.counts_past_table(step, flow, facts)
             if not (fits or step.in_branch):  # a branch that is not taken need not fit
                 yield index
             facts.update(pair for pair in zip(step.outputs, outcome or (), strict=False) if pair[0])
@@ -66,7 +68,7 @@ class ShapeInference:
         return Fact.tensor(tensor.data_type, tensor.dims)
 
     def _outcome(self, step: Step, given: list[Fact]) -> _Outcome:
-        if (known := shape_rules.outputs(step, given)) is not None:
+        if (known := rules.outputs(step, given)) is not None:
             return known
         if subgraphs(step.node) or not all(
             fact.is_typed for name, fact in zip(step.inputs, given, strict=True) if name
@@ -80,11 +82,11 @@ class ShapeInference:
             len(step.outputs),
         )
         if key not in self._outcomes:
-            self._outcomes[key] = self._infer(step, shape_rules.as_specified(step, given))
+            self._outcomes[key] = self._infer(step, rules.as_specified(step, given))
         return self._outcomes[key]
 
     def _infer(self, step: Step, given: list[Fact]) -> _Outcome:
-        node, opset = shape_rules.standard_node(step, self._opsets)
+        node, opset = rules.standard_node(step, self._opsets)
         facts = {name: fact for name, fact in zip(node.input, given, strict=False) if name}
         try:
             schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
@@ -104,7 +106,7 @@ class ShapeInference:
         except Exception:  # an unknown or invalid operator, which is the runtime's to report
             return ()
         results = [Fact(types[name]) if name in types else UNKNOWN for name in node.output]
-        if not shape_rules.fits(step, given, results):
+        if not rules.fits(step, given, results):
             return None
         data = {name: fact.data for name, fact in facts.items() if fact.data is not None}
         small = all(fact.size is not None and fact.size <= MAX_TRACKED for fact in results)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onnx import TensorProto, numpy_helper
 
-from onnxtop.profiler.model.graph.flat_graph import ENTER, Flow, Step
+from onnxtop.profiler.model.graph.flat_graph import ENTER, FlatGraph, Step
 from onnxtop.profiler.model.graph.protos import operators
 from onnxtop.profiler.model.graph.weights import is_external
 
@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     picture: _Order = ()
 
 
-def find_layout(flow: Flow, name: str, rank: int) -> Layout | None:
+def find_layout(flow: FlatGraph, name: str, rank: int) -> Layout | None:
     """None unless the input reaches a convolution or a recurrent layer with its axes intact."""
     for step, slot, order in _arrivals(flow, name, rank):
         if step.op in RECURRENT and slot in (0, *STATE_SLOTS) and len(order) == 3:
@@ -44,7 +44,7 @@ def find_layout(flow: Flow, name: str, rank: int) -> Layout | None:
     return None
 
 
-def unbatched_detections(flow: Flow, ranks: Mapping[str, int]) -> set[str]:
+def unbatched_detections(flow: FlatGraph, ranks: Mapping[str, int]) -> set[str]:
     """The inputs that list one picture's boxes and scores, to which the graph adds a batch axis."""
     found: set[str] = set()
     for step in flow.steps:
@@ -58,7 +58,7 @@ def unbatched_detections(flow: Flow, ranks: Mapping[str, int]) -> set[str]:
     return found
 
 
-def _has_added_batch(flow: Flow, name: str) -> bool:
+def _has_added_batch(flow: FlatGraph, name: str) -> bool:
     step = flow.behind(name, ("Cast", "Identity", "Sigmoid", "Transpose"))
     if step is None:
         return False
@@ -68,7 +68,7 @@ def _has_added_batch(flow: Flow, name: str) -> bool:
     return step.op == "Reshape" and operand[:1] == [1]
 
 
-def _arrivals(flow: Flow, name: str, rank: int) -> Iterator[tuple[Step, int, _Order]]:
+def _arrivals(flow: FlatGraph, name: str, rank: int) -> Iterator[tuple[Step, int, _Order]]:
     """The steps at which the axes can be followed no further, the nearest first."""
     reached: list[tuple[str, _Order]] = [(name, tuple(range(rank)))]
     seen = {name}
@@ -82,7 +82,7 @@ def _arrivals(flow: Flow, name: str, rank: int) -> Iterator[tuple[Step, int, _Or
                 reached.append((step.outputs[0], after))
 
 
-def _order_after(flow: Flow, step: Step, slot: int, order: _Order) -> _Order | None:
+def _order_after(flow: FlatGraph, step: Step, slot: int, order: _Order) -> _Order | None:
     other = flow.constants.get(step.input(int(slot == 0)))
     match step.op, slot:
         case op, 0 if op in _KEEP_AXES:
@@ -105,7 +105,7 @@ def _order_after(flow: Flow, step: Step, slot: int, order: _Order) -> _Order | N
     return None
 
 
-def stored_integers(flow: Flow, step: Step, slot: int, attribute: str = "") -> list[int]:
+def stored_integers(flow: FlatGraph, step: Step, slot: int, attribute: str = "") -> list[int]:
     """A constant operand, which old opsets have as an attribute. Empty if it is not known."""
     stored = flow.constants.get(step.input(slot))
     if stored is None or is_external(stored) or stored.data_type not in _INTEGERS:

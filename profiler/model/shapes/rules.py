@@ -6,7 +6,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from onnxtop.profiler.model.graph.flat_graph import ELEMENT, ENTER, ITERATION, MERGE, Flow, Step
+from onnxtop.profiler.model.graph.flat_graph import (
+    ELEMENT,
+    ENTER,
+    ITERATION,
+    MERGE,
+    FlatGraph,
+    Step,
+)
 from onnxtop.profiler.model.graph.protos import operators
 from onnxtop.profiler.model.shapes.facts import UNKNOWN, Fact, Facts
 from onnxtop.profiler.model.shapes.layouts import STATE_SLOTS
@@ -135,7 +142,7 @@ def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
     return min(y, default=0) >= 0
 
 
-def counts_past_table(step: Step, flow: Flow, facts: Facts) -> bool:
+def counts_past_table(step: Step, flow: FlatGraph, facts: Facts) -> bool:
     """Whether it looks up more positions, counted by a Range, than its table has."""
     if step.op != "Gather":
         return False

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import onnx
 
-from onnxtop.profiler.model.graph.flat_graph import ENTER, Flow, Step
+from onnxtop.profiler.model.graph.flat_graph import ENTER, FlatGraph, Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import type_name
 from onnxtop.profiler.model.shapes.layouts import (
@@ -77,7 +77,7 @@ def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor | None:
 class Axes:
     def __init__(self, model: Model, ranks: dict[str, int]) -> None:
         """`ranks` is for inputs that declare none, where the user gave a shape."""
-        self._flow = model.flow
+        self._flow = model.flat_graph
         self._dtypes: dict[str, str] = {}
         self.templates: dict[str, Template] = {}
         for name, value in model.inputs.items():
@@ -279,7 +279,7 @@ def _unnamed(name: str, axis: int) -> Symbol:
     return Symbol(f"{name}[{axis}]", named=False)
 
 
-def _readers(flow: Flow, name: str) -> Iterator[tuple[Step, int]]:
+def _readers(flow: FlatGraph, name: str) -> Iterator[tuple[Step, int]]:
     """The steps that read an input with its axes unchanged."""
     names = {name}
     pending = [name]

@@ -38,8 +38,8 @@ def ratios_to_weight(step: Step, facts: Facts, model: Model) -> list[float]:
 
 
 def is_stored(name: str, model: Model) -> bool:
-    step = model.flow.producer.get(name)
-    return model.inputs.keys().isdisjoint(model.flow.sources(step) if step else [name])
+    step = model.flat_graph.producer.get(name)
+    return model.inputs.keys().isdisjoint(model.flat_graph.sources(step) if step else [name])
 
 
 def scaled(size: int, ratio: float, *, is_picture: bool) -> list[int]:

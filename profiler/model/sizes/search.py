@@ -77,7 +77,7 @@ class Search:
         self._given = given
         self._pinned = pinned
         self._inference = inference
-        self._trials = min(_MAX_TRIALS, 8 + _SEARCH_STEPS // (len(model.flow.steps) + 1))
+        self._trials = min(_MAX_TRIALS, 8 + _SEARCH_STEPS // (len(model.flat_graph.steps) + 1))
 
     def run(self) -> Choice:
         """The sizes that must differ from the defaults, as far as they could be found."""
@@ -157,7 +157,7 @@ class Search:
         """The free axes that a step depends on, the nearest first."""
         return [
             symbol
-            for name in self._model.flow.sources(step)
+            for name in self._model.flat_graph.sources(step)
             for symbol in reversed(self._axes.templates.get(name, ()))
             if isinstance(symbol, Symbol) and symbol not in self._pinned
         ]
@@ -190,7 +190,7 @@ class Search:
 
     def _changes(self, index: int, facts: Facts, choice: Choice) -> Iterator[Choice]:
         """Changes that might mend the conflict at a step, the likeliest first."""
-        step, roles = self._model.flow.steps[index], self._axes.roles
+        step, roles = self._model.flat_graph.steps[index], self._axes.roles
         sizes, suspects = self.complete(choice), self._suspects(step)
         # A picture stays square, and the layers of a cache stay alike, if that can be.
         alike = [tuple(s for s in suspects if roles[s] is role) for role in Role]

@@ -7,7 +7,7 @@ PyTorch stacks the states of all layers and directions in one.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from onnxtop.profiler.model.graph.flat_graph import ENTER, MAX_HOPS, Flow, Step
+from onnxtop.profiler.model.graph.flat_graph import ENTER, MAX_HOPS, FlatGraph, Step
 from onnxtop.profiler.model.shapes.layouts import RECURRENT, STATE_SLOTS, stored_integers
 
 BATCH = -1
@@ -19,7 +19,7 @@ _CUTS = ("Gather", "Slice", "Split")
 _Reader = tuple[Step, int]
 
 
-def state_sizes(flow: Flow) -> dict[str, list[int]]:
+def state_sizes(flow: FlatGraph) -> dict[str, list[int]]:
     """For each value that no step makes, the least sizes that serve its layers. 0 is unknown."""
     found: defaultdict[str, list[list[int]]] = defaultdict(list)
     followed: set[_Reader] = set()
@@ -42,7 +42,7 @@ def state_sizes(flow: Flow) -> dict[str, list[int]]:
     }
 
 
-def _wanted_states(flow: Flow) -> Iterator[tuple[Step, int, list[int]]]:
+def _wanted_states(flow: FlatGraph) -> Iterator[tuple[Step, int, list[int]]]:
     for step in flow.steps:
         if step.op in RECURRENT:
             directions = 2 if step.attributes.get("direction") == "bidirectional" else 1
@@ -53,13 +53,13 @@ def _wanted_states(flow: Flow) -> Iterator[tuple[Step, int, list[int]]]:
                 yield step, slot, [*outer, step.attributes.get("hidden_size", hidden)]
 
 
-def _is_more_than_state(flow: Flow, name: str, followed: set[_Reader]) -> bool:
+def _is_more_than_state(flow: FlatGraph, name: str, followed: set[_Reader]) -> bool:
     """A state may be cut from a sequence that other steps read whole."""
     readers = {(step, slot) for step, slot in flow.consumers(name) if step.op != "Shape"}
     return any(step.op in _CUTS for step, _ in readers & followed) and not readers <= followed
 
 
-def _sizes_before(flow: Flow, step: Step, after: list[int]) -> list[int]:
+def _sizes_before(flow: FlatGraph, step: Step, after: list[int]) -> list[int]:
     sizes, axis = list(after), step.attributes.get("axis", 0)
     axes = stored_integers(flow, step, 3 if step.op == "Slice" else 1, "axes")
     match step.op:

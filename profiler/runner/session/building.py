@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from onnxtop.profiler.backends.provider import Provider, Workload
+from onnxtop.profiler.backends.provider import Provider, SessionModel
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.runner.session.failures import plain_cause
@@ -34,7 +34,10 @@ def turn_off_optimisation(options: OrtObject) -> None:
 
 
 def build_session(
-    model: Path | bytes, options: OrtObject, provider: Provider, workload: Workload | None = None
+    model: Path | bytes,
+    options: OrtObject,
+    provider: Provider,
+    workload: SessionModel | None = None,
 ) -> OrtObject:
     if isinstance(model, Path):
         require_utf8(str(model))  # the current folder's name is now part of it

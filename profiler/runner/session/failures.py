@@ -122,11 +122,11 @@ def plain_cause(message: str) -> str:
 def _suspects(model: Model, inputs: Inputs, op: str, name: str, cause: str) -> list[Input]:
     """The inputs that reach the node, the likeliest first. All, if the node cannot be found."""
     specs = {spec.name: spec for spec in inputs.specs}
-    step: Step | None = Origins(model.flow).find(name, None)
+    step: Step | None = Origins(model.flat_graph).find(name, None)
     if step is None:
-        alike = [step for step in model.flow.steps if step.op == op]
+        alike = [step for step in model.flat_graph.steps if step.op == op]
         step = alike[0] if len(alike) == 1 else None
-    reaching = [specs[n] for n in model.flow.sources(step) if n in specs] if step else []
+    reaching = [specs[n] for n in model.flat_graph.sources(step) if n in specs] if step else []
     suspects = reaching or list(inputs.specs)
     if _ABOUT_SIZES.search(cause):
         suspects.sort(key=lambda spec: not _has_free_shape(model, spec.name))
@@ -143,8 +143,8 @@ def _values_named(model: Model, step: Step | None, cause: str) -> Iterator[str]:
     for word in re.findall(r"\w+(?:[.:/]\w+)*", cause):
         if word in values and word not in _PLAIN_WORDS:
             yield values[word]
-            if maker := model.flow.producer.get(values[word]):
-                yield from model.flow.sources(maker)
+            if maker := model.flat_graph.producer.get(values[word]):
+                yield from model.flat_graph.sources(maker)
 
 
 def _has_free_shape(model: Model, name: str) -> bool:

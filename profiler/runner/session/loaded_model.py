@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from onnxtop.profiler.backends.provider import Provider, Workload
+from onnxtop.profiler.backends.provider import Provider, SessionModel
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
 from onnxtop.profiler.errors import InputError, OnnxtopError
 from onnxtop.profiler.frame import Setup
@@ -23,18 +23,18 @@ from onnxtop.profiler.runner.session.building import build_session, session_opti
 from onnxtop.profiler.runner.session.failures import explain_load_failure, explain_run_failure
 from onnxtop.profiler.runner.session.loaded_files import LoadedFiles
 from onnxtop.profiler.runner.session.provider_selection import Selection, select_provider
-from onnxtop.profiler.runner.session.tracer_selection import TracerChoice
+from onnxtop.profiler.runner.session.tracer_selection import TracerSelection
 from onnxtop.profiler.settings import RunSettings
 
 
-class Subject:
+class LoadedModel:
     """Building one reads the model, makes its inputs and picks the provider. `open` loads it."""
 
     bound: BoundSession
 
     def __init__(self, settings: RunSettings, given_up: dict[str, str], outbox: Outbox) -> None:
         self.settings = settings
-        self.tracers = TracerChoice(settings, given_up, outbox)
+        self.tracers = TracerSelection(settings, given_up, outbox)
         self.load_s = 0.0
         self.scratch = Path(tempfile.gettempdir())  # the runner's own, and removed with it
         self._outbox = outbox
@@ -87,7 +87,7 @@ class Subject:
 
     def bind(self, path: Path, options: OrtObject, *, on_device: bool = True) -> BoundSession:
         """A session of this model, or of a copy of it."""
-        workload = Workload(self.model.files, self.inputs.specs, self.inputs.files)
+        workload = SessionModel(self.model.files, self.inputs.specs, self.inputs.files)
         if path == self.model.path and self.model.weights_folder:
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path",

@@ -27,7 +27,7 @@ class TracerExhaustedError(Exception):
         self.name = name
 
 
-class TracerChoice:
+class TracerSelection:
     def __init__(self, settings: RunSettings, failed: dict[str, str], outbox: Outbox) -> None:
         self.name: str | None = None
         self.device_tracer: DeviceTracer | None = None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from onnxtop.profiler.backends.tracer import Activity, DeviceTracer, TracerUnavailableError
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedRun
-from onnxtop.profiler.runner.session.loaded_model import Subject
+from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.attribution import (
     Attribution,
     KnownSequences,
@@ -26,23 +26,23 @@ _Traced = list[tuple[Window, list[Activity]]]
 
 
 class DeviceBursts(Bursts):
-    def __init__(self, subject: Subject, tracer: DeviceTracer) -> None:
-        super().__init__(subject)
+    def __init__(self, loaded: LoadedModel, tracer: DeviceTracer) -> None:
+        super().__init__(loaded)
         self._tracer = tracer
         self._sequences = KnownSequences()
         self._cpu_calls: tuple[int, ...] = ()
         self._expects_kernels = True
         self._is_recording = False
         self._early_runs = 0
-        self._captures = subject.provider.captures_graph()
+        self._captures = loaded.provider.captures_graph()
 
     def early_run(self) -> None:
-        self._subject.bound.release_outputs()
-        self._subject.bound.run(self._without_capture())
+        self._loaded.bound.release_outputs()
+        self._loaded.bound.run(self._without_capture())
         self._early_runs += 1
 
     def survey(self, run_s: float) -> Burst | None:
-        if self._subject.provider.fuses_graph:
+        if self._loaded.provider.fuses_graph:
             for run in self._profiled_runs(skip=0)[-1:]:
                 self._note_nodes(self._nodes.observe(run))
             # Nothing is there to attribute, but a tracer that does not work is best found now.
@@ -70,7 +70,7 @@ class DeviceBursts(Bursts):
         return self._profiling_options()  # for the survey: the profiler cannot be started later
 
     def _trace_launches(self) -> tuple[_Traced, int]:
-        runs = _BRANCHING_SURVEY_RUNS if self._subject.model.has_control_flow else _SURVEY_RUNS
+        runs = _BRANCHING_SURVEY_RUNS if self._loaded.model.has_control_flow else _SURVEY_RUNS
         with self._recording(detach=True, launches=True):
             skew_ns = self._clock_skew_ns()
             return self._run_and_stop(runs, self._without_capture(), _SURVEY_S), skew_ns
@@ -98,9 +98,9 @@ class DeviceBursts(Bursts):
 
     def _profiled_runs(self, skip: int) -> list[ProfiledRun]:
         try:
-            return take_profile(self._subject.bound.session, skip)
+            return take_profile(self._loaded.bound.session, skip)
         except TracerUnavailableError as error:  # the kernels' own times are still to be had
-            self._subject.note(f"kernels cannot be given to nodes: {error}")
+            self._loaded.note(f"kernels cannot be given to nodes: {error}")
             return []
 
     def _without_capture(self) -> OrtObject:
@@ -124,7 +124,7 @@ class DeviceBursts(Bursts):
     def _run_and_stop(
         self, runs: int, options: OrtObject = None, seconds: float = float("inf")
     ) -> _Traced:
-        bound = self._subject.bound
+        bound = self._loaded.bound
         windows: list[Window] = []
         deadline = time.monotonic() + seconds
         while len(windows) < runs and time.monotonic() < deadline:

@@ -19,7 +19,7 @@ from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.messages import Burst, Call, TracedRun
 from onnxtop.profiler.runner.session.binding import BoundSession
 from onnxtop.profiler.runner.session.building import turn_off_optimisation
-from onnxtop.profiler.runner.session.loaded_model import Subject
+from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, discard_profile, take_profile
 
@@ -32,8 +32,8 @@ _RUN_LIMIT_S, _RUN_LIMIT_FACTOR = 5.0, 3
 
 
 class NodeBursts(Bursts):
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
+    def __init__(self, loaded: LoadedModel) -> None:
+        super().__init__(loaded)
         self._fits_twice = True
         # A thread has a heap of its own. In the clean runs' heap, the holes that the profiler's
         # events leave made a graph of 10,000 nodes five times slower for good.
@@ -51,27 +51,27 @@ class NodeBursts(Bursts):
         return self._thread.submit(self._burst, runs, run_s).result()
 
     def expected_s(self, run_s: float) -> float:
-        return self._subject.load_s + run_s
+        return self._loaded.load_s + run_s
 
     def _session_options(self) -> OrtObject:
         # Its idle threads would spin for 0.1 s, on the cores that a burst is being timed on.
         # Within a run they never wait this long. Older runtimes ignore the setting.
-        options = self._subject.options()
+        options = self._loaded.options()
         options.add_session_config_entry("session.intra_op.spin_duration_us", "10000")
         return options
 
     def _burst(self, runs: int, run_s: float) -> Burst:
-        subject = self._subject
+        loaded = self._loaded
         if self._optimised and self._fits_twice:
             with contextlib.suppress(OnnxtopError, MemoryError):
                 options = self._profiling_options()
                 turn_off_optimisation(options)
-                return self._profile(subject.bind(self._optimised, options), runs, run_s)
+                return self._profile(loaded.bind(self._optimised, options), runs, run_s)
             self._fits_twice = False
         # Replace the main session, so that weights and activations are in memory only once.
-        del subject.bound
-        subject.bound = subject.bind(subject.path, self._profiling_options())
-        return self._profile(subject.bound, runs, run_s)
+        del loaded.bound
+        loaded.bound = loaded.bind(loaded.path, self._profiling_options())
+        return self._profile(loaded.bound, runs, run_s)
 
     def _profile(self, bound: BoundSession, runs: int, run_s: float) -> Burst:
         cold_runs = int(run_s < _COLD_START_MATTERS_BELOW_S)
@@ -92,7 +92,7 @@ class NodeBursts(Bursts):
         timer = threading.Timer(limit_s, setattr, (options, "terminate", True))
         timer.start()
         try:
-            with self._subject.explaining_failures():
+            with self._loaded.explaining_failures():
                 bound.release_outputs()
                 bound.run(options)
         except RunError:
@@ -112,7 +112,7 @@ class NodeBursts(Bursts):
     def _drop_dead_inputs(self, path: Path) -> None:
         """The copy of an IR 3 model demands, as inputs, weights that were folded away."""
         copy = onnx.load(path, load_external_data=False)
-        known = {*self._subject.inputs.values, *(tensor.name for tensor in copy.graph.initializer)}
+        known = {*self._loaded.inputs.values, *(tensor.name for tensor in copy.graph.initializer)}
         live = [value for value in copy.graph.input if value.name in known]
         if len(live) < len(copy.graph.input):
             copy.graph.ClearField("input")

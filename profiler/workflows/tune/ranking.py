@@ -61,7 +61,7 @@ def by_merit(trials: Iterable[Trial]) -> list[Trial]:
     """The fastest first, but of two that are about as fast, the one with fewer settings."""
 
     def merit(trial: Trial) -> float:
-        settings = sum(len(choice.fields) for choice in trial.candidate.choices)
+        settings = sum(len(tweak.fields) for tweak in trial.candidate.tweaks)
         return trial.rate / (1 + _LEAST_GAIN) ** settings
 
     return sorted(trials, key=merit, reverse=True)

@@ -87,17 +87,17 @@ class Tuner:
 
     @property
     def untried(self) -> list[str]:
-        """The choices that the budget did not reach."""
+        """The tweaks that the budget did not reach."""
         tried = _labels(trial for trial in self.trials if trial.rounds or trial.dropped)
-        return [choice.label for choice in self._space.choices if choice.label not in tried]
+        return [tweak.label for tweak in self._space.tweaks if tweak.label not in tried]
 
     def _plan(self, frame: Frame) -> None:
         assert frame.setup
         self.setup = frame.setup
         # Naming the provider keeps a candidate that it refuses from running on another.
         settings = self.baseline.candidate.settings.changed(provider=frame.setup.provider)
-        choices = PROVIDERS[frame.setup.provider](settings).choices()
-        allowed = [c for c in choices if self._allow_lower_precision or not c.lowers_precision]
+        tweaks = PROVIDERS[frame.setup.provider](settings).tweaks()
+        allowed = [c for c in tweaks if self._allow_lower_precision or not c.lowers_precision]
         self._space = Space(settings, allowed, [n for n in self._batches if n != frame.batch])
         self.baseline.candidate = self._space.baseline
 

@@ -7,7 +7,7 @@ import pytest
 
 from onnxtop.profiler.analysis.grouping import group
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats import opening as reading
+from onnxtop.profiler.formats import opening
 from onnxtop.profiler.formats.opening import read_frames, read_reports, read_stream
 from onnxtop.profiler.formats.report.frames import UNLISTED
 from onnxtop.profiler.formats.report.writing import build_report
@@ -89,16 +89,16 @@ def test_what_is_no_report_is_refused_with_the_cause(data, cause):
 
 
 def test_limits(monkeypatch):
-    monkeypatch.setattr(reading, "MAX_TEXT_BYTES", reading.MIB)
-    monkeypatch.setattr(reading, "MAX_JSON_BYTES", 2 * reading.MIB)
-    padded = '{"format_version": 1, "rate": 5}' + " " * reading.MIB
+    monkeypatch.setattr(opening, "MAX_TEXT_BYTES", opening.MIB)
+    monkeypatch.setattr(opening, "MAX_JSON_BYTES", 2 * opening.MIB)
+    padded = '{"format_version": 1, "rate": 5}' + " " * opening.MIB
     assert opened(padded).report.rate == 5
     with pytest.raises(InputError, match="limit of 2 MiB for a snapshot"):
-        opened(padded + " " * reading.MIB)
+        opened(padded + " " * opening.MIB)
     with pytest.raises(InputError, match="limit of 1 MiB for a report"):
-        opened(FOOTER + " " * reading.MIB)
+        opened(FOOTER + " " * opening.MIB)
     with pytest.raises(InputError, match="limit of 500,000 lines"):
-        opened(FOOTER + "\n" * reading.MAX_LINES)
+        opened(FOOTER + "\n" * opening.MAX_LINES)
 
 
 def test_a_driver_report_as_a_frame():

@@ -5,7 +5,7 @@ from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.frame import Reading, Tracing
 from onnxtop.profiler.monitor.jobs import Probe, ProviderProbe
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.profiler.workflows.doctor import examination as doctor
+from onnxtop.profiler.workflows.doctor import examination
 from tests.support import frames
 
 CPU = ProviderProbe("cpu", "CPU", installed=True, devices=(frames.HOST,))
@@ -18,7 +18,7 @@ def failures(checks):
 
 @pytest.mark.parametrize("build", [frames.gpu_frame, frames.fused_frame, frames.cpu_frame])
 def test_sound_figures_pass(build):
-    checks = list(doctor.check_run(build()))
+    checks = list(examination.check_run(build()))
     assert [c.subject for c in checks] == ["sample", "tracer", "kernel time", "sensor", "power"]
     assert not failures(checks)
 
@@ -37,28 +37,30 @@ def test_sound_figures_pass(build):
     ],
 )
 def test_figures_that_cannot_be_right_fail(subject, fields):
-    assert [c.subject for c in failures(doctor.check_run(frames.gpu_frame(**fields)))] == [subject]
+    assert [c.subject for c in failures(examination.check_run(frames.gpu_frame(**fields)))] == [
+        subject
+    ]
 
 
 def test_a_tracer_that_cannot_load_gives_its_own_cause():
     tracing = Tracing(unavailable="libcupti.so cannot be found: pip install nvidia-cuda-cupti")
-    [check] = failures(doctor.check_run(frames.untraced_frame(tracing=tracing)))
+    [check] = failures(examination.check_run(frames.untraced_frame(tracing=tracing)))
     assert (check.detail, check.fix) == (tracing.unavailable, "")
 
 
 @pytest.mark.parametrize("library", ["libcudnn.so.9", "libcublasLt.so.13", "libcudart.so.13"])
 def test_a_missing_provider_library_has_its_fix(library):
     broken = replace(CUDA, problem=f"{library} cannot be found")
-    [check] = failures(doctor.check_providers([broken, CPU], ["nvidia"], "reinstall"))
+    [check] = failures(examination.check_providers([broken, CPU], ["nvidia"], "reinstall"))
     assert library in check.detail
     assert check.fix == "pip install 'onnxruntime-gpu[cuda,cudnn]'"
 
 
 def test_a_gpu_that_the_build_cannot_use_is_a_failure():
-    assert not failures(doctor.check_providers([CPU], [], "reinstall"))
-    assert not failures(doctor.check_providers([CUDA, CPU], ["amd", "nvidia"], "reinstall"))
+    assert not failures(examination.check_providers([CPU], [], "reinstall"))
+    assert not failures(examination.check_providers([CUDA, CPU], ["amd", "nvidia"], "reinstall"))
     for providers in ([CPU], [CUDA, CPU]):
-        [check] = failures(doctor.check_providers(providers, ["amd"], "reinstall"))
+        [check] = failures(examination.check_providers(providers, ["amd"], "reinstall"))
         assert ("AMD GPU" in check.detail, check.fix) == (True, "reinstall")
 
 
@@ -71,9 +73,9 @@ def test_a_gpu_that_crashes_is_reported_and_the_cpu_tried(
             raise RunError("the runner was killed by SIGSEGV")
         return frames.cpu_frame()
 
-    monkeypatch.setattr(doctor, "probe", lambda: Probe("1.30.0", (CUDA, CPU)))
-    monkeypatch.setattr(doctor, "measure", measure)
-    examiner = doctor.Doctor(RunSettings(model="m", provider=asked), print, tmp_path)
+    monkeypatch.setattr(examination, "probe", lambda: Probe("1.30.0", (CUDA, CPU)))
+    monkeypatch.setattr(examination, "measure", measure)
+    examiner = examination.Doctor(RunSettings(model="m", provider=asked), print, tmp_path)
     [check] = failures(examiner.examine())
     assert check.detail == "on cuda: the runner was killed by SIGSEGV"
     assert (examiner.profiled and examiner.profiled.setup.provider) == profiled_on
@@ -83,9 +85,9 @@ def test_a_provider_that_crashes_as_it_loads_leaves_the_cpu(monkeypatch, tmp_pat
     def probe():
         raise RunError("the runner was killed by SIGABRT")
 
-    monkeypatch.setattr(doctor, "probe", probe)
-    monkeypatch.setattr(doctor, "measure", lambda settings, **_: frames.cpu_frame())
-    examiner = doctor.Doctor(RunSettings(model="m"), print, tmp_path)
+    monkeypatch.setattr(examination, "probe", probe)
+    monkeypatch.setattr(examination, "measure", lambda settings, **_: frames.cpu_frame())
+    examiner = examination.Doctor(RunSettings(model="m"), print, tmp_path)
     [check] = failures(examiner.examine())
     assert ("SIGABRT" in check.detail, check.fix) == (True, "")
     assert examiner.profiled

@@ -1,6 +1,6 @@
 import pytest
 
-from onnxtop.profiler.backends.provider import Choice
+from onnxtop.profiler.backends.provider import Tweak
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.workflows.tune.candidates import Space
 from onnxtop.profiler.workflows.tune.ranking import Figures, Trial, beats
@@ -33,7 +33,7 @@ def test_a_minute_finds_and_confirms_the_known_gains(
         assert tuner.winner.candidate.settings.fp16 == lower
 
 
-def test_a_choice_that_loses_alone_is_found_in_combination(bench):
+def test_a_tweak_that_loses_alone_is_found_in_combination(bench):
     tuner = bench(resnet_1).tune(120, allow_lower_precision=True)
     assert tuner.winner.candidate.settings.command_line("perf") == (
         "onnxtop perf model.onnx --provider cuda --provider-option enable_cuda_graph=1 "
@@ -41,7 +41,7 @@ def test_a_choice_that_loses_alone_is_found_in_combination(bench):
     )
 
 
-def test_choices_that_pay_only_together_are_found(bench):
+def test_tweaks_that_pay_only_together_are_found(bench):
     def run_ms(on):
         return 5 if {"nhwc", "fp16"} <= on else 10 + len(on)
 
@@ -129,14 +129,14 @@ def test_a_sweep_measures_every_batch_and_tunes_the_best(bench):
 
 def test_what_the_user_set_is_kept():
     given = SETTINGS.changed(threads=4, fp16=True, provider_options={"layout": "a"})
-    choices = [
-        Choice("threads", "other threads", {"threads": 2}),
-        Choice("threads", "same threads", {"threads": 4}),
-        Choice("layout", "other layout", {"provider_options": {"layout": "b"}}),
-        Choice("precision", "bf16", {"bf16": True}),
-        Choice("capture", "graph", {"provider_options": {"graph": "1"}}),
+    tweaks = [
+        Tweak("threads", "other threads", {"threads": 2}),
+        Tweak("threads", "same threads", {"threads": 4}),
+        Tweak("layout", "other layout", {"provider_options": {"layout": "b"}}),
+        Tweak("precision", "bf16", {"bf16": True}),
+        Tweak("capture", "graph", {"provider_options": {"graph": "1"}}),
     ]
-    space = Space(given, choices)
+    space = Space(given, tweaks)
     [only] = space.first_tries(space.baseline, tried=())
     assert only.settings == given.changed(provider_options={"layout": "a", "graph": "1"})
 

@@ -6,7 +6,7 @@ import pytest
 from onnxtop.profiler.analysis.accuracy import OutputCheck
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.formats.opening import read_frames
-from onnxtop.profiler.workflows.suite import running as suite
+from onnxtop.profiler.workflows.suite import running
 from onnxtop.profiler.workflows.verify import Verdict
 from onnxtop.tui.cli import main
 from tests.support import frames
@@ -54,8 +54,8 @@ class Runners:
     def __init__(self, patch, capsys, folder):
         self.run_ms, self.status, self._capsys = 10.0, "passed", capsys
         patch.chdir(folder)
-        patch.setattr(suite, "measure", self.measure)
-        patch.setattr(suite, "Verifier", lambda tolerance: self)
+        patch.setattr(running, "measure", self.measure)
+        patch.setattr(running, "Verifier", lambda tolerance: self)
 
     def suite(self, *flags):
         self.jobs = []
@@ -163,6 +163,6 @@ def test_a_file_that_no_suite_wrote_is_left_alone(gpu, tmp_path):
 def test_a_wrong_folder_is_refused_before_anything_runs(gpu, tmp_path, flags, message):
     (tmp_path / "other").mkdir()
     (tmp_path / "other/z.txt").write_text("Total time: 1ms\n")
-    with suite.claim_folder(tmp_path / "busy"):
+    with running.claim_folder(tmp_path / "busy"):
         assert (gpu.suite(*flags.split()), gpu.jobs) == (2, [])
     assert message in gpu.err

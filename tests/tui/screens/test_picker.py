@@ -2,7 +2,7 @@ import pytest
 
 from onnxtop.profiler.frame import Failure, Frame, Status
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.tui.screens.picker import model_choices
+from onnxtop.tui.screens.picker import model_items
 from onnxtop.tui.state.preferences import remember_model
 from tests.support.frames import gpu_frame
 from tests.support.screen import in_event_loop, watch
@@ -22,7 +22,7 @@ def models(tmp_path, monkeypatch):
 def test_recent_then_nearby_then_samples():
     for model in ("deleted.onnx", "sub/b.ort", "sample:tiny", "sample:withdrawn"):
         remember_model(model)
-    assert [(choice.label, choice.note[:11]) for choice in model_choices()][:5] == [
+    assert [(choice.label, choice.note[:11]) for choice in model_items()][:5] == [
         ("sample:tiny", "recent"),
         ("sub/b.ort", "recent, 5 B"),
         ("a.onnx", "nearby, 5 B"),

@@ -8,7 +8,7 @@ from rich.style import Style
 from textual._compositor import ChopsUpdate
 from textual.strip import Strip
 
-from onnxtop.tui.terminal.changed_text import Shadow
+from onnxtop.tui.terminal.changed_text import ChangedText
 
 CONSOLE = Console(color_system="standard", force_terminal=True)
 WIDTH = 8
@@ -41,17 +41,17 @@ def play(output, row):
 
 @given(st.lists(st.tuples(CELLS, st.sampled_from([0, 2, 4])), max_size=8))
 def test_the_terminal_ends_up_as_with_whole_lines(frames):
-    shadow, row = Shadow(), [None] * WIDTH
+    changed_text, row = ChangedText(), [None] * WIDTH
     for cells, cut in frames:
-        play(shadow.thinned(update(cells, cut)).render_segments(CONSOLE), row)
+        play(changed_text.thinned(update(cells, cut)).render_segments(CONSOLE), row)
         assert row == play(update(cells, cut).render_segments(CONSOLE), [None] * WIDTH)
 
 
 def test_only_what_changed_is_sent():
-    shadow, red = Shadow(), STYLES[1]
+    changed_text, red = ChangedText(), STYLES[1]
     before = [("ab", red), ("cd", None), ("ef", red), ("gh", red)]
-    shadow.thinned(update(before)).render_segments(CONSOLE)
+    changed_text.thinned(update(before)).render_segments(CONSOLE)
     after = update([*before[:2], ("XY", red), before[3]])
-    assert shadow.thinned(after).render_segments(CONSOLE) == "\x1b[1;5H\x1b[31;44mXY\x1b[0m"
-    shadow.forget()
-    assert "cd" in shadow.thinned(after).render_segments(CONSOLE)
+    assert changed_text.thinned(after).render_segments(CONSOLE) == "\x1b[1;5H\x1b[31;44mXY\x1b[0m"
+    changed_text.forget()
+    assert "cd" in changed_text.thinned(after).render_segments(CONSOLE)

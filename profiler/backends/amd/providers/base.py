@@ -15,7 +15,7 @@ from onnxtop.profiler.backends.amd.rocm_install import (
     load_needed,
     provider_library,
 )
-from onnxtop.profiler.backends.provider import Choice, Provider, ProviderUnavailableError
+from onnxtop.profiler.backends.provider import Provider, ProviderUnavailableError, Tweak
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
@@ -23,12 +23,12 @@ from onnxtop.profiler.settings import RunSettings
 
 PCI_VENDOR = 0x1002
 
-GEMM_CHOICES = (
-    Choice("gemm", "rocBLAS", {"gemm": "rocblas"}),
-    Choice("gemm", "hipBLASLt", {"gemm": "hipblaslt"}),
+GEMM_TWEAKS = (
+    Tweak("gemm", "rocBLAS", {"gemm": "rocblas"}),
+    Tweak("gemm", "hipBLASLt", {"gemm": "hipblaslt"}),
 )
-FP16_CHOICE = Choice("precision", "fp16", {"fp16": True}, lowers_precision=True)
-TUNING_CHOICE = Choice("tuning", "exhaustive tuning", {"exhaustive_tune": True})
+FP16_TWEAK = Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True)
+TUNING_TWEAK = Tweak("tuning", "exhaustive tuning", {"exhaustive_tune": True})
 
 # There, a request for hipBLASLt is ignored without a word.
 _WITHOUT_HIPBLASLT = ("gfx900", "gfx906", "gfx908", "gfx10")

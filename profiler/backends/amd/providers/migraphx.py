@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 from onnxtop.profiler.backends.amd.providers import compiled_models
 from onnxtop.profiler.backends.amd.providers.base import (
-    FP16_CHOICE,
-    GEMM_CHOICES,
+    FP16_TWEAK,
+    GEMM_TWEAKS,
     PCI_VENDOR,
-    TUNING_CHOICE,
+    TUNING_TWEAK,
     AmdProvider,
 )
 from onnxtop.profiler.backends.amd.rocm_install import (
@@ -22,7 +22,7 @@ from onnxtop.profiler.backends.amd.rocm_install import (
     package_folder,
     provider_library,
 )
-from onnxtop.profiler.backends.provider import Choice, ProviderUnavailableError, Workload
+from onnxtop.profiler.backends.provider import ProviderUnavailableError, SessionModel, Tweak
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
@@ -78,7 +78,7 @@ class MigraphxProvider(AmdProvider):
             _register_plugin(self._library())
         return devices
 
-    def options(self, workload: Workload | None) -> dict[str, str]:
+    def options(self, workload: SessionModel | None) -> dict[str, str]:
         settings = self.settings
         if settings.bf16:
             self._require_rocm((7, 0), "--bf16")
@@ -112,10 +112,10 @@ class MigraphxProvider(AmdProvider):
         device = load_runtime().OrtDevice.make("gpu", self.settings.device, PCI_VENDOR)
         binding._iobinding.bind_output(name, device._get_c_device())
 
-    def choices(self) -> tuple[Choice, ...]:
-        graph = Choice("graph", "HIP graph", {"provider_options": {"hip_graph_enable": "true"}})
-        bf16 = Choice("precision", "bf16", {"bf16": True}, lowers_precision=True)
-        common = (FP16_CHOICE, *GEMM_CHOICES, bf16, TUNING_CHOICE)
+    def tweaks(self) -> tuple[Tweak, ...]:
+        graph = Tweak("graph", "HIP graph", {"provider_options": {"hip_graph_enable": "true"}})
+        bf16 = Tweak("precision", "bf16", {"bf16": True}, lowers_precision=True)
+        common = (FP16_TWEAK, *GEMM_TWEAKS, bf16, TUNING_TWEAK)
         return (graph, *common) if _is_plugin() else common
 
     def _library(self) -> Path:
@@ -151,7 +151,7 @@ class MigraphxProvider(AmdProvider):
             os.environ["MIGRAPHX_SET_GEMM_PROVIDER"] = gemm
             os.environ["MIGRAPHX_ENABLE_HIPBLASLT_GEMM"] = str(int(gemm == "hipblaslt"))  # ROCm 6.3
 
-    def _cache_folder(self, workload: Workload, options: dict[str, str]) -> str:
+    def _cache_folder(self, workload: SessionModel, options: dict[str, str]) -> str:
         """The provider names its files by the graph alone: not by weights, shapes or precision."""
         settings = self.settings
         if not _ranks_are_known(workload):
@@ -202,7 +202,7 @@ def _plugin_devices() -> list[OrtObject]:
     return [device for device in devices if device.ep_name == MigraphxProvider.runtime_name]
 
 
-def _ranks_are_known(workload: Workload) -> bool:
+def _ranks_are_known(workload: SessionModel) -> bool:
     """With its cache on, the provider crashes on an input that is declared without a shape."""
     from onnxtop.profiler.model.graph.model_file import read_model
 

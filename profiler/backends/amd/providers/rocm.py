@@ -1,12 +1,12 @@
 """The ROCm provider, which runs node by node. ONNX Runtime 1.22 is the last to have it."""
 
 from onnxtop.profiler.backends.amd.providers.base import (
-    FP16_CHOICE,
-    GEMM_CHOICES,
-    TUNING_CHOICE,
+    FP16_TWEAK,
+    GEMM_TWEAKS,
+    TUNING_TWEAK,
     AmdProvider,
 )
-from onnxtop.profiler.backends.provider import Choice, Workload
+from onnxtop.profiler.backends.provider import SessionModel, Tweak
 
 _TUNING_OPTIONS = ("miopen_conv_exhaustive_search", "tunable_op_enable", "tunable_op_tuning_enable")
 _TUNING_VARIABLES = ("ORT_ROCM_TUNABLE_OP_ENABLE", "ORT_ROCM_TUNABLE_OP_TUNING_ENABLE")
@@ -19,7 +19,7 @@ class RocmProvider(AmdProvider):
     features = frozenset({"fp16", "exhaustive_tune", "gemm"})
     graph_capture_option = "enable_hip_graph"
 
-    def options(self, workload: Workload | None) -> dict[str, str]:
+    def options(self, workload: SessionModel | None) -> dict[str, str]:
         self._choose_gemm_library()
         for name in _TUNING_VARIABLES:
             self._drop_variable(name, "--exhaustive-tune")
@@ -28,6 +28,6 @@ class RocmProvider(AmdProvider):
             options |= dict.fromkeys(_TUNING_OPTIONS, "1")
         return options | self.settings.provider_options
 
-    def choices(self) -> tuple[Choice, ...]:
-        graph = Choice("graph", "HIP graph", {"provider_options": {"enable_hip_graph": "1"}})
-        return (graph, FP16_CHOICE, *GEMM_CHOICES, TUNING_CHOICE)
+    def tweaks(self) -> tuple[Tweak, ...]:
+        graph = Tweak("graph", "HIP graph", {"provider_options": {"enable_hip_graph": "1"}})
+        return (graph, FP16_TWEAK, *GEMM_TWEAKS, TUNING_TWEAK)

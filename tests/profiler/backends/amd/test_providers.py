@@ -48,9 +48,9 @@ def test_a_file_that_is_no_calibration_table_is_refused(tmp_path, content):
 
 
 @pytest.mark.parametrize("kind", [MigraphxProvider, RocmProvider])
-def test_every_choice_for_tune_is_a_request_that_the_provider_honours(kind):
-    choices = kind(RunSettings(model="model.onnx")).choices()
-    assert {"gemm", "precision", "tuning"} <= {choice.axis for choice in choices}
-    for choice in choices:
-        check(kind, **choice.fields)
-        assert choice.lowers_precision == (choice.axis == "precision")
+def test_every_tweak_for_tune_is_a_request_that_the_provider_honours(kind):
+    tweaks = kind(RunSettings(model="model.onnx")).tweaks()
+    assert {"gemm", "precision", "tuning"} <= {tweak.axis for tweak in tweaks}
+    for tweak in tweaks:
+        check(kind, **tweak.fields)
+        assert tweak.lowers_precision == (tweak.axis == "precision")

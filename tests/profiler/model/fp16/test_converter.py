@@ -27,7 +27,9 @@ def convert(path, folder):
         np.testing.assert_allclose(actual, expected, atol=0.01, rtol=0.01, strict=True)
     model = read_model(converted)
     facts = infer_shapes(model, inputs)
-    return [(step.op, facts[step.outputs[0]].dtype) for step in model.flow.steps if step.outputs]
+    return [
+        (step.op, facts[step.outputs[0]].dtype) for step in model.flat_graph.steps if step.outputs
+    ]
 
 
 def test_only_the_edges_have_casts(tmp_path):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model.graph import model_file as graph
+from onnxtop.profiler.model.graph import model_file
 from onnxtop.profiler.model.graph.lazy_reader import MAX_NESTING
 from onnxtop.profiler.model.graph.model_file import read_model
 from onnxtop.profiler.model.graph.weights import read_tensor
@@ -76,14 +76,16 @@ def test_weights_are_not_loaded_and_can_still_be_read(tmp_path):
     tracemalloc.stop()
     assert max(peak, read.proto.ByteSize()) < weights.nbytes / 20
     assert read.files == (path,)
-    assert np.array_equal(read_tensor(read.flow.constants["w"], tmp_path), weights)
-    assert np.array_equal(read_tensor(read.flow.constants["listed"], tmp_path), weights[0, :2000])
+    assert np.array_equal(read_tensor(read.flat_graph.constants["w"], tmp_path), weights)
+    assert np.array_equal(
+        read_tensor(read.flat_graph.constants["listed"], tmp_path), weights[0, :2000]
+    )
 
 
 def test_names_that_are_not_utf8_become_text(tmp_path):
     content = two_tables().SerializeToString().replace(b"lookup", b"l\xf6\xf6kup")
     (tmp_path / "m.onnx").write_bytes(content.replace(b"words", b"w\xf6rds"))
-    step = read_model(tmp_path / "m.onnx").flow.steps[0]
+    step = read_model(tmp_path / "m.onnx").flat_graph.steps[0]
     assert (step.node.name, step.inputs[0]) == (r"l\xf6\xf6kup", r"w\xf6rds")
 
 
@@ -115,7 +117,7 @@ def test_nesting_is_limited(tmp_path, payload):
 
 
 def test_nodes_are_limited(tmp_path, monkeypatch):
-    monkeypatch.setattr(graph, "MAX_NODES", 2)
+    monkeypatch.setattr(model_file, "MAX_NODES", 2)
     with pytest.raises(InputError, match="more than 2 nodes"):
         read_model(write(tmp_path, two_tables()))
 

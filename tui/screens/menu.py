@@ -17,44 +17,44 @@ _MOST_ROWS = 14
 
 
 @dataclass(frozen=True)
-class Choice:
+class MenuItem:
     value: str
     label: str
     note: str = ""
 
 
-class ChoiceList(ListPane, can_focus=False):
+class MenuList(ListPane, can_focus=False):
     first_row_y = 0
 
     def __init__(self, session: Session, choose: Callable[[str], None]) -> None:
         super().__init__(session)
-        self.choices: Sequence[Choice] = ()
+        self.items: Sequence[MenuItem] = ()
         self._choose = choose
 
     def row_count(self) -> int:
-        return len(self.choices)
+        return len(self.items)
 
     def action_open(self) -> None:
-        if self.choices:
-            self._choose(self.choices[self.cursor].value)
+        if self.items:
+            self._choose(self.items[self.cursor].value)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        if not self.choices:
+        if not self.items:
             return [[("  Nothing matches.", "muted")]]
-        longest = max(len(choice.label) for choice in self.choices) + 2
-        notes = min(max(len(choice.note) for choice in self.choices), width // 4)
+        longest = max(len(item.label) for item in self.items) + 2
+        notes = min(max(len(item.note) for item in self.items), width // 4)
         label_width = min(longest, width - 2 - notes)
         lines = []
         for index in self.rows_around_cursor(height):
-            choice = self.choices[index]
-            note = fit(f"  {choice.note}", width - label_width - 1)
+            item = self.items[index]
+            note = fit(f"  {item.note}", width - label_width - 1)
             side = ("┃" if index - self.top in self.thumb() else " ", "muted")
-            label = fit_name(choice.label, label_width - 2)
+            label = fit_name(item.label, label_width - 2)
             lines.append(self.marked(index, [(label, "text"), (note, "muted"), side]))
         return lines
 
 
-class Chooser(Dialog[str]):
+class Menu(Dialog[str]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "step(-1)"),
         Binding("down", "step(1)"),
@@ -66,20 +66,20 @@ class Chooser(Dialog[str]):
         self,
         session: Session,
         title: str,
-        choices: Sequence[Choice],
+        items: Sequence[MenuItem],
         *,
         placeholder: str = "type to search",
-        typed: Callable[[str], Choice | None] = lambda text: None,
+        typed: Callable[[str], MenuItem | None] = lambda text: None,
     ) -> None:
-        """`typed` may make one more choice out of the text itself."""
+        """`typed` may make one more item out of the text itself."""
         super().__init__()
         self._title = title
-        self._choices = choices
+        self._items = items
         self._typed = typed
         self._field = Field(placeholder=placeholder)
-        self._list = ChoiceList(session, self.action_answer)
-        self._list.choices = choices
-        self._list.styles.height = min(len(choices), _MOST_ROWS)
+        self._list = MenuList(session, self.action_answer)
+        self._list.items = items
+        self._list.styles.height = min(len(items), _MOST_ROWS)
 
     def compose(self) -> ComposeResult:
         with self.window(self._title, "↑↓ select · enter choose · esc close"):
@@ -91,12 +91,12 @@ class Chooser(Dialog[str]):
 
     def on_input_changed(self, event: Input.Changed) -> None:
         words = event.value.lower().split()
-        found = [c for c in self._choices if all(w in f"{c.label} {c.note}".lower() for w in words)]
+        found = [c for c in self._items if all(w in f"{c.label} {c.note}".lower() for w in words)]
         text = event.value.strip()
-        found.sort(key=lambda choice: choice.label != text)
+        found.sort(key=lambda item: item.label != text)
         if text and not (found and found[0].label == text) and (typed := self._typed(text)):
             found.append(typed)
-        self._list.choices = found
+        self._list.items = found
         self.action_step(-self._list.cursor)
 
     def on_input_submitted(self) -> None:
