@@ -8,14 +8,15 @@ What a graph has thousands of is `gc=False`: it holds no cycles, and a collectio
 would freeze the screen.
 """
 
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 
+from onnxtop.profiler.activity import (
+    ActivityKind,
+)
 from onnxtop.profiler.settings import RunSettings
 
-Vendor = Literal["amd", "nvidia", "cpu"]
-ActivityKind = Literal["kernel", "copy", "fill"]
 State = Literal["starting", "running", "stalled", "finished", "failed"]
 
 
@@ -185,12 +186,17 @@ class Timing(msgspec.Struct, frozen=True):
 
 
 class Device(msgspec.Struct, frozen=True):
-    vendor: Vendor
+    vendor: str
+    """That of its backend: `amd`, `nvidia` or `cpu`."""
     name: str
     ordinal: int = 0
     """The number that `--device` takes."""
     pci_address: str | None = None
     """Lower case, as `0000:c1:00.0`."""
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.vendor != "cpu"
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -212,6 +218,26 @@ class Reading(msgspec.Struct, frozen=True):
     """Processes with memory on the GPU, ours included. Their ids mean nothing in a container."""
     missing: dict[str, str] = {}
     """For a field that is None, the reason."""
+
+    @classmethod
+    def failed(cls, cause: str) -> Self:
+        """A reading in which every figure is missing, for the same reason."""
+        figures = [field for field in cls.__struct_fields__ if field != "missing"]
+        return cls(missing=dict.fromkeys(figures, cause))
+
+    @property
+    def failure(self) -> str | None:
+        """Why nothing at all was read, if that is so."""
+        cause = next(iter(self.missing.values()), "")
+        return cause if self == self.failed(cause) else None
+
+
+class Poll(msgspec.Struct, frozen=True):
+    """A reading, with the device and the sensor that it comes from."""
+
+    device: Device
+    source: str
+    reading: Reading
 
 
 class Sensors(msgspec.Struct, frozen=True):

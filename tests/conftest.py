@@ -1,9 +1,10 @@
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.project import ROOT
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -21,8 +22,6 @@ settings.load_profile("seeded")
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
-
-ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture(scope="session", autouse=True)

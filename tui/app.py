@@ -188,7 +188,7 @@ class OnnxtopApp(App[None]):
             "findings": lambda: Page(name, FindingsPage(session)),
             "timeline": lambda: Page(name, Timeline(session), keys.TIMELINE_KEYS),
             "roofline": lambda: Page(name, Roofline(session), keys.ROOFLINE_KEYS),
-            "devices": lambda: Page(name, GpuList(session, self._move_to), keys.DEVICE_KEYS),
+            "devices": lambda: Page(name, GpuList(self._live, self._move_to), keys.DEVICE_KEYS),
             "info": lambda: Page(name, InfoPage(session)),
             "help": lambda: Page(name, HelpPage(session)),
         }

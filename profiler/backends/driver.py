@@ -1,4 +1,4 @@
-"""Whose GPUs are in this machine, and what keeps this user from their driver."""
+"""A vendor's kernel driver, as the machine's files show it: its GPUs, and what bars their use."""
 
 import contextlib
 import grp
@@ -6,14 +6,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxtop.profiler.frame import Vendor
+ROOT = Path("/")
 
-_PCI_VENDORS: dict[str, Vendor] = {"0x1002": "amd", "0x10de": "nvidia"}
-_PCI_GPU_CLASSES = ("0x03", "0x12")  # display controllers, and accelerators such as the MI300
-_DRIVERS: dict[Vendor, str] = {"amd": "amdgpu", "nvidia": "nvidia"}
-# The first is the driver's own file. Of each pattern, one file must be open to the user.
-_DEVICE_FILES = {"amd": ("kfd", "dri/renderD*"), "nvidia": ("nvidiactl", "nvidia[0-9]*")}
-_CONTAINER_FLAGS = {"amd": "--device=/dev/kfd --device=/dev/dri", "nvidia": "--gpus all"}
+_DISPLAY_CONTROLLER, _ACCELERATOR = "0x03", "0x12"  # classes of PCI device; the MI300 is the latter
 
 
 class Fault(NamedTuple):
@@ -21,40 +16,61 @@ class Fault(NamedTuple):
     fix: str
 
 
-def gpu_vendors(root: Path) -> list[Vendor]:
-    """Whose GPUs are in this machine, whether or not they can be used."""
-    on_bus = set()
-    for device in root.glob("sys/bus/pci/devices/*"):
+class Driver(NamedTuple):
+    """Each method looks at the machine whose files are under `root`."""
+
+    module: str
+    pci_vendor: str
+    device_files: tuple[str, ...]
+    """Patterns under /dev, the driver's own file first. Of each, the user needs to open one."""
+    container_flags: str
+    """What gives those files to a container."""
+    serves_integrated_gpus: bool = False
+
+    def has_gpu(self, root: Path = ROOT) -> bool:
+        """Whether a GPU of its vendor is in the machine, usable or not."""
+        return self.is_running(root) or bool(self._gpu_classes(root))
+
+    def is_running(self, root: Path = ROOT) -> bool:
+        return (root / "dev" / self.device_files[0]).exists()
+
+    def may_be_integrated(self, root: Path = ROOT) -> bool:
+        """Whether its GPU may be no more than the graphics that are built into the processor."""
+        return self.serves_integrated_gpus and _ACCELERATOR not in self._gpu_classes(root)
+
+    def version(self, root: Path = ROOT) -> str | None:
+        """Its name and version. A module that came with the kernel has no version of its own."""
         with contextlib.suppress(OSError):
-            if (device / "class").read_text().startswith(_PCI_GPU_CLASSES):
-                on_bus.add(_PCI_VENDORS.get((device / "vendor").read_text().strip()))
-    return [vendor for vendor in _DRIVERS if vendor in on_bus or _has_driver_file(vendor, root)]
+            number = (root / "sys/module" / self.module / "version").read_text()
+            return f"{self.module} {number.strip()}"
+        return None
 
+    def fault(self, root: Path = ROOT) -> Fault | None:
+        """What keeps this user from its device files. None if they are there, and open."""
+        for pattern in self.device_files:
+            files = sorted(root.glob(f"dev/{pattern}"))
+            if not files:
+                return self._why_absent(f"/dev/{pattern}", root)
+            if not any(os.access(file, os.R_OK | os.W_OK) for file in files):
+                cause = f"no permission to open /{files[0].relative_to(root)}"
+                return Fault(cause, _access_command(files[0]))
+        return None
 
-def driver_fault(vendor: Vendor, root: Path) -> Fault | None:
-    """None if the driver's device files are there, and open to this user."""
-    for pattern in _DEVICE_FILES[vendor]:
-        files = sorted(root.glob(f"dev/{pattern}"))
-        if not files:
-            return _why_absent(vendor, f"/dev/{pattern}", root)
-        if not any(os.access(file, os.R_OK | os.W_OK) for file in files):
-            cause = f"no permission to open /{files[0].relative_to(root)}"
-            return Fault(cause, _access_command(files[0]))
-    return None
+    def _gpu_classes(self, root: Path) -> set[str]:
+        classes = set()
+        for device in root.glob("sys/bus/pci/devices/*"):
+            with contextlib.suppress(OSError):
+                if (device / "vendor").read_text().strip() == self.pci_vendor:
+                    classes.add((device / "class").read_text()[: len(_ACCELERATOR)])
+        return classes & {_DISPLAY_CONTROLLER, _ACCELERATOR}
 
-
-def _has_driver_file(vendor: Vendor, root: Path) -> bool:
-    return (root / "dev" / _DEVICE_FILES[vendor][0]).exists()
-
-
-def _why_absent(vendor: Vendor, file: str, root: Path) -> Fault:
-    driver = _DRIVERS[vendor]
-    if (root / "sys/module" / driver).exists() or _has_driver_file(vendor, root):
-        return Fault(
-            f"the {driver} driver is loaded, but {file} is missing",
-            f"in a container, start it with: {_CONTAINER_FLAGS[vendor]}",
-        )
-    return Fault(f"the {driver} driver is not loaded", f"sudo modprobe {driver}")
+    def _why_absent(self, file: str, root: Path) -> Fault:
+        if (root / "sys/module" / self.module).exists() or self.is_running(root):
+            return Fault(
+                f"the {self.module} driver is loaded, but {file} is missing",
+                f"in a container, start it with: {self.container_flags}",
+            )
+        return Fault(f"the {self.module} driver is not loaded", f"sudo modprobe {self.module}")
 
 
 def _access_command(file: Path) -> str:

@@ -1,11 +1,12 @@
-"""Kernel names, made readable."""
+"""Kernel names made readable, and what they tell by the rules of their vendor's backend."""
 
 import ctypes
 import functools
 import re
 
-# Launchers whose first template argument is the kernel that people know.
-_LAUNCHER = re.compile(r"\b(?:Kernel2?|device_kernel)<(?:\w+::)*(\w+)")
+from onnxtop.profiler.backends.backend import Backend
+
+_RUNTIME_KERNELS = {"ONNX Runtime": r"^(void )?onnxruntime::"}
 _BRACKET = re.compile(r"([<>()])")
 # The half types, which demanglers before GCC 13 do not know.
 _NEWER_TYPES = {"DF16_": "Dh", "DF16b": "u6__bf16"}
@@ -22,7 +23,7 @@ def demangle(name: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def symbol_of(name: str) -> str:
+def symbol_of(name: str, backend: Backend) -> str:
     """A demangled name without its return type, namespaces, template and arguments."""
     if not _BRACKET.search(name) and "::" not in name:
         return name
@@ -34,12 +35,19 @@ def symbol_of(name: str) -> str:
     words = outside.replace("::", " ").split()
     if not words:
         return name
-    launcher = _LAUNCHER.search(name)
-    if launcher and launcher[0].startswith(words[-1] + "<"):
-        return launcher[1]
+    is_launcher = any(re.fullmatch(pattern, words[-1]) for pattern in backend.kernel_launchers)
+    if is_launcher and (launched := re.search(rf"\b{words[-1]}<(?:\w+::)*(\w+)", name)):
+        return launched[1]
     if words[-1].lower() == "kernel" and outside.rstrip().endswith(f"::{words[-1]}"):
         return "::".join(words[-2:])  # only its namespace says what it does
     return words[-1]
+
+
+@functools.lru_cache(maxsize=4096)
+def library_of(name: str, backend: Backend) -> str | None:
+    """The library that a kernel comes from, where its demangled name shows that beyond doubt."""
+    patterns = {**_RUNTIME_KERNELS, **backend.kernel_libraries}
+    return next((library for library in patterns if re.search(patterns[library], name)), None)
 
 
 def _cxa_demangle(name: str) -> str | None:

@@ -13,9 +13,9 @@ from typing import Any, ClassVar
 from numpy.typing import NDArray
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.frame import Device, Input, Vendor
+from onnxtop.profiler.frame import Device, Input
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
-from onnxtop.profiler.settings import RunSettings, TracerName, flag_for
+from onnxtop.profiler.settings import RunSettings, flag_for
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
@@ -28,12 +28,14 @@ class ProviderUnavailableError(Exception):
 
 @dataclass(frozen=True)
 class SessionModel:
-    """The model that a session is built for: what a cache of compiled models is keyed by."""
+    """The user's model and its inputs, for a provider that keeps what it has compiled."""
 
     files: tuple[Path, ...]
     """The model file and its external weights."""
     inputs: tuple[Input, ...]
     input_files: tuple[Path, ...]
+    declares_ranks: bool
+    """Whether the file gives each input a shape, if only of free sizes."""
 
 
 @dataclass(frozen=True)
@@ -47,19 +49,40 @@ class Tweak:
     lowers_precision: bool = False
 
 
+@dataclass(frozen=True)
+class Remedies:
+    """What findings may advise under a provider. None where it has no such thing."""
+
+    graph_capture: str | None = None
+    """The provider option that replays a run as one graph."""
+    channels_last: str | None = None
+    """The provider option that keeps tensors in that layout."""
+    fusing_provider: str | None = None
+    """Another provider for the same device, which fuses elementwise operators."""
+
+
 class Provider(ABC):
+    """An execution provider, set up for one run's settings."""
+
     name: ClassVar[str]
     """As `--provider` takes it."""
     label: ClassVar[str]
     runtime_name: ClassVar[str]
-    vendor: ClassVar[Vendor]
-    tracers: ClassVar[tuple[TracerName, ...]]
-    """In order of preference."""
+    """As ONNX Runtime calls it."""
+    vendor: ClassVar[str]
+    on_gpu: ClassVar[bool] = True
     features: ClassVar[frozenset[str]]
-    """Which of the provider-specific `RunSettings` fields it honours."""
-    fuses_graph: ClassVar[bool] = False
-    """It compiles the graph, and lowers precision itself. Others get a converted model."""
+    """Which of the options that only some providers have it honours."""
+    compiles: ClassVar[bool] = False
+    """Building a session compiles the graph, so the graph as executed cannot be saved."""
+    converts_precision: ClassVar[bool] = False
+    """It lowers the precision itself. Others are given a converted model."""
+    hides_nodes: ClassVar[bool] = False
+    """It does not tell which nodes a kernel came from."""
+    starts_slowly: ClassVar[bool] = False
+    """Its first run compiles, or searches for algorithms, and so says nothing of the next."""
     graph_capture_option: ClassVar[str | None] = None
+    remedies: ClassVar[Remedies] = Remedies()
 
     def __init__(self, settings: RunSettings) -> None:
         self.settings = settings
@@ -79,8 +102,8 @@ class Provider(ABC):
         """Load its libraries and list the devices, or raise `ProviderUnavailableError`."""
 
     @abstractmethod
-    def options(self, workload: SessionModel | None) -> dict[str, str]:
-        """Its provider options, the user's own included. Helper models have no workload."""
+    def options(self, model: SessionModel | None) -> dict[str, str]:
+        """Its provider options, the user's own included. A helper model comes as None."""
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:
         """The `providers` argument for a session, or None if `session_options` now says it."""
@@ -97,6 +120,10 @@ class Provider(ABC):
     def notes(self) -> tuple[str, ...]:
         """What the user should know about how it was set up. Complete after `options`."""
         return ()
+
+    def driver_version(self) -> str | None:
+        """The versions of the GPU's driver and of the vendor's runtime. Known after `load`."""
+        return None
 
     def uses_tf32(self) -> bool:
         return False

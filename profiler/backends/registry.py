@@ -1,13 +1,46 @@
-"""Execution providers. Safe to import in the front process."""
+"""The list of backends, and finding one by its vendor, its provider or this machine's GPUs."""
 
-from onnxtop.profiler.backends.amd.providers.migraphx import MigraphxProvider
-from onnxtop.profiler.backends.amd.providers.rocm import RocmProvider
-from onnxtop.profiler.backends.cpu.provider import CpuProvider
-from onnxtop.profiler.backends.nvidia.provider import CudaProvider
-from onnxtop.profiler.backends.provider import Provider
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-PROVIDERS: dict[str, type[Provider]] = {
-    provider.name: provider
-    for provider in (MigraphxProvider, RocmProvider, CudaProvider, CpuProvider)
-}
-"""Best first."""
+from onnxtop.profiler.backends.amd.backend import Amd
+from onnxtop.profiler.backends.backend import Backend
+from onnxtop.profiler.backends.cpu.backend import Cpu
+from onnxtop.profiler.backends.driver import ROOT
+from onnxtop.profiler.backends.nvidia.backend import Nvidia
+
+if TYPE_CHECKING:
+    from onnxtop.profiler.backends.provider import Provider
+
+BACKENDS: tuple[Backend, ...] = (Amd(), Nvidia(), Cpu())
+"""In the order in which `--provider auto` tries them."""
+
+BUILDS = {name: build for backend in BACKENDS for name, build in backend.builds.items()}
+PROVIDER_NAMES = tuple(BUILDS)
+TRACER_NAMES = tuple(name for backend in BACKENDS for name in backend.tracer_names)
+
+_UNKNOWN = Backend()
+
+
+def backend_of(vendor: str) -> Backend:
+    """The backend of a vendor. A later release's snapshot may name one that is not known here."""
+    return next((backend for backend in BACKENDS if backend.vendor == vendor), _UNKNOWN)
+
+
+def provider_named(name: str) -> "type[Provider]":
+    """The provider of one of `PROVIDER_NAMES`. No other vendor's code is imported for it."""
+    backend = next(backend for backend in BACKENDS if name in backend.builds)
+    return next(provider for provider in backend.providers() if provider.name == name)
+
+
+def gpu_backends(root: Path = ROOT) -> list[Backend]:
+    """Those with a GPU in this machine, the one that the user most likely wants first.
+
+    A running driver comes before one that is not, and a card before built-in graphics.
+    """
+    ranks = {
+        backend: (not driver.is_running(root), driver.may_be_integrated(root))
+        for backend in BACKENDS
+        if (driver := backend.driver) and driver.has_gpu(root)
+    }
+    return sorted(ranks, key=ranks.__getitem__)

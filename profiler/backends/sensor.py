@@ -15,6 +15,6 @@ class Sensor(Protocol):
     name: str
 
     def read(self) -> Reading:
-        """Poll once. Never raises: what cannot be read is None, with a reason in `missing`."""
+        """Poll once. What cannot be read is None, with a reason in `missing`."""
 
     def close(self) -> None: ...

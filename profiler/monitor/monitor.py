@@ -1,16 +1,20 @@
 """Keeping a model running, and knowing at any moment how it is doing."""
 
 import threading
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import msgspec
 
 from onnxtop.profiler.analysis.findings import find
+from onnxtop.profiler.backends.registry import PROVIDER_NAMES, TRACER_NAMES
 from onnxtop.profiler.errors import EXIT_RUN_FAILED, OnnxtopError, RunError
-from onnxtop.profiler.frame import Failure, Frame, Profile
+from onnxtop.profiler.frame import Failure, Frame, Poll, Profile
+from onnxtop.profiler.monitor import sensors
 from onnxtop.profiler.monitor.ceilings import KnownCeilings
 from onnxtop.profiler.monitor.record import Record
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
+from onnxtop.profiler.monitor.source import Source
 from onnxtop.profiler.protocol.messages import (
     CEILINGS_PHASE,
     GaveUp,
@@ -21,14 +25,15 @@ from onnxtop.profiler.protocol.messages import (
     Phase,
     Plan,
 )
-from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
+from onnxtop.profiler.settings import RunSettings
 
 _POLL_S = 0.25
+_GPU_POLL_S = 1.0
 _HANG_S, _HANG_FACTOR = 20.0, 20
 
 
-class Monitor:
-    """The one source of frames. Any thread may call any method, and only `stop` waits."""
+class Monitor(Source):
+    """The source of a model that runs on this machine: until it is stopped, or to a `plan`."""
 
     def __init__(
         self, settings: RunSettings, plan: Plan | None = None, pace: Pace | None = None
@@ -41,13 +46,11 @@ class Monitor:
         self._attempt.start()
 
     def stop(self) -> None:
-        """End the run, free the device and remove the runner's files."""
         self._attempt.cancel()
         if self._attempt.is_alive():
             self._attempt.join()
 
     def restart(self, settings: RunSettings | None = None) -> None:
-        """Begin again in a new runner, with the same settings or with others."""
         previous = self._attempt
         previous.cancel()
         request = Measure(settings or previous.record.settings, self._plan, self._pace)
@@ -61,16 +64,16 @@ class Monitor:
         return msgspec.structs.replace(frame, ceilings=ceilings, findings=find(frame))
 
     def profile(self) -> Profile | None:
-        """The newest kernel times. Unlike a frame, it costs nothing to ask for."""
         return self._attempt.record.profile
 
     def reset(self) -> None:
-        """Forget the statistics, and go on."""
         self._attempt.record.reset()
 
     def measure_ceilings(self) -> None:
-        """Pause the model to measure the device. The result arrives in a later frame."""
         self._attempt.wants_ceilings.set()
+
+    def watch_gpus(self, deliver: Callable[[Sequence[Poll]], None]) -> Callable[[], None]:
+        return sensors.watch_sensors(sensors.list_gpus, _GPU_POLL_S, deliver)
 
     def wait(self, timeout: float) -> None:
         """Return after `timeout`, or as soon as the run is over."""

@@ -169,7 +169,7 @@ class Record:
             return
         setup = loaded.setup
         self._loaded = loaded
-        self._traces = TraceWindow(on_device=setup.device.vendor != "cpu", fused=setup.fused)
+        self._traces = TraceWindow(setup.device, fused=setup.fused)
         self._poller = SensorPoller(setup.device, _LIVE_POLL_S if self._live else _BATCH_POLL_S)
 
     def _add_note(self, text: str) -> None:
@@ -233,7 +233,7 @@ class Record:
             span = (max(runs[0], self._resumed), runs[1])  # power in a pause is not the model's
             per_inference_s = self._runs.wall_s_per_run / self._loaded.batch
         sensors = self._poller.log.summary(span, per_inference_s)
-        if not sensors or self._loaded.setup.device.vendor != "cpu":
+        if not sensors or self._loaded.setup.device.is_gpu:
             return sensors
         if not self.is_over and not self.suspect.name:  # a burst holds a second session
             with contextlib.suppress(psutil.Error):

@@ -4,14 +4,13 @@ import statistics
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Literal, TypeVar
 
-from onnxtop.profiler.backends.sensor import SensorUnavailableError
-from onnxtop.profiler.frame import Device, Reading, Sensors
+from onnxtop.profiler.frame import Device, Poll, Reading, Sensors
 from onnxtop.profiler.monitor.run_window import HISTORY_POINTS
-from onnxtop.profiler.monitor.sensors import open_sensor
+from onnxtop.profiler.monitor.sensors import watch_sensors
 
 _MOST_READINGS = 2048
 _SHORTEST_SPAN_S = 0.5  # counters step too coarsely for less
@@ -23,7 +22,7 @@ class SensorLog:
     """Readings in bounded memory. One thread may add while another summarises."""
 
     def __init__(self, source: str) -> None:
-        self._source = source
+        self.source = source
         self._lock = threading.Lock()
         self._readings: list[_Timed] = []
         self._history: deque[_Timed] = deque(maxlen=HISTORY_POINTS)
@@ -49,7 +48,7 @@ class SensorLog:
         throttling = _known(reading.throttling for _, reading in during)
         latest = readings[-1][1]
         return Sensors(
-            source=self._source,
+            source=self.source,
             latest=latest,
             mean_power_w=power_w,
             energy_per_inference_j=power_w
@@ -69,30 +68,16 @@ class SensorLog:
 
 
 class SensorPoller:
-    """A thread that fills a `SensorLog`. Opening a sensor can be slow, so it does that too."""
+    """Fills a `SensorLog` from one device, until `stop` is called."""
 
     def __init__(self, device: Device, period_s: float) -> None:
         self.log = SensorLog("none")
-        self._stopped = threading.Event()
-        threading.Thread(target=self._poll, args=(device, period_s), daemon=True).start()
+        self.stop = watch_sensors(lambda: [device], period_s, self._add)
 
-    def stop(self) -> None:
-        self._stopped.set()
-
-    def _poll(self, device: Device, period_s: float) -> None:
-        try:
-            sensor = open_sensor(device)
-        except SensorUnavailableError as error:
-            fields = [field for field in Reading.__struct_fields__ if field != "missing"]
-            self.log.add(time.monotonic(), Reading(missing=dict.fromkeys(fields, str(error))))
-            return
-        self.log = SensorLog(sensor.name)
-        while not self._stopped.is_set():
-            reading = sensor.read()
-            if not self._stopped.is_set():  # or it may show a device that the runner has left
-                self.log.add(time.monotonic(), reading)
-            self._stopped.wait(period_s)
-        sensor.close()
+    def _add(self, polls: Sequence[Poll]) -> None:
+        (poll,) = polls
+        self.log.source = poll.source
+        self.log.add(time.monotonic(), poll.reading)
 
 
 def _known(values: Iterable[_T | None]) -> tuple[_T, ...]:

@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onnxtop.profiler.backends.kernel_names import demangle, symbol_of
-from onnxtop.profiler.backends.libraries import library_of
-from onnxtop.profiler.frame import ActivityKind, EarlierRun, Instruction, Kernel, Profile, Span
+from onnxtop.profiler.activity import (
+    ActivityKind,
+)
+from onnxtop.profiler.backends.kernel_names import demangle, library_of, symbol_of
+from onnxtop.profiler.backends.registry import backend_of
+from onnxtop.profiler.frame import Device, EarlierRun, Instruction, Kernel, Profile, Span
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Launch, TracedNode, TracedRun
 from onnxtop.profiler.statistics import middle_half
 
@@ -42,8 +45,9 @@ class _Run:
 
 
 class TraceWindow:
-    def __init__(self, *, on_device: bool, fused: bool) -> None:
-        self._on_device, self._fused = on_device, fused
+    def __init__(self, device: Device, *, fused: bool) -> None:
+        self._backend = backend_of(device.vendor)
+        self._on_device, self._fused = device.is_gpu, fused
         self._nodes: list[TracedNode] = []
         self._columns: dict[_Column, int] = {}
         self._latest_launch: dict[int, Launch] = {}
@@ -92,7 +96,7 @@ class TraceWindow:
             name = names[launch.name]
             owner: _Owner = launch.node
             if owner == NO_NODE:
-                symbol = symbol_of(name)
+                symbol = symbol_of(name, self._backend)
                 launches_of[symbol] += self._fused
                 owner = (symbol, launches_of[symbol])
             column = self._column(owner, name)
@@ -174,12 +178,12 @@ class TraceWindow:
         launch = self._latest_launch[column]
         return Kernel(
             name,
-            symbol_of(name),
+            symbol_of(name, self._backend),
             launch.kind,
             figures.calls[column],
             figures.time_ms[column],
             tuple(figures.samples_ms[column].tolist()),
-            library_of(name) if launch.kind == "kernel" else None,
+            library_of(name, self._backend) if launch.kind == "kernel" else None,
             launch.grid,
             launch.block,
         )

@@ -5,7 +5,10 @@ Moments are `time.monotonic()`, which all processes of a machine share.
 
 import msgspec
 
-from onnxtop.profiler.frame import ActivityKind, Ceilings, Device, Failure, Node, Setup
+from onnxtop.profiler.activity import (
+    ActivityKind,
+)
+from onnxtop.profiler.frame import Ceilings, Device, Failure, Node, Setup
 from onnxtop.profiler.settings import RunSettings
 
 NO_NODE = -1

@@ -5,8 +5,10 @@ import os
 import sys
 import traceback
 
+from onnxtop.profiler.backends.install import install_command, provider_to_install
 from onnxtop.profiler.errors import EXIT_RUN_FAILED, OnnxtopError
 from onnxtop.profiler.frame import Failure
+from onnxtop.profiler.ort.runtime import RuntimeMissingError
 from onnxtop.profiler.protocol.channel import Inbox, Outbox
 from onnxtop.profiler.protocol.messages import (
     Evaluate,
@@ -41,6 +43,9 @@ def _serve(inbox: Inbox[Request], outbox: Outbox) -> Message:
         _dispatch(requests[0], inbox, outbox)
     except TracerExhaustedError as error:
         return GaveUp(error.name, str(error))
+    except RuntimeMissingError as error:
+        cure = install_command(provider_to_install())
+        return Failed(Failure(f"{error}. Install it with: {cure}", error.exit_status))
     except OnnxtopError as error:
         return Failed(Failure(str(error), error.exit_status))
     except MemoryError:

@@ -5,6 +5,7 @@ from array import array
 
 import numpy as np
 
+from onnxtop.profiler.ort.causes import plain_cause
 from onnxtop.profiler.protocol.channel import Inbox, Outbox
 from onnxtop.profiler.protocol.messages import (
     CEILINGS_PHASE,
@@ -20,7 +21,6 @@ from onnxtop.profiler.protocol.messages import (
     Suspect,
 )
 from onnxtop.profiler.runner.session.calibration import measure_ceilings
-from onnxtop.profiler.runner.session.failures import plain_cause
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.device_bursts import DeviceBursts
@@ -71,8 +71,8 @@ class _Loop:
 
     def warm_up(self) -> None:
         loaded, provider = self._loaded, self._loaded.provider
-        if provider.vendor != "cpu":  # its first run compiles, or searches for algorithms
-            loaded.enter_phase("compiling" if provider.fuses_graph else "warming up")
+        if provider.starts_slowly:
+            loaded.enter_phase("compiling" if provider.compiles else "warming up")
             self._early_run()
         loaded.enter_phase("warming up")
         self._early_run()

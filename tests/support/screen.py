@@ -21,6 +21,7 @@ class Script:
 
     def __init__(self, frame):
         self.next_frame = frame
+        self.gpus = []
         self.calls = []
 
     def made_for(self, settings):
@@ -47,6 +48,10 @@ class Script:
 
     def measure_ceilings(self):
         self.calls.append(("measure_ceilings",))
+
+    def watch_gpus(self, deliver):
+        deliver(self.gpus)
+        return lambda: self.calls.append(("stop watching",))
 
 
 class User:

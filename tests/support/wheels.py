@@ -8,7 +8,9 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-FOLDER = Path(__file__).parents[2] / "build" / "amd"
+from tests.support.project import ROOT
+
+FOLDER = ROOT / "build" / "amd"
 
 MIGRAPHX = "onnxruntime-migraphx==1.27.1"
 OLDER_MIGRAPHX = "onnxruntime-migraphx==1.23.2"

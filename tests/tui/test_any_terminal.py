@@ -7,7 +7,6 @@ import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.frame import Ceilings, Failure, Finding, Input, Status, Tensor
-from onnxtop.profiler.monitor import sensors
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.panes.base import Pane
 from tests.support.frames import frame_of, gpu_frame, kernel, node, setup, starting_frame, timing
@@ -35,8 +34,7 @@ SCREENS = {
 
 
 @pytest.fixture(autouse=True)
-def no_gpus(monkeypatch, tmp_path):
-    monkeypatch.setattr(sensors, "list_gpus", tuple)
+def in_a_folder_of_its_own(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 

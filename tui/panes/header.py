@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from onnxtop.profiler import units
+from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.settings import OTHER_FIELDS, flag_for
 from onnxtop.tui.panes.base import FittedPane
@@ -82,6 +83,6 @@ def _facts(frame: Frame) -> list[str]:
     if setup := frame.setup:
         device = setup.device
         facts += [setup.precision + (" (TF32)" if setup.tf32 else ""), setup.provider_label]
-        facts += [] if device.vendor == "cpu" else [f"GPU {device.ordinal}"]
-        facts.append(device.name.removeprefix("NVIDIA ").removeprefix("AMD Instinct "))
+        facts += [f"GPU {device.ordinal}"] if device.is_gpu else []
+        facts.append(device.name.removeprefix(backend_of(device.vendor).brand))
     return facts

@@ -3,27 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 from onnxtop.profiler.errors import EXIT_BAD_INPUT
-from onnxtop.profiler.frame import Device, Failure, Frame, Profile
+from onnxtop.profiler.frame import Device, Failure, Frame
+from onnxtop.profiler.monitor.source import Source
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.state.preferences import remember_model
 from onnxtop.tui.state.rows import Rows
 
 _OF_ONE_MODEL = ("model", "input_dims", "dim_params", "fill0", "fill1", "inputs", "load_args")
-
-
-class Source(Protocol):
-    """The part of `Monitor` that the screen uses."""
-
-    def start(self) -> None: ...
-    def stop(self) -> None: ...
-    def frame(self) -> Frame: ...
-    def profile(self) -> Profile | None: ...
-    def reset(self) -> None: ...
-    def restart(self, settings: RunSettings | None = None) -> None: ...
-    def measure_ceilings(self) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What costs time or trust in a run: each with its evidence, and the next thing to try."""
 
-from onnxtop.profiler.analysis.findings.bottlenecks import find_costs
-from onnxtop.profiler.analysis.findings.reliability import find_doubts
+from onnxtop.profiler.analysis.findings.bottlenecks import find_bottlenecks
+from onnxtop.profiler.analysis.findings.reliability import find_unreliability
 from onnxtop.profiler.frame import Finding, Frame
 
 
@@ -9,4 +9,4 @@ def find(frame: Frame) -> tuple[Finding, ...]:
     """The findings: first what puts the figures in doubt, then what costs time."""
     if frame.setup is None:
         return ()
-    return (*find_doubts(frame, frame.setup), *find_costs(frame, frame.setup))
+    return (*find_unreliability(frame, frame.setup), *find_bottlenecks(frame, frame.setup))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from onnxtop.profiler.analysis.findings.reliability import gpu_processes
+from onnxtop.profiler.backends.registry import BACKENDS, provider_named
 from onnxtop.profiler.frame import Finding, Frame, Instruction, Profile, Setup
 from onnxtop.profiler.units import counted, duration, percent
 
@@ -17,13 +18,12 @@ CPU_NODE_SHARE = 0.05
 LAYOUT_SHARE = 0.10
 ELEMENTWISE_SHARE = 0.20
 
-# MIGraphX has such an option only as a plugin, and a frame does not tell which form ran.
-_GRAPH_CAPTURE = {"cuda": "enable_cuda_graph", "rocm": "enable_hip_graph"}
 _SHAPE_ARITHMETIC = frozenset(("Shape", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice"))
 _LAYOUT_OPERATORS = frozenset(("Transpose", "ReorderInput", "ReorderOutput"))
 _LAYOUT_KERNEL = re.compile("(?i)nchw_?(to|2)_?nhwc|nhwc_?(to|2)_?nchw|transpose|contiguous")
 # These may have a transpose fused into them, which then costs next to nothing.
-_COMPUTE_KERNEL = re.compile("(?i)mlir_|gemm|conv(?!ert)|dot|add|mul")
+_FUSED_KERNELS = [pattern for backend in BACKENDS for pattern in backend.fused_kernels]
+_COMPUTE_KERNEL = re.compile("|".join(["gemm|conv(?!ert)|dot|add|mul", *_FUSED_KERNELS]), re.I)
 _ELEMENTWISE_OPERATORS = frozenset((
     "Abs", "Add", "Cast", "Clip", "Div", "Elu", "Erf", "Exp", "HardSigmoid", "HardSwish",
     "LeakyRelu", "Log", "Max", "Min", "Mul", "Neg", "Pow", "PRelu", "Reciprocal", "Relu",
@@ -31,7 +31,7 @@ _ELEMENTWISE_OPERATORS = frozenset((
 ))  # fmt: skip
 
 
-def find_costs(frame: Frame, setup: Setup) -> Iterator[Finding]:
+def find_bottlenecks(frame: Frame, setup: Setup) -> Iterator[Finding]:
     if frame.profile and frame.profile.total_ms > 0:
         for check in (_idle_gpu, _cpu_nodes, _layout_changes, _unfused_elementwise):
             yield from check(frame, setup, frame.profile)
@@ -62,7 +62,7 @@ def _idle_gpu(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]
 
 def _fewer_launches(frame: Frame, setup: Setup, profile: Profile) -> str:
     larger_batch = f"more work for each launch: --batch {8 * (frame.batch or 1)}"
-    option = _GRAPH_CAPTURE.get(setup.provider)
+    option = provider_named(setup.provider).remedies.graph_capture
     if option is None or profile.varies:
         return larger_batch.capitalize()
     flags = f"--provider-option {option}=1"
@@ -117,8 +117,9 @@ def _layout_changes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Fi
     if share < LAYOUT_SHARE:
         return
     options = frame.settings.provider_options if frame.settings else {}
-    if setup.provider == "cuda" and around_convolutions and options.get("prefer_nhwc") != "1":
-        advice = "Keep tensors channels-last: --provider-option prefer_nhwc=1"
+    option = provider_named(setup.provider).remedies.channels_last
+    if option and around_convolutions and options.get(option) != "1":
+        advice = f"Keep tensors channels-last: --provider-option {option}=1"
     else:
         advice = "See their shapes (perf --detailed), and export the model in one layout"
     headline = f"{percent(share)} of {profile.clock} time goes to layout changes"
@@ -133,9 +134,9 @@ def _unfused_elementwise(frame: Frame, setup: Setup, profile: Profile) -> Iterat
     share = sum(times.values()) / profile.total_ms
     if share < ELEMENTWISE_SHARE:
         return
-    if setup.provider == "rocm":
-        advice = "A provider that fuses them: --provider migraphx"
-    elif setup.device.vendor != "cpu" and setup.precision == "fp32":
+    if other := provider_named(setup.provider).remedies.fusing_provider:
+        advice = f"A provider that fuses them: --provider {other}"
+    elif setup.device.is_gpu and setup.precision == "fp32":
         advice = "Halve the bytes that they move: --fp16"
     else:
         advice = "See their shapes (perf --detailed), and export the model with fused operators"

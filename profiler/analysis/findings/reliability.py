@@ -11,7 +11,7 @@ RESIDUAL = 0.03
 INFLATION = 1.5
 
 
-def find_doubts(frame: Frame, setup: Setup) -> Iterator[Finding]:
+def find_unreliability(frame: Frame, setup: Setup) -> Iterator[Finding]:
     yield from _tracer_residual(frame)
     yield from _shared_gpu(frame, setup)
     yield from _throttling(frame)
@@ -40,7 +40,7 @@ def _tracer_residual(frame: Frame) -> Iterator[Finding]:
 
 def _shared_gpu(frame: Frame, setup: Setup) -> Iterator[Finding]:
     processes = gpu_processes(frame)
-    if processes <= 1 or setup.device.vendor == "cpu":
+    if processes <= 1 or not setup.device.is_gpu:
         return
     others = [each.ordinal for each in setup.visible_devices if each != setup.device]
     move = f", or use another GPU: --device {others[0]}" if others else ""
@@ -102,7 +102,7 @@ def _precision_mismatch(frame: Frame, setup: Setup) -> Iterator[Finding]:
     precision = audit(frame) if promised_types(setup, asked) else None  # slow for a large graph
     if precision is None or not precision.warnings:
         return
-    if "f16" in precision.promised and "fp16" not in asked and setup.device.vendor != "cpu":
+    if "f16" in precision.promised and "fp16" not in asked and setup.device.is_gpu:
         advice = "--fp16, or export the model again in that type"
     else:
         advice = "See which operators keep the wider type (perf --detailed); tune for that type"

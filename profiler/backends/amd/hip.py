@@ -1,15 +1,10 @@
 """The few calls that onnxtop makes to HIP, AMD's GPU runtime."""
 
 import ctypes
-import os
-from pathlib import Path
 from typing import NamedTuple
 
+from onnxtop.profiler.backends.amd.access import explain_no_gpu
 from onnxtop.profiler.backends.amd.rocm_install import HIP_LIBRARY, loaded_library
-from onnxtop.profiler.backends.driver import driver_fault
-from onnxtop.profiler.frame import Device
-
-_VISIBILITY_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 
 class DeviceProperties(ctypes.Structure):
@@ -28,7 +23,8 @@ class HipError(Exception):
 
 
 class Gpu(NamedTuple):
-    device: Device
+    name: str
+    pci_address: str
     architecture: str
     """Such as `gfx942`."""
 
@@ -68,7 +64,7 @@ class Hip:
         architecture = properties.gcnArchName.decode().partition(":")[0]
         # The name comes from libdrm's table of cards, which containers often lack.
         name = properties.name.decode(errors="replace").strip() or f"AMD {architecture}"
-        return Gpu(Device("amd", name, ordinal, address.value.decode().lower()), architecture)
+        return Gpu(name, address.value.decode().lower(), architecture)
 
     def _call(self, name: str, *arguments: object) -> None:
         if not hasattr(self._library, name):
@@ -79,18 +75,3 @@ class Hip:
     def _describe(self, status: int) -> str:
         text: bytes = self._library.hipGetErrorString(status)
         return text.decode(errors="replace")
-
-
-def explain_no_gpu(root: Path = Path("/")) -> str | None:
-    """The usual causes of an empty list of GPUs, each with its cure."""
-    causes = []
-    if fault := driver_fault("amd", root):
-        causes.append(f"{fault.cause} (fix: {fault.fix})")
-    if hiding := [
-        f"{name}={os.environ[name]}" for name in _VISIBILITY_VARIABLES if name in os.environ
-    ]:
-        causes.append(
-            f"{' and '.join(hiding)} may hide every GPU. Use one such variable at most, "
-            "or none and --device"
-        )
-    return ". Also, ".join(causes) or None

@@ -19,7 +19,7 @@ class CpuProvider(Provider):
     label = "CPU"
     runtime_name = CPU_PROVIDER
     vendor = "cpu"
-    tracers = ("nodes",)
+    on_gpu = False
     features = frozenset({"fp16"})
 
     def refuse_ignored_settings(self) -> None:
@@ -30,7 +30,7 @@ class CpuProvider(Provider):
     def load(self) -> tuple[Device, ...]:
         return (Device("cpu", _processor_name()),)
 
-    def options(self, workload: SessionModel | None) -> dict[str, str]:
+    def options(self, model: SessionModel | None) -> dict[str, str]:
         return {}
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any]:

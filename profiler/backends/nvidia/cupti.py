@@ -7,16 +7,18 @@ import struct
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import ClassVar
 
-from onnxtop.profiler.backends.tracer import (
+from onnxtop.profiler.activity import (
     DEVICE_TO_DEVICE,
     DEVICE_TO_HOST,
     FILL,
     HOST_TO_DEVICE,
     OTHER_COPY,
+    UNNAMED_KERNEL,
     Activity,
-    TracerUnavailableError,
 )
+from onnxtop.profiler.backends.tracer import TracerUnavailableError
 
 _COPY, _FILL, _DRIVER_CALL, _RUNTIME_CALL, _KERNEL = 1, 2, 4, 5, 10
 _COPY_NAMES = {1: HOST_TO_DEVICE, 2: DEVICE_TO_HOST, 8: DEVICE_TO_DEVICE}
@@ -40,6 +42,8 @@ _BufferCompleted = ctypes.CFUNCTYPE(
 
 
 class Cupti:
+    hooks_in_at_once: ClassVar[bool] = False
+
     def __init__(self) -> None:
         self._library = _load_library()
         self._callbacks = _BufferRequested(self._lend), _BufferCompleted(self._take_back)
@@ -91,7 +95,7 @@ class Cupti:
     def _decode(self, filled: list[tuple[int, int]]) -> list[Activity]:
         correlated: list[tuple[int, Activity]] = []
         launched_ns: dict[int, int] = {}
-        names: dict[int, str] = {0: "unnamed kernel"}
+        names: dict[int, str] = {0: UNNAMED_KERNEL}
         for buffer, offset in self._records(filled):
             (kind,) = KIND.unpack_from(buffer, offset)
             if kind == _KERNEL:

@@ -37,10 +37,8 @@ class NvmlSensor:
             "memory_clock_mhz": lambda: float(
                 nvml.nvmlDeviceGetClockInfo(gpu, nvml.NVML_CLOCK_MEM)
             ),
-            "temperature_c": lambda: float(
-                nvml.nvmlDeviceGetTemperature(gpu, nvml.NVML_TEMPERATURE_GPU)
-            ),
-            "throttling": lambda: _causes(nvml.nvmlDeviceGetCurrentClocksThrottleReasons(gpu)),
+            "temperature_c": lambda: float(_temperature(nvml, gpu)),
+            "throttling": lambda: _causes(nvml.nvmlDeviceGetCurrentClocksEventReasons(gpu)),
             "processes": lambda: len(nvml.nvmlDeviceGetComputeRunningProcesses(gpu)),
             # Last, so that it is nearest to the moment that the reading is stamped with.
             "energy_j": lambda: nvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000,
@@ -51,7 +49,7 @@ class NvmlSensor:
         for field, metric in self._metrics.items():
             try:
                 values[field] = metric()
-            except self._nvml.NVMLError as error:
+            except Exception as error:  # a later package may lack a call altogether
                 missing[field] = f"NVML: {error}"
         return Reading(**values, missing=missing)
 
@@ -84,6 +82,15 @@ def _start() -> Any:
     except pynvml.NVMLError as error:
         raise SensorUnavailableError(f"NVML: {error}") from None
     return pynvml
+
+
+def _temperature(nvml: Any, gpu: Any) -> Any:
+    try:
+        return nvml.nvmlDeviceGetTemperatureV(gpu, nvml.NVML_TEMPERATURE_GPU)
+    except (
+        nvml.NVMLError_FunctionNotFound
+    ):  # an older driver, with only the call that CUDA 14 drops
+        return nvml.nvmlDeviceGetTemperature(gpu, nvml.NVML_TEMPERATURE_GPU)
 
 
 def _address(nvml: Any, gpu: Any) -> str:

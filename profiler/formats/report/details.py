@@ -65,7 +65,7 @@ def _setup(setup: Setup) -> _Lines:
     captured = ", graph capture" if setup.graph_capture else ""
     yield "Provider", f"{setup.provider_label}, ONNX Runtime {setup.runtime_version}{captured}"
     device = setup.device
-    number = "" if device.vendor == "cpu" else f"GPU {device.ordinal}, "
+    number = f"GPU {device.ordinal}, " if device.is_gpu else ""
     yield "Device", number + ", ".join(filter(None, (device.name, device.pci_address)))
     for each in setup.inputs:
         yield "Input", f"{each.name}, {each.dtype} {list(each.shape)}, {each.fill}"
@@ -76,7 +76,7 @@ def _runs(frame: Frame) -> str:
     if timing is None:
         return _missing("no run has finished")
     text = "host time, untraced" if timing.runs is None else f"{timing.runs:,}, host time, untraced"
-    if frame.setup and frame.setup.device.vendor != "cpu" and frame.settings:
+    if frame.setup and frame.setup.device.is_gpu and frame.settings:
         text += f", {'with' if frame.settings.offload_copy else 'without'} input and output copies"
     if timing.empty_run_ms is None:
         text += f"; empty run {_missing('not measured')}"

@@ -8,8 +8,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from onnxtop.profiler.backends.provider import Provider
 from onnxtop.profiler.frame import Ceilings
+from onnxtop.profiler.ort.options import session_options
 from onnxtop.profiler.runner.session.binding import BoundSession, host_value
-from onnxtop.profiler.runner.session.building import build_session, session_options
+from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.settings import PRECISIONS
 from onnxtop.profiler.statistics import trimmed_mean
 
@@ -34,7 +35,7 @@ def measure_ceilings(provider: Provider) -> Ceilings:
     plain = provider.settings.changed(**dict.fromkeys(PRECISIONS, False), calibration_table=None)
     provider = type(provider)(plain)
     provider.load()
-    on_cpu = provider.vendor == "cpu"
+    on_cpu = not provider.on_gpu
     size = _CPU_MATRIX if on_cpu else _GPU_MATRIX
     tflops = {
         name: 2 * size**3 / _best_ns(_product(provider, element_type, size)) / 1e3

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import onnx
 
+from onnxtop.profiler.backends.registry import BACKENDS
 from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.frame import Input
 from onnxtop.profiler.model.graph.flat_graph import Step
@@ -13,32 +14,19 @@ from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.origins import Origins
 from onnxtop.profiler.model.graph.protos import opsets, show_shape
 from onnxtop.profiler.model.inputs.making import Inputs
+from onnxtop.profiler.ort.causes import plain_cause
 
 _MAX_MESSAGE = 20_000
-_MAX_CAUSE = 400
 _LISTED_INPUTS = 4
 
-_NOISE = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
-    r"|Load model from .*? failed:"
-    r"|Exception during initialization: "
-    r"|Error in execution: "
-    r"| ; GPU=\d+ ; hostname=.*"
-    r"|Non-zero status code returned while running \S+ node\. Name:'.*?' Status Message: "
-    # Where in its source it was raised: the file and line, then the function and its condition.
-    r"|\S+\.(?:cc|cpp|cu|h):\d+ (?:[^\n]*? was false\. |[^\n]*?\)(?: const)?(?:::<lambda\(\)>)?"
-    r"(?: \[with .*?\])? (?=[A-Z])|\S+ )"
-)
 _FAILED_NODE = re.compile(r"while running (\S+) node\. Name:'(.*?)' Status Message", re.DOTALL)
 _OUT_OF_MEMORY = re.compile(
     r"failed to allocate memory|out of memory|bad_alloc|OutOfMemory|ALLOC_FAILED"
     r"|Available memory of \d+ is smaller",
     re.IGNORECASE,
 )
-_DEVICE_FAULT = re.compile(
-    r"(CUDA|CUDNN|CUBLAS|HIP|MIOPEN|ROCBLAS) failure|could not start \w+Provider|migraphx",
-    re.IGNORECASE,
-)
+_LIBRARY_ERRORS = [pattern for backend in BACKENDS for pattern in backend.library_errors]
+_DEVICE_FAULT = re.compile("|".join([r"could not start \w+Provider", *_LIBRARY_ERRORS]), re.I)
 _IR_VERSION = re.compile(r"Unsupported model IR version: (\d+), max supported IR version: (\d+)")
 _OPSET = re.compile(r"official support for domain (\S+) is till opset (\d+)")
 _UNKNOWN_OP = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op")
@@ -111,12 +99,6 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
         too_large = inputs.batch > 1 and _DEVICE_FAULT.search(message)
         lines.append("Try a smaller --batch" if too_large else _remedy(model, suspects[0]))
     return RunError("\n".join(lines))
-
-
-def plain_cause(message: str) -> str:
-    """An error of ONNX Runtime on one line, without its codes and its places in the source."""
-    cause = " ".join(_NOISE.sub("", message).split()).rstrip(".")
-    return cause if len(cause) <= _MAX_CAUSE else f"{cause[:_MAX_CAUSE]}..."
 
 
 def _suspects(model: Model, inputs: Inputs, op: str, name: str, cause: str) -> list[Input]:

@@ -15,11 +15,12 @@ from onnxtop.profiler.model.fp16.converter import convert_to_fp16
 from onnxtop.profiler.model.graph.model_file import read_model
 from onnxtop.profiler.model.inputs.making import make_inputs
 from onnxtop.profiler.model.source.resolving import display_name, resolve
+from onnxtop.profiler.ort.options import session_options
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.channel import Outbox
 from onnxtop.profiler.protocol.messages import Loaded, Notice, Phase, Suspect
 from onnxtop.profiler.runner.session.binding import BoundSession, can_bind
-from onnxtop.profiler.runner.session.building import build_session, session_options
+from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.failures import explain_load_failure, explain_run_failure
 from onnxtop.profiler.runner.session.loaded_files import LoadedFiles
 from onnxtop.profiler.runner.session.provider_selection import Selection, select_provider
@@ -60,7 +61,7 @@ class LoadedModel:
         setup = self._setup(selection)
         outbox.send(Loaded(setup, self.inputs.batch, selection.empty_run_ms, self.files.stamps))
 
-        if settings.fp16 and not self.provider.fuses_graph:
+        if settings.fp16 and not self.provider.converts_precision:
             self.enter_phase("converting to fp16")
             self.path = convert_to_fp16(self.model, self.scratch)
 
@@ -78,7 +79,7 @@ class LoadedModel:
         return options
 
     def open(self, options: OrtObject, *, on_device: bool = True) -> None:
-        self.enter_phase("compiling" if self.provider.fuses_graph else "loading the model")
+        self.enter_phase("compiling" if self.provider.compiles else "loading the model")
         began = time.monotonic()
         self.bound = self.bind(self.path, options, on_device=on_device)
         self.load_s = time.monotonic() - began
@@ -87,14 +88,17 @@ class LoadedModel:
 
     def bind(self, path: Path, options: OrtObject, *, on_device: bool = True) -> BoundSession:
         """A session of this model, or of a copy of it."""
-        workload = SessionModel(self.model.files, self.inputs.specs, self.inputs.files)
+        declares_ranks = all(
+            value.type.tensor_type.HasField("shape") for value in self.model.inputs.values()
+        )
+        model = SessionModel(self.model.files, self.inputs.specs, self.inputs.files, declares_ranks)
         if path == self.model.path and self.model.weights_folder:
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path",
                 str(self.model.weights_folder),
             )
         try:
-            session = build_session(path, options, self.provider, workload)
+            session = build_session(path, options, self.provider, model)
         except OnnxtopError:
             raise
         except Exception as error:
@@ -125,7 +129,7 @@ class LoadedModel:
         notes = [*selection.notes, *provider.notes(), *self.tracers.notes, *self.inputs.notes]
         if not can_bind(self.inputs.values):
             notes.append("times include passing inputs and outputs: only numeric tensors can stay")
-        flops = flops_by_type(self.model, self.inputs, settings) if provider.fuses_graph else {}
+        flops = flops_by_type(self.model, self.inputs, settings) if provider.hides_nodes else {}
         return Setup(
             model_name=display_name(settings.model),
             model_path=str(self.path.absolute()),
@@ -138,7 +142,7 @@ class LoadedModel:
             dims=dict(self.inputs.dims),
             batch_dims=self.inputs.batch_dims,
             tf32=provider.uses_tf32(),
-            fused=provider.fuses_graph,
+            fused=provider.hides_nodes,
             graph_capture=provider.captures_graph(),
             flops_by_type=flops,
             visible_devices=selection.devices,

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 from onnxtop.profiler.backends.install import install_command
 from onnxtop.profiler.backends.provider import Provider, ProviderUnavailableError
-from onnxtop.profiler.backends.registry import PROVIDERS
+from onnxtop.profiler.backends.registry import PROVIDER_NAMES, provider_named
 from onnxtop.profiler.errors import InputError, RunError
 from onnxtop.profiler.frame import Device
+from onnxtop.profiler.ort.causes import plain_cause
 from onnxtop.profiler.ort.runtime import load_runtime
 from onnxtop.profiler.protocol.messages import Probe, ProviderProbe
 from onnxtop.profiler.runner.session.calibration import time_empty_run
-from onnxtop.profiler.runner.session.failures import plain_cause
 from onnxtop.profiler.settings import RunSettings
 
 _MISSING_LIBRARY = re.compile(r"([\w.+-]+\.so[.\d]*): cannot open shared object file")
@@ -36,7 +36,8 @@ def select_provider(
     """The provider that was named, or the best one that works and has not crashed a runner."""
     named = settings.provider != "auto"
     providers = [
-        PROVIDERS[name](settings) for name in ([settings.provider] if named else PROVIDERS)
+        provider_named(name)(settings)
+        for name in ([settings.provider] if named else PROVIDER_NAMES)
     ]
     installed = [provider for provider in providers if provider.is_installed()]
     version = load_runtime().__version__
@@ -63,14 +64,14 @@ def select_provider(
                 raise RunError(f"the {provider.label} provider cannot run: {error}") from None
             notes.append(f"passed over {provider.label}: {error}")
         else:
-            if provider.vendor == "cpu" and len(installed) > 1:
+            if not provider.on_gpu and len(installed) > 1:
                 notes.append("running on the CPU: no GPU provider loads")
             return Selection(provider, devices, empty_run_ms, tuple(notes))
     raise AssertionError("the last provider either runs or raises")
 
 
 def probe_providers() -> Probe:
-    providers = [kind(RunSettings(model="")) for kind in PROVIDERS.values()]
+    providers = [provider_named(name)(RunSettings(model="")) for name in PROVIDER_NAMES]
     return Probe(load_runtime().__version__, tuple(map(_probe, providers)))
 
 

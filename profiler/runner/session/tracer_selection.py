@@ -1,22 +1,17 @@
 """Which tracer a runner uses, and what becomes of one that fails."""
 
 import contextlib
-import importlib
 from collections.abc import Iterator
 
 from onnxtop.profiler.backends.provider import Provider
+from onnxtop.profiler.backends.registry import BACKENDS, backend_of
 from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableError
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.protocol.channel import Outbox
 from onnxtop.profiler.protocol.messages import Suspect, TracerState
 from onnxtop.profiler.settings import RunSettings
 
-_DEVICE_TRACERS = {
-    "cupti": ("nvidia.cupti", "Cupti"),
-    "roctracer": ("amd.tracers.roctracer", "Roctracer"),
-    "rocprofiler-sdk": ("amd.tracers.rocprofiler", "RocprofilerSdk"),
-}
-_HOOKS_IN_AT_ONCE = ("rocprofiler-sdk",)  # the others touch nothing before their first burst
+_GPU_TRACERS = [name for each in BACKENDS if each.driver for name in each.tracer_names]
 
 
 class TracerExhaustedError(Exception):
@@ -36,29 +31,31 @@ class TracerSelection:
         self._candidates: tuple[str, ...] = ()
         self._outbox = outbox
         self.notes = tuple(
-            f"gave up on {name}: {cause}"
-            for name, cause in failed.items()
-            if name in _DEVICE_TRACERS
+            f"gave up on {name}: {cause}" for name, cause in failed.items() if name in _GPU_TRACERS
         )
 
     @property
     def hooked(self) -> str | None:
         """The tracer, if merely loading it can be why something else crashes."""
-        return self.name if self.name in _HOOKS_IN_AT_ONCE else None
+        return self.name if self.device_tracer and self.device_tracer.hooks_in_at_once else None
 
     def open_for(self, provider: Provider) -> None:
         """Take the first tracer that loads. This must come before the provider's libraries."""
-        if self._asked not in ("auto", "none", *provider.tracers):
-            known = " or ".join(provider.tracers)
+        backend = backend_of(provider.vendor)
+        if self._asked not in ("auto", "none", *backend.tracer_names):
+            known = " or ".join(backend.tracer_names)
             raise InputError(f"--tracer {self._asked}: the {provider.label} provider has {known}")
-        self._candidates = tuple(name for name in provider.tracers if self._asked in ("auto", name))
+        self._candidates = tuple(
+            name for name in backend.tracer_names if self._asked in ("auto", name)
+        )
         if self.name in self._candidates:
             return  # opened for a provider that was then passed over
         self.name = self.device_tracer = None
         for name in self._untried():
             self._outbox.send(Suspect(name, expected_s=0))
             try:
-                self.device_tracer = _open_device_tracer(name)
+                if tracer := backend.device_tracers().get(name):
+                    self.device_tracer = tracer()
             except TracerUnavailableError as error:
                 self._failed[name] = str(error)
             else:
@@ -89,14 +86,3 @@ class TracerSelection:
         causes = "; ".join(f"{name}: {self._failed[name]}" for name in failed)
         why_none = causes or "tracing is off (--tracer none)"
         self._outbox.send(TracerState(self.name, None if self.name else why_none))
-
-
-def _open_device_tracer(name: str) -> DeviceTracer | None:
-    """None for the node profile, which is part of ONNX Runtime."""
-    if name not in _DEVICE_TRACERS:
-        return None
-    module, kind = _DEVICE_TRACERS[name]
-    tracer: DeviceTracer = getattr(
-        importlib.import_module(f"onnxtop.profiler.backends.{module}"), kind
-    )()
-    return tracer

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
 
-from onnxtop.profiler.backends.tracer import Activity
+from onnxtop.profiler.activity import (
+    Activity,
+)
 from onnxtop.profiler.protocol.messages import NO_NODE
 from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent
 

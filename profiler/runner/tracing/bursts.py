@@ -25,7 +25,7 @@ class Bursts(ABC):
         """Load the model, and if possible save its graph as it will be executed."""
         loaded = self._loaded
         size = sum(file.stat().st_size for file in loaded.model.files)
-        can_save = not (loaded.provider.fuses_graph or loaded.model.is_ort_format)
+        can_save = not (loaded.provider.compiles or loaded.model.is_ort_format)
         if can_save and size <= _LARGEST_COPY_BYTES:
             try:
                 loaded.open(self._saving_options())
@@ -35,8 +35,7 @@ class Bursts(ABC):
                     (loaded.scratch / name).unlink(missing_ok=True)
         if not self._optimised:
             loaded.open(self._session_options())
-        on_gpu = loaded.provider.vendor != "cpu"
-        self._nodes = NodeTable(loaded.model, self._optimised, on_gpu=on_gpu)
+        self._nodes = NodeTable(loaded.model, self._optimised, on_gpu=loaded.provider.on_gpu)
 
     def early_run(self) -> None:
         """A run before the survey."""

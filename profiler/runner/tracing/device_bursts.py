@@ -4,7 +4,10 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 
-from onnxtop.profiler.backends.tracer import Activity, DeviceTracer, TracerUnavailableError
+from onnxtop.profiler.activity import (
+    Activity,
+)
+from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableError
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedRun
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
@@ -42,7 +45,7 @@ class DeviceBursts(Bursts):
         self._early_runs += 1
 
     def survey(self, run_s: float) -> Burst | None:
-        if self._loaded.provider.fuses_graph:
+        if self._loaded.provider.hides_nodes:
             for run in self._profiled_runs(skip=0)[-1:]:
                 self._note_nodes(self._nodes.observe(run))
             # Nothing is there to attribute, but a tracer that does not work is best found now.

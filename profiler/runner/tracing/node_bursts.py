@@ -15,10 +15,10 @@ import psutil
 
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
 from onnxtop.profiler.errors import OnnxtopError, RunError
+from onnxtop.profiler.ort.options import turn_off_optimisation
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.messages import Burst, Call, TracedRun
 from onnxtop.profiler.runner.session.binding import BoundSession
-from onnxtop.profiler.runner.session.building import turn_off_optimisation
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, discard_profile, take_profile

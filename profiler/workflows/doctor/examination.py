@@ -6,31 +6,27 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from onnxtop.profiler import units
-from onnxtop.profiler.backends.driver import gpu_vendors
-from onnxtop.profiler.backends.registry import PROVIDERS
+from onnxtop.profiler.backends.backend import Backend
+from onnxtop.profiler.backends.driver import ROOT
+from onnxtop.profiler.backends.install import installed_runtimes, reinstall_command
+from onnxtop.profiler.backends.registry import BACKENDS, gpu_backends
 from onnxtop.profiler.errors import OnnxtopError
-from onnxtop.profiler.frame import Frame, Profile, Sensors, Timing, Vendor
+from onnxtop.profiler.frame import Frame, Profile, Sensors, Timing
 from onnxtop.profiler.monitor.jobs import ProviderProbe, probe
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.workflows.doctor import machine
-from onnxtop.profiler.workflows.doctor.machine import VENDOR_NAMES, Check
+from onnxtop.profiler.workflows.doctor.machine import Check
 
 _SAMPLE_S = 2.0
 _TIME_SLACK = 1.25  # clocks differ a little, and kernels on two streams overlap
 _POWER_SLACK = 1.5  # a GPU may exceed its cap briefly
 _MAX_POWER_W = 3000
 
-# For the causes that a vendor's library words itself. Ours come with their fix.
-_FIXES = {
-    r"NVML:|driver version": "install or update the NVIDIA driver, then restart the machine",
-    r"lib(?!cuda\.|cupti)(cu|nv)\w+\.so": "pip install 'onnxruntime-gpu[cuda,cudnn]'",
-}
-
 
 class Doctor:
     def __init__(
-        self, settings: RunSettings, on_progress: Callable[[Frame], None], root: Path = Path("/")
+        self, settings: RunSettings, on_progress: Callable[[Frame], None], root: Path = ROOT
     ) -> None:
         self.profiled: Frame | None = None
         """The sample's run, once one has succeeded."""
@@ -40,13 +36,13 @@ class Doctor:
 
     def examine(self) -> Iterator[Check]:
         """Each check as it is made, so that a hang leaves the earlier ones on the screen."""
-        runtimes = machine.installed_runtimes()
-        vendors = gpu_vendors(self._root)
-        reinstall = machine.reinstall_command(runtimes, vendors)
+        runtimes = installed_runtimes()
+        gpus = gpu_backends(self._root)
+        reinstall = reinstall_command(runtimes, gpus)
         yield from machine.check_packages(runtimes, reinstall)
-        for vendor in vendors:
-            yield machine.check_device_files(vendor, self._root)
-            yield from machine.check_visibility(vendor, os.environ)
+        for backend in gpus:
+            yield machine.check_device_files(backend, self._root)
+            yield from machine.check_visibility(backend, os.environ)
         try:
             found = probe()
         except OnnxtopError as error:
@@ -58,7 +54,7 @@ class Doctor:
                 yield from self._run_sample(["cpu"])
             return
         yield Check("ok", "runtime", f"ONNX Runtime {found.runtime_version}")
-        yield from check_providers(found.providers, vendors, reinstall)
+        yield from check_providers(found.providers, gpus, reinstall)
         yield from self._run_sample([p.name for p in found.providers if p.devices])
 
     def _run_sample(self, names: Sequence[str]) -> Iterator[Check]:
@@ -78,7 +74,7 @@ class Doctor:
 
 
 def check_providers(
-    providers: Sequence[ProviderProbe], vendors: Sequence[Vendor], reinstall: str
+    providers: Sequence[ProviderProbe], gpus: Sequence[Backend], reinstall: str
 ) -> Iterator[Check]:
     for provider in providers:
         if not provider.installed:
@@ -90,9 +86,9 @@ def check_providers(
             for device in provider.devices:
                 address = f" at {device.pci_address}" if device.pci_address else ""
                 yield Check("ok", "device", f"{device.ordinal}: {device.name}{address}")
-    served = {PROVIDERS[provider.name].vendor for provider in providers if provider.installed}
-    if vendors and served.isdisjoint(vendors):
-        detail = f"this build has none for the machine's {VENDOR_NAMES[vendors[0]]} GPU"
+    installed = {provider.name for provider in providers if provider.installed}
+    if gpus and all(installed.isdisjoint(backend.builds) for backend in gpus):
+        detail = f"this build has none for the machine's {gpus[0].label} GPU"
         yield Check("FAIL", "provider", detail, reinstall)
 
 
@@ -112,7 +108,7 @@ def check_run(frame: Frame) -> Iterator[Check]:
         yield _failure("tracer", frame.tracing.unavailable or "it recorded no kernels")
 
     if frame.sensors:
-        yield from _check_sensor(frame.sensors, on_gpu=frame.setup.device.vendor != "cpu")
+        yield from _check_sensor(frame.sensors, on_gpu=frame.setup.device.is_gpu)
     else:
         yield Check("FAIL", "sensor", "there is none for this device")
 
@@ -162,5 +158,10 @@ def _check_sensor(sensors: Sensors, *, on_gpu: bool) -> Iterator[Check]:
 
 
 def _failure(subject: str, cause: str) -> Check:
-    fixes = (fix for pattern, fix in _FIXES.items() if re.search(pattern, cause))
+    fixes = (
+        fix
+        for backend in BACKENDS
+        for pattern, fix in backend.fixes.items()
+        if re.search(pattern, cause)
+    )
     return Check("FAIL", subject, cause, next(fixes, ""))

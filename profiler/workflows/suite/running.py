@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from onnxtop.profiler.analysis.compare import Comparison, compare
+from onnxtop.profiler.backends.install import installed_runtimes
 from onnxtop.profiler.errors import InputError, OnnxtopError
 from onnxtop.profiler.files import make_folder
 from onnxtop.profiler.formats.opening import read_frames
@@ -23,7 +24,6 @@ from onnxtop.profiler.formats.snapshot.writing import (
 )
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.monitor.measure import measure
-from onnxtop.profiler.workflows.doctor.machine import installed_runtimes
 from onnxtop.profiler.workflows.suite.file import Entry
 from onnxtop.profiler.workflows.verify import Verdict, Verifier
 

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from onnxtop.profiler.backends.registry import PROVIDERS
+from onnxtop.profiler.backends.registry import provider_named
 from onnxtop.profiler.errors import OnnxtopError, RunError
 from onnxtop.profiler.frame import Frame, Setup
 from onnxtop.profiler.monitor.measure import measure
@@ -96,7 +96,7 @@ class Tuner:
         self.setup = frame.setup
         # Naming the provider keeps a candidate that it refuses from running on another.
         settings = self.baseline.candidate.settings.changed(provider=frame.setup.provider)
-        tweaks = PROVIDERS[frame.setup.provider](settings).tweaks()
+        tweaks = provider_named(frame.setup.provider)(settings).tweaks()
         allowed = [c for c in tweaks if self._allow_lower_precision or not c.lowers_precision]
         self._space = Space(settings, allowed, [n for n in self._batches if n != frame.batch])
         self.baseline.candidate = self._space.baseline

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.findings import find
-from onnxtop.profiler.backends.registry import PROVIDERS
+from onnxtop.profiler.backends.registry import PROVIDER_NAMES, provider_named
 from onnxtop.profiler.frame import Tracing
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.cli import build_parser
@@ -58,7 +58,9 @@ def test_graph_capture_is_advised_where_the_provider_surely_has_it():
         return found(convolutions(0.82, 1.77, provider))["launch-bound"].advice
 
     for provider in ("cuda", "rocm"):
-        assert f"--provider-option {PROVIDERS[provider].graph_capture_option}=1" in advice(provider)
+        assert f"--provider-option {provider_named(provider).graph_capture_option}=1" in advice(
+            provider
+        )
     assert advice("migraphx") == "More work for each launch: --batch 8"
 
 
@@ -156,7 +158,7 @@ def test_every_flag_in_the_advice_exists():
         convolutions(1, 60),
         frames.cpu_frame(),
     ]
-    cases += [frames.frame_of(frames.resnet(0.8), 1.8, provider) for provider in PROVIDERS]
+    cases += [frames.frame_of(frames.resnet(0.8), 1.8, provider) for provider in PROVIDER_NAMES]
     advice = " ".join(finding.advice for frame in cases for finding in find(frame))
     flags = set(re.findall(r"--[\w-]+", advice))
     assert {"--batch", "--trace", "--provider"} <= flags

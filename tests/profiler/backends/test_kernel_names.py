@@ -3,6 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxtop.profiler.backends.kernel_names import demangle, symbol_of
+from onnxtop.profiler.backends.registry import backend_of
+
+NVIDIA = backend_of("nvidia")
 
 
 @pytest.mark.parametrize(
@@ -19,7 +22,9 @@ def test_demangle(name, readable):
 
 
 def test_half_types_do_not_leave_a_name_mangled():
-    assert symbol_of(demangle("_Z4reluPDF16_")) == symbol_of(demangle("_Z4reluPDF16b")) == "relu"
+    assert {symbol_of(demangle(name), NVIDIA) for name in ("_Z4reluPDF16_", "_Z4reluPDF16b")} == {
+        "relu"
+    }
 
 
 @pytest.mark.parametrize(
@@ -37,9 +42,9 @@ def test_half_types_do_not_leave_a_name_mangled():
     ],
 )
 def test_symbol_of(name, symbol):
-    assert symbol_of(name) == symbol
+    assert symbol_of(name, NVIDIA) == symbol
 
 
 @given(st.text("ab:<>() _Z", min_size=1))
 def test_every_name_has_a_symbol(name):
-    assert symbol_of(demangle(name))
+    assert symbol_of(demangle(name), NVIDIA)

@@ -1,6 +1,7 @@
 import pytest
 
-from onnxtop.profiler.backends.libraries import library_of
+from onnxtop.profiler.backends.kernel_names import library_of
+from onnxtop.profiler.backends.registry import backend_of
 
 NAMES = {
     "MLIR": ["mlir_convolution_broadcast_add_relu", "mlir_dot_add_kernel"],
@@ -45,6 +46,21 @@ NAMES = {
 }
 
 
-@pytest.mark.parametrize("library", NAMES)
-def test_library_of(library):
-    assert [library_of(name) for name in NAMES[library]] == [library] * len(NAMES[library])
+NVIDIAS = ("cuDNN", "cuBLAS", "CUTLASS")
+SHARED = ("ONNX Runtime", None)
+
+
+@pytest.mark.parametrize(
+    ("vendor", "library"),
+    [
+        *(("amd", library) for library in NAMES if library not in NVIDIAS),
+        *(("nvidia", library) for library in (*NVIDIAS, *SHARED)),
+    ],
+)
+def test_library_of(vendor, library):
+    found = [library_of(name, backend_of(vendor)) for name in NAMES[library]]
+    assert found == [library] * len(NAMES[library])
+
+
+def test_a_kernel_is_never_given_to_another_vendors_library():
+    assert library_of("add_relu_kernel", backend_of("nvidia")) is None

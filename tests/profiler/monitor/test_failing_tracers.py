@@ -23,11 +23,12 @@ import os, signal, sys, time
 
 if "onnxtop.profiler.runner" in sys.orig_argv:
     import onnxruntime
-    from onnxtop.profiler.backends import tracer as base
-    from onnxtop.profiler.runner.session import tracer_selection as choice
+    from onnxtop.profiler.activity import Activity
+    from onnxtop.profiler.backends.cpu.backend import Cpu
+    from onnxtop.profiler.backends.tracer import TracerUnavailableError
 
     class Tracer:
-        bursts = 0
+        bursts, hooks_in_at_once = 0, False
         now_ns = staticmethod(time.time_ns)
 
         def start(self, launches):
@@ -35,12 +36,12 @@ if "onnxtop.profiler.runner" in sys.orig_argv:
             {start}
 
         def stop(self):
-            return [base.Activity("kernel", "k", time.time_ns(), time.time_ns() + 1000)]
+            return [Activity("kernel", "k", time.time_ns(), time.time_ns() + 1000)]
 
         def detach(self):
             pass
 
-    choice._open_device_tracer = lambda name: Tracer()
+    Cpu.device_tracers = lambda self: dict(nodes=Tracer)
     {more}
 """
 
@@ -57,7 +58,7 @@ def runner_with(tmp_path, monkeypatch):
 def test_a_tracer_that_cannot_start_does_not_leave_the_profiler_on(runner_with, tmp_path):
     ended = tmp_path / "profiling ended"
     runner_with(
-        start="raise base.TracerUnavailableError('not allowed')",
+        start="raise TracerUnavailableError('not allowed')",
         more="Session = onnxruntime.InferenceSession; end = Session.end_profiling; "
         f"Session.end_profiling = lambda s: os.mkdir({str(ended)!r}) or end(s)",
     )

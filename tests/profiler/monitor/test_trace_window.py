@@ -3,6 +3,7 @@ import pytest
 from onnxtop.profiler.frame import EarlierRun, Node, Span
 from onnxtop.profiler.monitor.trace_window import TraceWindow
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedNode, TracedRun
+from tests.support.frames import H100, HOST
 
 MS = 1_000_000
 NAMES = ["_ZN2ns4convIfEEvPT_", "relu_kernel", "copy host to device"]
@@ -23,7 +24,7 @@ def run(*launches, calls=(0, 1, 2)):
 
 
 def profile_of(runs, *, fused=False):
-    return TraceWindow(on_device=True, fused=fused).add(Burst(runs, NAMES, NODES))
+    return TraceWindow(H100, fused=fused).add(Burst(runs, NAMES, NODES))
 
 
 def rows(profile):
@@ -70,20 +71,20 @@ def test_under_a_fusing_provider_each_launch_is_an_instruction():
 
 def test_the_whole_of_the_last_burst_is_kept():
     runs = [TracedRun(start * MS, 2 * MS, [Call(0, MS, MS // 2)]) for start in (70, 73)]
-    profile = TraceWindow(on_device=False, fused=False).add(Burst(runs, nodes=NODES))
+    profile = TraceWindow(HOST, fused=False).add(Burst(runs, nodes=NODES))
     assert profile.timeline == (Span(1, 0.5, "kernel", 0),)
     assert profile.earlier_runs == (EarlierRun(-3, 2, profile.timeline),)
 
 
 def test_runs_from_before_the_warm_up_last_only_until_the_next_burst():
-    window = TraceWindow(on_device=True, fused=False)
+    window = TraceWindow(H100, fused=False)
     cold = window.add(Burst([run((0, CONV, 9), (0, RELU, 1))], NAMES, NODES, provisional=True))
     warm = window.add(Burst([run((0, CONV, 4))], NAMES))
     assert (cold.total_ms, warm.total_ms, warm.traced_runs, warm.varies) == (10, 4, 1, False)
 
 
 def test_old_runs_leave_the_window():
-    window = TraceWindow(on_device=False, fused=False)
+    window = TraceWindow(HOST, fused=False)
     for ms in [9] * 30 + [2] * 24:
         profile = window.add(Burst([TracedRun(0, MS, [Call(0, 0, ms * MS)])], nodes=NODES))
     assert (profile.clock, profile.traced_runs, profile.bursts) == ("host", 24, 54)

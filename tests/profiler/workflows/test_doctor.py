@@ -1,6 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
+from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.frame import Reading, Tracing
 from onnxtop.profiler.monitor.jobs import Probe, ProviderProbe
@@ -8,6 +9,7 @@ from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.workflows.doctor import examination
 from tests.support import frames
 
+AMD, NVIDIA = backend_of("amd"), backend_of("nvidia")
 CPU = ProviderProbe("cpu", "CPU", installed=True, devices=(frames.HOST,))
 CUDA = ProviderProbe("cuda", "CUDA", installed=True, devices=(frames.H100,))
 
@@ -51,16 +53,16 @@ def test_a_tracer_that_cannot_load_gives_its_own_cause():
 @pytest.mark.parametrize("library", ["libcudnn.so.9", "libcublasLt.so.13", "libcudart.so.13"])
 def test_a_missing_provider_library_has_its_fix(library):
     broken = replace(CUDA, problem=f"{library} cannot be found")
-    [check] = failures(examination.check_providers([broken, CPU], ["nvidia"], "reinstall"))
+    [check] = failures(examination.check_providers([broken, CPU], [NVIDIA], "reinstall"))
     assert library in check.detail
     assert check.fix == "pip install 'onnxruntime-gpu[cuda,cudnn]'"
 
 
 def test_a_gpu_that_the_build_cannot_use_is_a_failure():
     assert not failures(examination.check_providers([CPU], [], "reinstall"))
-    assert not failures(examination.check_providers([CUDA, CPU], ["amd", "nvidia"], "reinstall"))
+    assert not failures(examination.check_providers([CUDA, CPU], [AMD, NVIDIA], "reinstall"))
     for providers in ([CPU], [CUDA, CPU]):
-        [check] = failures(examination.check_providers(providers, ["amd"], "reinstall"))
+        [check] = failures(examination.check_providers(providers, [AMD], "reinstall"))
         assert ("AMD GPU" in check.detail, check.fix) == (True, "reinstall")
 
 

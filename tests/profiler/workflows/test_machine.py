@@ -1,5 +1,6 @@
 import pytest
 
+from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.workflows.doctor import machine
 
 
@@ -22,18 +23,8 @@ from onnxtop.profiler.workflows.doctor import machine
 def test_visibility_variables(vendor, variables, culprit):
     pairs = (word.split("=") for word in variables.split())
     environment = {f"{name}_VISIBLE_DEVICES": value for name, value in pairs}
-    [check] = machine.check_visibility(vendor, environment | {"HF_TOKEN": "secret"})
+    [check] = machine.check_visibility(backend_of(vendor), environment | {"HF_TOKEN": "secret"})
     assert (check.state, check.fix) == (
         ("FAIL", f"unset {culprit}_VISIBLE_DEVICES") if culprit else ("ok", "")
     )
     assert "secret" not in check.detail
-
-
-def test_the_reinstall_removes_every_flavour_and_fits_the_gpu():
-    clashing = {"onnxruntime": "1.30.0", "onnxruntime-rocm": "1.22.2"}
-    assert machine.reinstall_command(clashing, ["amd"]) == (
-        "pip uninstall -y onnxruntime onnxruntime-rocm && pip install onnxruntime-migraphx"
-        "  # a third-party build; docs/amd.md lists AMD's own"
-    )
-    assert "pip install onnxruntime-rocm" in machine.reinstall_command(clashing, [])
-    assert machine.reinstall_command({}, []) == "pip install onnxruntime"

@@ -1,9 +1,6 @@
-import pytest
 from msgspec.structs import replace
 
-from onnxtop.profiler.backends.sensor import SensorUnavailableError
-from onnxtop.profiler.frame import Ceilings, Device, Finding, Reading, Span
-from onnxtop.profiler.monitor import sensors
+from onnxtop.profiler.frame import Ceilings, Device, Finding, Poll, Reading, Span
 from onnxtop.tui import keys
 from tests.support.frames import (
     H100,
@@ -135,33 +132,16 @@ async def test_help_has_every_key_and_defines_every_heading():
             assert binding.tooltip in user.text
 
 
-class SteadySensor:
-    def __init__(self, device):
-        if device.ordinal == 3:
-            raise SensorUnavailableError("no permission")
-        self.reading = Reading(
-            100.0 * device.ordinal + 100, 700.0, busy_percent=device.ordinal * 40
-        )
-
-    def read(self):
-        return self.reading
-
-    def close(self):
-        pass
-
-
-@pytest.fixture
-def gpu_node(monkeypatch):
-    """Four GPUs, of which the run sees the first and the third."""
-    gpus = [H100, *(Device("nvidia", f"Card {n}", n, f"0000:2{n}:00.0") for n in (1, 2, 3))]
-    monkeypatch.setattr(sensors, "list_gpus", lambda: tuple(gpus))
-    monkeypatch.setattr(sensors, "open_sensor", SteadySensor)
-    return gpu_frame(setup=setup(visible_devices=(H100, replace(gpus[2], ordinal=1))))
-
-
 @in_event_loop
-async def test_the_overview_moves_the_run_to_a_gpu_that_the_provider_sees(gpu_node):
-    async with watch(gpu_node) as user:
+async def test_the_overview_moves_the_run_to_a_gpu_that_the_provider_sees():
+    gpus = [H100, *(Device("nvidia", f"Card {n}", n, f"0000:2{n}:00.0") for n in (1, 2, 3))]
+    readings = [Reading(100.0 * n + 100, 700.0, busy_percent=n * 40) for n in range(3)]
+    readings.append(Reading.failed("no permission"))
+    seen = (H100, replace(gpus[2], ordinal=1))
+    async with watch(gpu_frame(setup=setup(visible_devices=seen))) as user:
+        user.script.gpus = [
+            Poll(gpu, "NVML", each) for gpu, each in zip(gpus, readings, strict=True)
+        ]
         await user.press("d")
         await user.sees("Card 2")
         assert "0 ● ours" in user.line("0000:18:00.0")
@@ -170,13 +150,13 @@ async def test_the_overview_moves_the_run_to_a_gpu_that_the_provider_sees(gpu_no
         await user.press("down", "enter")
         assert "does not see that GPU" in user.text
         await user.press("down", "enter")
-        assert user.script.calls[-1][1].device == 1
+        calls = {name: arguments for name, *arguments in user.script.calls}
+        assert (calls["restart"][0].device, "stop watching" in calls) == (1, True)
         assert "vs pinned" in user.lines[1]
 
 
 @in_event_loop
-async def test_the_overview_with_no_gpu(monkeypatch):
-    monkeypatch.setattr(sensors, "list_gpus", tuple)
+async def test_the_overview_with_no_gpu():
     async with watch(gpu_frame()) as user:
         await user.press("d", "enter")
         await user.sees("No sensor sees a GPU")

@@ -38,7 +38,7 @@ class DevicePane(Pane):
     def draw(self, width: int, height: int) -> list[Line]:
         frame = self.session.frame
         inner, rows = width - BOX_MARGIN, max(height - 2, 0)
-        on_cpu = frame.setup is not None and frame.setup.device.vendor == "cpu"
+        on_cpu = frame.setup is not None and not frame.setup.device.is_gpu
         name = "Host" if on_cpu else "GPU" if frame.setup else "Device"
         if not (sensors := frame.sensors):
             return message_box(name, _why_no_sensors(frame), width, height)

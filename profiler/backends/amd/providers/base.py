@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
+from onnxtop.profiler.backends.amd.access import DRIVER, PCI_VENDOR
 from onnxtop.profiler.backends.amd.elf import read_needs
 from onnxtop.profiler.backends.amd.hip import Gpu, Hip, HipError
 from onnxtop.profiler.backends.amd.rocm_install import (
@@ -21,8 +22,6 @@ from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.settings import RunSettings
 
-PCI_VENDOR = 0x1002
-
 GEMM_TWEAKS = (
     Tweak("gemm", "rocBLAS", {"gemm": "rocblas"}),
     Tweak("gemm", "hipBLASLt", {"gemm": "hipblaslt"}),
@@ -36,7 +35,7 @@ _WITHOUT_HIPBLASLT = ("gfx900", "gfx906", "gfx908", "gfx10")
 
 class AmdProvider(Provider):
     vendor = "amd"
-    tracers = ("roctracer", "rocprofiler-sdk")
+    starts_slowly = True
 
     flag_options: ClassVar[Mapping[str, str]] = {"device_id": "--device"}
     """Provider options that the report would not know of, and the flags that stand for them."""
@@ -61,7 +60,10 @@ class AmdProvider(Provider):
             self._gpus = hip.gpus()
         except HipError as error:
             raise ProviderUnavailableError(str(error)) from None
-        return tuple(gpu.device for gpu in self._gpus)
+        return tuple(
+            Device(self.vendor, gpu.name, ordinal, gpu.pci_address)
+            for ordinal, gpu in enumerate(self._gpus)
+        )
 
     def to_device(self, array: NDArray[Any]) -> OrtObject:
         vendor = () if _device_type() == "cuda" else (PCI_VENDOR,)
@@ -73,6 +75,10 @@ class AmdProvider(Provider):
 
     def notes(self) -> tuple[str, ...]:
         return tuple(self._notes)
+
+    def driver_version(self) -> str:
+        rocm = "ROCm {}.{}".format(*self._rocm_version)
+        return ", ".join(filter(None, [DRIVER.version(), rocm]))
 
     @property
     def _gpu(self) -> Gpu:

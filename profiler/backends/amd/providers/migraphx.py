@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from onnxtop.profiler.backends.amd.access import PCI_VENDOR
 from onnxtop.profiler.backends.amd.providers import compiled_models
 from onnxtop.profiler.backends.amd.providers.base import (
     FP16_TWEAK,
     GEMM_TWEAKS,
-    PCI_VENDOR,
     TUNING_TWEAK,
     AmdProvider,
 )
@@ -47,8 +47,9 @@ class MigraphxProvider(AmdProvider):
     features = frozenset(
         {"fp16", "bf16", "fp8", "int8", "calibration_table", "exhaustive_tune", "gemm"}
     )
-    fuses_graph = True
-    graph_capture_option = "hip_graph_enable"  # the plugin's
+    compiles = converts_precision = hides_nodes = True
+    # Only the plugin has it. A frame does not tell which form ran, so it is not among the remedies.
+    graph_capture_option = "hip_graph_enable"
     flag_options: ClassVar[Mapping[str, str]] = {
         "device_id": "--device",
         "fp16_enable": "--fp16",
@@ -78,7 +79,7 @@ class MigraphxProvider(AmdProvider):
             _register_plugin(self._library())
         return devices
 
-    def options(self, workload: SessionModel | None) -> dict[str, str]:
+    def options(self, model: SessionModel | None) -> dict[str, str]:
         settings = self.settings
         if settings.bf16:
             self._require_rocm((7, 0), "--bf16")
@@ -86,11 +87,11 @@ class MigraphxProvider(AmdProvider):
             self._require_rocm((6, 4), "--fp8")
         self._prepare_environment()
         options = {"device_id": str(settings.device)} | settings.provider_options
-        if workload is None:
+        if model is None:
             return options  # a calibration table, above all, fits the user's model alone
         options |= self._compiler_options()
         if not {_CACHE_OPTION, "cache_dir"} & options.keys():
-            options[_CACHE_OPTION] = self._cache_folder(workload, options)
+            options[_CACHE_OPTION] = self._cache_folder(model, options)
         return options
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:
@@ -151,23 +152,23 @@ class MigraphxProvider(AmdProvider):
             os.environ["MIGRAPHX_SET_GEMM_PROVIDER"] = gemm
             os.environ["MIGRAPHX_ENABLE_HIPBLASLT_GEMM"] = str(int(gemm == "hipblaslt"))  # ROCm 6.3
 
-    def _cache_folder(self, workload: SessionModel, options: dict[str, str]) -> str:
+    def _cache_folder(self, model: SessionModel, options: dict[str, str]) -> str:
         """The provider names its files by the graph alone: not by weights, shapes or precision."""
         settings = self.settings
-        if not _ranks_are_known(workload):
+        if not model.declares_ranks:  # with its cache on, the provider would crash
             return ""
         # Input values count too: they calibrate int8, and may decide a partition's shapes.
-        data = [settings.calibration_table, *workload.input_files]
+        data = [settings.calibration_table, *model.input_files]
         facts = {
-            "inputs": (workload.inputs, settings.seed, settings.fixed_shapes),
+            "inputs": (model.inputs, settings.seed, settings.fixed_shapes),
             "options": {key: value for key, value in options.items() if key != "device_id"},
             "variables": {k: v for k, v in os.environ.items() if k.startswith(_COMPILER_VARIABLES)},
-            "gpu": (self._gpu.device.name, self._gpu.architecture),
+            "gpu": (self._gpu.name, self._gpu.architecture),
             "versions": (load_runtime().__version__, self._rocm_version),
         }
         try:
             others = [*map(Path, filter(None, data)), self._library(), *_migraphx_files()]
-            return str(compiled_models.folder_for(workload.files, others, facts))
+            return str(compiled_models.folder_for(model.files, others, facts))
         except OSError as error:
             if (note := f"the compiled model is not kept: {error}") not in self._notes:
                 self._notes.append(note)
@@ -200,14 +201,6 @@ def _plugin_devices() -> list[OrtObject]:
     """In HIP's order."""
     devices = load_runtime().get_ep_devices()
     return [device for device in devices if device.ep_name == MigraphxProvider.runtime_name]
-
-
-def _ranks_are_known(workload: SessionModel) -> bool:
-    """With its cache on, the provider crashes on an input that is declared without a shape."""
-    from onnxtop.profiler.model.graph.model_file import read_model
-
-    inputs = read_model(workload.files[0]).inputs.values()
-    return all(value.type.tensor_type.HasField("shape") for value in inputs)
 
 
 def _migraphx_files() -> list[Path]:

@@ -6,7 +6,7 @@ from onnxtop.profiler.backends.amd.providers.base import (
     TUNING_TWEAK,
     AmdProvider,
 )
-from onnxtop.profiler.backends.provider import SessionModel, Tweak
+from onnxtop.profiler.backends.provider import Remedies, SessionModel, Tweak
 
 _TUNING_OPTIONS = ("miopen_conv_exhaustive_search", "tunable_op_enable", "tunable_op_tuning_enable")
 _TUNING_VARIABLES = ("ORT_ROCM_TUNABLE_OP_ENABLE", "ORT_ROCM_TUNABLE_OP_TUNING_ENABLE")
@@ -18,8 +18,9 @@ class RocmProvider(AmdProvider):
     runtime_name = "ROCMExecutionProvider"
     features = frozenset({"fp16", "exhaustive_tune", "gemm"})
     graph_capture_option = "enable_hip_graph"
+    remedies = Remedies(graph_capture=graph_capture_option, fusing_provider="migraphx")
 
-    def options(self, workload: SessionModel | None) -> dict[str, str]:
+    def options(self, model: SessionModel | None) -> dict[str, str]:
         self._choose_gemm_library()
         for name in _TUNING_VARIABLES:
             self._drop_variable(name, "--exhaustive-tune")

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from onnxtop.profiler.backends.amd.hip import explain_no_gpu
+from onnxtop.profiler.backends.amd.access import explain_no_gpu
 from onnxtop.profiler.backends.amd.rocm_install import loaded_library, package_folder, rocm_roots
 from onnxtop.profiler.backends.sensor import SensorUnavailableError
 

@@ -4,12 +4,15 @@ import ctypes
 import time
 from collections.abc import Callable, Sequence
 
+from onnxtop.profiler.activity import (
+    FILL,
+    OTHER_COPY,
+    Activity,
+    ActivityKind,
+)
 from onnxtop.profiler.backends.amd.hip import Hip, HipError
 from onnxtop.profiler.backends.amd.rocm_install import LibraryNotFoundError, load_tracer_library
-from onnxtop.profiler.backends.tracer import FILL, OTHER_COPY, Activity, TracerUnavailableError
-from onnxtop.profiler.frame import ActivityKind
-
-UNNAMED_KERNEL = "unnamed kernel"
+from onnxtop.profiler.backends.tracer import TracerUnavailableError
 
 _FLUSH_PAUSE_S = 0.001
 _QUIET_FLUSHES = 2

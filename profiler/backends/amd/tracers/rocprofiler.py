@@ -4,25 +4,25 @@ import atexit
 import ctypes
 import math
 from ctypes import CFUNCTYPE, byref, c_size_t, c_uint32, c_uint64, c_void_p
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+from onnxtop.profiler.activity import (
+    DEVICE_TO_DEVICE,
+    DEVICE_TO_HOST,
+    HOST_TO_DEVICE,
+    OTHER_COPY,
+    UNNAMED_KERNEL,
+    Activity,
+)
 from onnxtop.profiler.backends.amd.hip import Hip
 from onnxtop.profiler.backends.amd.tracers import rocprofiler_types as sdk
 from onnxtop.profiler.backends.amd.tracers.common import (
-    UNNAMED_KERNEL,
     Burst,
     classify_kernel,
     load_library,
     loaded_hip,
 )
-from onnxtop.profiler.backends.tracer import (
-    DEVICE_TO_DEVICE,
-    DEVICE_TO_HOST,
-    HOST_TO_DEVICE,
-    OTHER_COPY,
-    Activity,
-    TracerUnavailableError,
-)
+from onnxtop.profiler.backends.tracer import TracerUnavailableError
 
 _LIBRARIES = ("librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0")
 _CLIENT_NAME = b"onnxtop"
@@ -44,6 +44,8 @@ class _Recorder(NamedTuple):
 
 
 class RocprofilerSdk:
+    hooks_in_at_once: ClassVar[bool] = True
+
     _device_work: _Recorder
     _host_calls: _Recorder
 

@@ -3,25 +3,26 @@
 import atexit
 import ctypes
 from ctypes import POINTER, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import ClassVar
 
-from onnxtop.profiler.backends.amd.hip import Hip
-from onnxtop.profiler.backends.amd.tracers.common import (
-    UNNAMED_KERNEL,
-    Burst,
-    classify_kernel,
-    load_library,
-    loaded_hip,
-)
-from onnxtop.profiler.backends.tracer import (
+from onnxtop.profiler.activity import (
     DEVICE_TO_DEVICE,
     DEVICE_TO_HOST,
     FILL,
     HOST_TO_DEVICE,
     OTHER_COPY,
+    UNNAMED_KERNEL,
     Activity,
-    TracerUnavailableError,
+    ActivityKind,
 )
-from onnxtop.profiler.frame import ActivityKind
+from onnxtop.profiler.backends.amd.hip import Hip
+from onnxtop.profiler.backends.amd.tracers.common import (
+    Burst,
+    classify_kernel,
+    load_library,
+    loaded_hip,
+)
+from onnxtop.profiler.backends.tracer import TracerUnavailableError
 
 DOMAIN_HIP_OPS = 2
 DOMAIN_HIP_API = 3
@@ -74,6 +75,8 @@ class Record(ctypes.Structure):
 
 
 class Roctracer:
+    hooks_in_at_once: ClassVar[bool] = False
+
     def __init__(self) -> None:
         self._library = load_library(["libroctracer64.so.4"], "roctracer")
         self._library.roctracer_error_string.restype = c_char_p

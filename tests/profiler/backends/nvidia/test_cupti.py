@@ -5,8 +5,11 @@ import struct
 
 import pytest
 
+from onnxtop.profiler.activity import (
+    Activity,
+)
 from onnxtop.profiler.backends.nvidia import cupti
-from onnxtop.profiler.backends.tracer import Activity, TracerUnavailableError
+from onnxtop.profiler.backends.tracer import TracerUnavailableError
 
 RECORD_BYTES = 216
 NAMES = {name: ctypes.create_string_buffer(name.encode()) for name in ("conv", "memset32")}

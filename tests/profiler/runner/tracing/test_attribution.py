@@ -1,4 +1,6 @@
-from onnxtop.profiler.backends.tracer import Activity
+from onnxtop.profiler.activity import (
+    Activity,
+)
 from onnxtop.profiler.protocol.messages import NO_NODE
 from onnxtop.profiler.runner.tracing.attribution import (
     Attribution,

@@ -1,0 +1,55 @@
+"""The few calls that onnxtop makes to the CUDA driver."""
+
+import ctypes
+
+from onnxtop.profiler.backends.provider import ProviderUnavailableError
+from onnxtop.profiler.frame import Device
+
+COMPUTE_CAPABILITY_MAJOR = 75
+
+
+class CudaDriver:
+    """The calls that need no context. Any of them may raise `ProviderUnavailableError`."""
+
+    def __init__(self) -> None:
+        try:
+            self._library = ctypes.CDLL("libcuda.so.1")
+        except OSError:
+            raise ProviderUnavailableError(
+                "libcuda.so.1 cannot be found: install the NVIDIA driver"
+            ) from None
+        self._call("cuInit", 0)
+
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(map(self._device, range(self._integer("cuDeviceGetCount"))))
+
+    def cuda_version(self) -> str:
+        """The latest CUDA that the driver supports, such as `13.0`."""
+        major, rest = divmod(self._integer("cuDriverGetVersion"), 1000)
+        return f"{major}.{rest // 10}"
+
+    def compute_capability_major(self, ordinal: int) -> int:
+        handle = self._integer("cuDeviceGet", ordinal)
+        return self._integer("cuDeviceGetAttribute", COMPUTE_CAPABILITY_MAJOR, handle)
+
+    def _device(self, ordinal: int) -> Device:
+        handle = self._integer("cuDeviceGet", ordinal)
+        name = self._text("cuDeviceGetName", handle)
+        return Device("nvidia", name, ordinal, self._text("cuDeviceGetPCIBusId", handle).lower())
+
+    def _integer(self, function: str, *arguments: int) -> int:
+        result = ctypes.c_int()
+        self._call(function, ctypes.byref(result), *arguments)
+        return result.value
+
+    def _text(self, function: str, handle: int) -> str:
+        result = ctypes.create_string_buffer(256)
+        self._call(function, result, len(result), handle)
+        return result.value.decode(errors="replace")
+
+    def _call(self, function: str, *arguments: object) -> None:
+        if status := getattr(self._library, function)(*arguments):
+            text = ctypes.c_char_p()
+            self._library.cuGetErrorString(status, ctypes.byref(text))
+            cause = (text.value or b"error %d" % status).decode()
+            raise ProviderUnavailableError(f"the NVIDIA driver says: {cause}")

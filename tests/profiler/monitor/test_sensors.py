@@ -1,0 +1,82 @@
+import queue
+import threading
+
+import pytest
+
+from onnxtop.profiler.backends.amd.backend import Amd
+from onnxtop.profiler.backends.nvidia.backend import Nvidia
+from onnxtop.profiler.backends.sensor import SensorUnavailableError
+from onnxtop.profiler.frame import Reading
+from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.monitor.sensors import watch_sensors
+from onnxtop.profiler.settings import RunSettings
+from tests.support.frames import H100, MI300X
+
+
+def raising(error):
+    def call(*_):
+        raise error
+
+    return call
+
+
+class Flaky:
+    """Its second reading raises what no sensor means to."""
+
+    name = "flaky"
+
+    def __init__(self):
+        self.readings = iter([Reading(power_w=1), None, Reading(power_w=3)])
+        self.closed = threading.Event()
+
+    def read(self):
+        return next(self.readings, Reading()) or {}["gone"]
+
+    def close(self):
+        self.closed.set()
+
+
+@pytest.fixture
+def first_polls(monkeypatch):
+    def poll(count, *sources):
+        monkeypatch.setattr(Amd, "sensors", lambda self: sources)
+        delivered = queue.Queue()
+        stop = watch_sensors(lambda: [MI300X], 0.001, delivered.put)
+        try:
+            return [delivered.get(timeout=60)[0] for _ in range(count)]
+        finally:
+            stop()
+
+    return poll
+
+
+def test_an_exception_costs_one_reading_and_not_the_thread(first_polls):
+    sensor = Flaky()
+    readings = [poll.reading for poll in first_polls(3, lambda device: sensor)]
+    assert [reading.power_w for reading in readings] == [1, None, 3]
+    assert [each.failure for each in readings] == [
+        None,
+        "the sensor failed: KeyError('gone')",
+        None,
+    ]
+    assert sensor.closed.wait(60)
+
+
+def test_a_source_that_raises_as_it_opens_gives_way_to_the_next(first_polls):
+    (poll,) = first_polls(1, raising(AttributeError("init")), lambda device: Flaky())
+    assert (poll.source, poll.reading.power_w) == ("flaky", 1)
+
+
+def test_with_no_source_every_cause_is_given(first_polls):
+    (poll,) = first_polls(1, raising(SensorUnavailableError("no library")), raising(KeyError(1)))
+    assert poll.reading.missing["power_w"] == "no library; the sensor failed: KeyError(1)"
+
+
+def test_one_vendors_fault_does_not_hide_anothers_gpus(monkeypatch):
+    monkeypatch.setattr(Amd, "list_gpus", raising(PermissionError()))
+    monkeypatch.setattr(Nvidia, "list_gpus", lambda self: [H100])
+    delivered = queue.Queue()
+    stop = Monitor(RunSettings(model="m")).watch_gpus(delivered.put)
+    polls = delivered.get(timeout=60)
+    stop()
+    assert [poll.device for poll in polls] == [H100]
