@@ -52,6 +52,7 @@ def profile(
     **options: Any,
 ) -> Snapshot:
     """Measure `model` in a process of its own. `options` are the run options, such as `batch=8`."""
+    from onnxtop.profiler.formats.flags import refuse_unknown_choices
     from onnxtop.profiler.monitor.measure import measure
     from onnxtop.profiler.settings import RunSettings
 
@@ -62,4 +63,5 @@ def profile(
     if duration is not None and not (isinstance(duration, int | float) and duration > 0):
         raise InputError(f"duration must be a number of seconds above 0, not {duration!r}")
     settings = RunSettings.checked(model=os.fspath(model), **options)
+    refuse_unknown_choices(settings)
     return Snapshot(measure(settings, iterations=iterations, duration=duration))

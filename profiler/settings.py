@@ -1,71 +1,145 @@
-"""What to run and how: the one description shared by flags, suites, snapshots and the runner."""
+"""What to run and how: the one description shared by flags, suites, snapshots and the runner.
+
+Each run option is declared here, once. The parser, the dialog, suites, `verify`, `compare` and the
+key of a compiled model all derive from these declarations.
+"""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, get_args
 
 import msgspec
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.options import (
+    Assignments,
+    Named,
+    NamedShapes,
+    NamedSizes,
+    Option,
+    Repeated,
+    Switch,
+    Syntax,
+    Trait,
+    Words,
+)
 
-ProviderName = Literal["auto", "migraphx", "rocm", "cuda", "cpu"]
-TracerName = Literal["auto", "roctracer", "rocprofiler-sdk", "cupti", "nodes", "none"]
 GemmLibrary = Literal["rocblas", "hipblaslt"]
-
-PROVIDER_NAMES: tuple[ProviderName, ...] = get_args(ProviderName)
-TRACER_NAMES: tuple[TracerName, ...] = get_args(TracerName)
-GEMM_LIBRARIES: tuple[GemmLibrary, ...] = get_args(GemmLibrary)
-PRECISIONS = ("fp16", "bf16", "fp8", "int8")
 
 MAX_SIZE = 2**31 - 1
 MAX_THREADS = 4096
 
 _Size = Annotated[int, msgspec.Meta(ge=0, le=MAX_SIZE)]
-_FLAGS = {
-    "custom_op_libraries": "--custom-op-library",
-    "dim_params": "--dim-param",
-    "input_dims": "--input-dim",
-    "load_args": "--load-arg",
-    "offload_copy": "--enable-offload-copy",
-    "provider_options": "--provider-option",
-}
+_Batch = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)]
+_Threads = Annotated[int, msgspec.Meta(ge=1, le=MAX_THREADS)]
 
-
-def flag_for(field: str) -> str:
-    """The command-line spelling of a `RunSettings` field."""
-    return _FLAGS.get(field, "--" + field.replace("_", "-"))
+_WHERE, _INPUTS, _TUNING = "where it runs", "inputs", "precision and tuning"
+_NUMBER = Syntax(type=int, metavar="N")
+_NAMES_AN_INPUT = Trait.OF_MODEL | Trait.DEFINES_OUTPUTS
+_COMPILER_FEATURE = Trait.PROVIDER_FEATURE | Trait.CHANGES_PROGRAM
+_PRECISION = Trait.PRECISION | Trait.HEADLINE | _COMPILER_FEATURE
 
 
 class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Everything needed to repeat a run. Each field but `model` is a flag: see `flag_for`."""
+    """Everything needed to repeat a run: the model, and the run options."""
 
     model: str
 
-    provider: ProviderName = "auto"
-    device: _Size = 0
-    threads: Annotated[int, msgspec.Meta(ge=1, le=MAX_THREADS)] | None = None
-    provider_options: dict[str, str] = {}
-    custom_op_libraries: tuple[str, ...] = ()
-    offload_copy: bool = False
-    fixed_shapes: bool = False
-    tracer: TracerName = "auto"
+    # fmt: off
+    provider: Annotated[str, Option(
+        _WHERE, "--provider", Syntax(), "auto takes the best one that loads",
+        Trait.HEADLINE,
+    )] = "auto"
+    device: Annotated[_Size, Option(
+        _WHERE, "--device", _NUMBER, "the GPU to use (default: 0)",
+        Trait.HEADLINE,
+    )] = 0
+    threads: Annotated[_Threads | None, Option(
+        _WHERE, "--threads", _NUMBER, "CPU threads for one operator",
+        Trait.TUNES_DEVICE, compared_as="thread count",
+    )] = None
+    provider_options: Annotated[dict[str, str], Option(
+        _WHERE, "--provider-option", Assignments(), "passed to the provider",
+        Trait.CHANGES_PROGRAM | Trait.TUNES_DEVICE,
+    )] = {}
+    custom_op_libraries: Annotated[tuple[str, ...], Option(
+        _WHERE, "--custom-op-library", Repeated("FILE"), "load custom operators",
+        Trait.PATH | Trait.DEFINES_OUTPUTS | Trait.CHANGES_PROGRAM,
+    )] = ()
+    offload_copy: Annotated[bool, Option(
+        _WHERE, "--enable-offload-copy", Switch(), "time the copies of inputs and outputs too",
+        Trait.NONE, compared_as="offload copy",
+    )] = False
+    fixed_shapes: Annotated[bool, Option(
+        _WHERE, "--fixed-shapes", Switch(), "let the runtime optimise for the chosen sizes",
+        Trait.CHANGES_PROGRAM,
+    )] = False
+    tracer: Annotated[str, Option(
+        _WHERE, "--tracer", Syntax(), "the source of kernel times",
+        Trait.NONE,
+    )] = "auto"
 
-    batch: Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)] | None = None
-    input_dims: dict[str, tuple[_Size, ...]] = {}
-    dim_params: dict[str, _Size] = {}
-    fill0: tuple[str, ...] = ()
-    fill1: tuple[str, ...] = ()
-    inputs: str | None = None
-    load_args: dict[str, str] = {}
-    seed: _Size = 0
+    batch: Annotated[_Batch | None, Option(
+        _INPUTS, "--batch", _NUMBER, "size of the batch axis",
+        Trait.DEFINES_OUTPUTS | Trait.HEADLINE,
+    )] = None
+    input_dims: Annotated[dict[str, tuple[_Size, ...]], Option(
+        _INPUTS, "--input-dim", NamedShapes("SIZE"), "whole shapes: @x 1 3 224 224",
+        _NAMES_AN_INPUT,
+    )] = {}
+    dim_params: Annotated[dict[str, _Size], Option(
+        _INPUTS, "--dim-param", NamedSizes("SIZE"), "sizes of named dims: @seq 384",
+        _NAMES_AN_INPUT | Trait.HEADLINE,
+    )] = {}
+    fill0: Annotated[tuple[str, ...], Option(
+        _INPUTS, "--fill0", Words("NAME"), "inputs to fill with zeros",
+        _NAMES_AN_INPUT,
+    )] = ()
+    fill1: Annotated[tuple[str, ...], Option(
+        _INPUTS, "--fill1", Words("NAME"), "inputs to fill with ones",
+        _NAMES_AN_INPUT,
+    )] = ()
+    inputs: Annotated[str | None, Option(
+        _INPUTS, "--inputs", Syntax(metavar="PATH"),
+        "real data: an .npz file or a test_data_set folder",
+        _NAMES_AN_INPUT | Trait.PATH,
+    )] = None
+    load_args: Annotated[dict[str, str], Option(
+        _INPUTS, "--load-arg", Named("FILE"), "real data for one input: @x x.npy",
+        _NAMES_AN_INPUT | Trait.PATH,
+    )] = {}
+    seed: Annotated[_Size, Option(
+        _INPUTS, "--seed", _NUMBER, "seed of the generated inputs (default: 0)",
+        # Values calibrate int8, and may decide the shapes inside a program.
+        Trait.DEFINES_OUTPUTS | Trait.CHANGES_PROGRAM,
+    )] = 0
 
-    fp16: bool = False
-    bf16: bool = False
-    fp8: bool = False
-    int8: bool = False
-    calibration_table: str | None = None
-    exhaustive_tune: bool = False
-    gemm: GemmLibrary | None = None
+    fp16: Annotated[bool, Option(
+        _TUNING, "--fp16", Switch(), "compute in fp16", _PRECISION,
+    )] = False
+    bf16: Annotated[bool, Option(
+        _TUNING, "--bf16", Switch(), "compute in bf16 (MIGraphX)", _PRECISION,
+    )] = False
+    fp8: Annotated[bool, Option(
+        _TUNING, "--fp8", Switch(), "quantise to fp8 (MIGraphX)", _PRECISION,
+    )] = False
+    int8: Annotated[bool, Option(
+        _TUNING, "--int8", Switch(), "quantise to int8 (MIGraphX)", _PRECISION,
+    )] = False
+    calibration_table: Annotated[str | None, Option(
+        _TUNING, "--calibration-table", Syntax(metavar="FILE"), "the table for --int8 or --fp8",
+        _COMPILER_FEATURE | Trait.OF_MODEL | Trait.PATH,
+    )] = None
+    exhaustive_tune: Annotated[bool, Option(
+        _TUNING, "--exhaustive-tune", Switch(), "search for the fastest kernels (AMD)",
+        _COMPILER_FEATURE | Trait.TUNES_DEVICE,
+    )] = False
+    gemm: Annotated[GemmLibrary | None, Option(
+        _TUNING, "--gemm", Syntax(choices=get_args(GemmLibrary)),
+        "the library for matrix products (AMD)",
+        _COMPILER_FEATURE | Trait.TUNES_DEVICE,
+    )] = None
+    # fmt: on
 
     @classmethod
     def checked(cls, **fields: Any) -> Self:
@@ -76,7 +150,8 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             problem, _, place = str(error).partition(" - at `$.")
             problem = _plain_bounds(problem)
             field = place.rstrip("`").partition("[")[0]
-            raise InputError(f"{flag_for(field)}: {problem}" if field else problem) from None
+            culprit = OPTIONS[field].flag if field in OPTIONS else field
+            raise InputError(f"{culprit}: {problem}" if culprit else problem) from None
         settings._refuse_contradictions()
         return settings
 
@@ -84,23 +159,44 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         """A checked copy with some fields replaced."""
         return self.checked(**(msgspec.structs.asdict(self) | fields))
 
+    def given(self, *fields: str) -> dict[str, Any]:
+        """The values of those of these options that are not at their default."""
+        values = {field: getattr(self, field) for field in fields}
+        return {field: v for field, v in values.items() if v != getattr(_DEFAULTS, field)}
+
+    def without(self, *fields: str) -> Self:
+        """A checked copy with these options back at their defaults."""
+        return self.changed(**{field: getattr(_DEFAULTS, field) for field in fields})
+
     @property
     def precisions(self) -> tuple[str, ...]:
         """The lower precisions that were asked for."""
-        return tuple(name for name in PRECISIONS if getattr(self, name))
+        return tuple(self.given(*PRECISIONS))
+
+    def paths(self, *fields: str) -> list[str]:
+        """The paths in these options, or else in all."""
+        found: list[str] = []
+        for value in self.given(*(f for f in _PATHS if f in (fields or _PATHS))).values():
+            _each_path(value, found.append)
+        return [path for path in found if path]
+
+    def with_paths(self, change: Callable[[str], str]) -> Self:
+        """A checked copy with each path in its options passed through `change`."""
+        given = self.given(*_PATHS)
+        return self.changed(
+            **{f: value and _each_path(value, change) for f, value in given.items()}
+        )
 
     def arguments(self) -> list[str]:
         """The model and the flags that give these settings."""
         model = f"./{self.model}" if self.model.startswith("-") else self.model
-        return [model, *self.flags(*self.__struct_fields__)]
+        return [model, *self.flags(*OPTIONS)]
 
     def flags(self, *fields: str) -> list[str]:
-        """The flags for those of these fields that are not at their default."""
-        defaults = RunSettings(model=self.model)
+        """The flags for those of these options that are not at their default."""
         words: list[str] = []
-        for field in fields:
-            if (value := getattr(self, field)) != getattr(defaults, field):
-                words += _words(field, value)
+        for field, value in self.given(*fields).items():
+            words += OPTIONS[field].syntax.write(OPTIONS[field].flag, value)
         return words
 
     def command_line(self, command: str = "") -> str:
@@ -117,29 +213,38 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             raise InputError("--calibration-table does nothing without --int8 or --fp8")
 
 
-_MAIN_FIELDS = ("model", "batch", "dim_params", "provider", "device", *PRECISIONS)
-OTHER_FIELDS = tuple(field for field in RunSettings.__struct_fields__ if field not in _MAIN_FIELDS)
-"""The settings that the screen shows as flags, having no words of its own for them."""
+OPTIONS: dict[str, Option] = {
+    field: annotation.__metadata__[-1]
+    for field, annotation in RunSettings.__annotations__.items()
+    if field != "model"
+}
+"""Every run option, by the name of its field, in the order of `--help`."""
+
+
+def options_with(traits: Trait) -> tuple[str, ...]:
+    """The names of the options that have any of these traits."""
+    return tuple(field for field, option in OPTIONS.items() if option.traits & traits)
+
+
+def options_without(traits: Trait) -> tuple[str, ...]:
+    """The names of the options that have none of these traits."""
+    return tuple(field for field in OPTIONS if field not in options_with(traits))
+
+
+PRECISIONS = options_with(Trait.PRECISION)
+
+_PATHS = options_with(Trait.PATH)
+_DEFAULTS = RunSettings(model="")
+
+
+def _each_path(value: Any, change: Callable[[str], object]) -> object:
+    """The value of an option that holds one path or several, with each of them changed."""
+    if isinstance(value, dict):
+        return {name: change(path) for name, path in value.items()}
+    return tuple(map(change, value)) if isinstance(value, tuple) else change(value)
 
 
 def _plain_bounds(problem: str) -> str:
     for sign, words in ((">=", "least"), ("<=", "most")):
         problem = problem.replace(f"Expected `int` {sign}", f"must be at {words}")
     return problem
-
-
-def _words(field: str, value: Any) -> Iterator[str]:
-    flag = flag_for(field)
-    if value is True:
-        yield flag
-    elif field == "provider_options":
-        for key, setting in value.items():
-            yield from (flag, f"{key}={setting}")
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from (flag, f"@{name}", *map(str, item if isinstance(item, tuple) else [item]))
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from (flag, item)
-    else:
-        yield from (flag, str(value))

@@ -10,6 +10,7 @@ from onnxtop.profiler.analysis.findings.reliability import THROTTLED_SHARE, gpu_
 from onnxtop.profiler.analysis.grouping import group, has_kernels_inside_nodes
 from onnxtop.profiler.analysis.noise import noise_between
 from onnxtop.profiler.frame import Frame, Profile
+from onnxtop.profiler.settings import OPTIONS
 
 Mark = Literal["ok", "faster", "slower", "missing"]
 Verdict = Literal["ok", "check", "not recommended"]
@@ -58,7 +59,7 @@ def compare(
     """`problems` says why a side is None, or whatever else the reader should be warned of."""
     rate_old, rate_new = _rate(old), _rate(new)
     batch = next((frame.batch for frame in (new, old) if frame and frame.batch), None)
-    warnings = [*problems, *_doubts("old", old), *_doubts("new", new)]
+    warnings = [*problems, *_reliability_warnings("old", old), *_reliability_warnings("new", new)]
     if not (old and new and old.timing and new.timing and rate_old and rate_new):
         return Comparison(
             test, batch, rate_new, rate_old, None, threshold, "missing", warnings=tuple(warnings)
@@ -150,15 +151,19 @@ def _conditions(frame: Frame) -> dict[str, str]:
             "precision": setup.precision + (" with TF32" if setup.tf32 else ""),
             "graph capture": "on" if setup.graph_capture else "off",
         }
-    if settings := frame.settings:
-        conditions |= {
-            "offload copy": "on" if settings.offload_copy else "off",
-            "thread count": str(settings.threads or "default"),
-        }
+    for field, option in OPTIONS.items():
+        if frame.settings and option.compared_as:
+            conditions[option.compared_as] = _in_words(getattr(frame.settings, field))
     return conditions
 
 
-def _doubts(side: str, frame: Frame | None) -> Iterator[str]:
+def _in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "default" if value is None else str(value)
+
+
+def _reliability_warnings(side: str, frame: Frame | None) -> Iterator[str]:
     if frame is None:
         return
     if frame.status.failure:

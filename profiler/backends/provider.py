@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device, Input
+from onnxtop.profiler.options import Trait
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
-from onnxtop.profiler.settings import RunSettings, flag_for
+from onnxtop.profiler.settings import OPTIONS, RunSettings, options_with
 
 CPU_PROVIDER = "CPUExecutionProvider"
-
-_PROVIDER_FEATURES = ("fp16", "bf16", "fp8", "int8", "calibration_table", "exhaustive_tune", "gemm")
 
 
 class ProviderUnavailableError(Exception):
@@ -89,9 +88,9 @@ class Provider(ABC):
 
     def refuse_ignored_settings(self) -> None:
         """Raise `InputError` for a request that this provider would not honour."""
-        for field in _PROVIDER_FEATURES:
-            if getattr(self.settings, field) and field not in self.features:
-                raise InputError(f"the {self.label} provider has no {flag_for(field)}")
+        for field in self.settings.given(*options_with(Trait.PROVIDER_FEATURE)):
+            if field not in self.features:
+                raise InputError(f"the {self.label} provider has no {OPTIONS[field].flag}")
 
     def is_installed(self) -> bool:
         """Whether this build of ONNX Runtime has the provider. Loads no GPU library."""

@@ -2,7 +2,13 @@
 
 from collections.abc import Hashable
 
+import msgspec
+
 from onnxtop.profiler.frame import Ceilings, Frame
+from onnxtop.profiler.options import Trait
+from onnxtop.profiler.settings import options_with
+
+_TUNING = options_with(Trait.TUNES_DEVICE)
 
 
 class KnownCeilings:
@@ -16,8 +22,8 @@ class KnownCeilings:
         setup, settings = frame.setup, frame.settings
         if not (setup and settings):
             return None
-        tuning = (settings.threads, settings.gemm, settings.exhaustive_tune)
-        key = (setup.provider, setup.device, frozenset(settings.provider_options.items()), tuning)
+        tuning = msgspec.to_builtins(settings.given(*_TUNING), order="sorted")
+        key = (setup.provider, setup.device, repr(tuning))
         if frame.ceilings:
             self._measured[key] = frame.ceilings
         return self._measured.get(key)

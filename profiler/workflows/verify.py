@@ -10,20 +10,8 @@ import numpy as np
 from onnxtop.profiler.analysis.accuracy import TOLERANCES, OutputCheck, check_outputs, coarsest
 from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.monitor.jobs import Evaluation, evaluate
-from onnxtop.profiler.settings import RunSettings
-
-_REFERENCE_FIELDS = (
-    "model",
-    "custom_op_libraries",
-    "batch",
-    "input_dims",
-    "dim_params",
-    "fill0",
-    "fill1",
-    "inputs",
-    "load_args",
-    "seed",
-)
+from onnxtop.profiler.options import Trait
+from onnxtop.profiler.settings import RunSettings, options_with
 
 
 class NoReferenceError(RunError):
@@ -78,7 +66,7 @@ class Verifier:
     def _reference(
         self, settings: RunSettings, on_phase: Callable[[str], None], run: int = 1
     ) -> Evaluation:
-        fields = {field: getattr(settings, field) for field in _REFERENCE_FIELDS}
+        fields = {"model": settings.model, **settings.given(*options_with(Trait.DEFINES_OUTPUTS))}
         key = (msgspec.json.encode(fields), run)
         if key not in self._references:
             try:

@@ -29,6 +29,9 @@ def test_a_snapshot_has_the_same_figures_in_every_form(tmp_path):
         ({"duration": float("nan")}, "duration must be"),
         ({"iterations": 1, "duration": 1}, "not both"),
         ({"batch": 0}, "--batch"),
+        ({"provider": "cdua"}, "--provider: no provider is named 'cdua'; choose from 'cuda'"),
+        ({"tracer": "nsys"}, "--tracer: no tracer is named 'nsys'"),
+        ({"gemm": "mkl"}, "--gemm: "),
         ({"bacth": 2}, "unknown field `bacth`"),
     ],
 )

@@ -1,13 +1,20 @@
 import contextlib
+import json
+import re
 import shlex
 
+import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.formats.flags import read_flags, run_settings
+from onnxtop.profiler.options import NamedShapes, Trait
+from onnxtop.profiler.settings import OPTIONS, RunSettings, options_with
 from onnxtop.tui.cli import build_parser
-from onnxtop.tui.console.run_options import parse_input_dims, run_settings
+from tests.saved_formats.documents import FULL_SNAPSHOT
+from tests.support.project import ROOT
 
 NAMES = st.text("ab /:'$[]=@é", min_size=1)
 SIZES = st.integers(0, 5000)
@@ -33,4 +40,40 @@ def test_the_printed_command_line_repeats_the_run(settings):
 @given(st.lists(st.text("@x0-9²٣ .")))
 def test_any_words_give_shapes_or_a_clear_error(words):
     with contextlib.suppress(InputError):
-        assert all(size >= 0 for shape in parse_input_dims(words).values() for size in shape)
+        assert all(
+            size >= 0
+            for shape in NamedShapes("SIZE").read("--input-dim", words).values()
+            for size in shape
+        )
+
+
+def test_every_option_is_written_as_it_is_read():
+    saved = json.loads(FULL_SNAPSHOT.read_text())["frame"]["settings"]
+    for field, value in msgspec.convert(saved, RunSettings).given(*OPTIONS).items():
+        flags = RunSettings(model="m", **{field: value}).flags(field)
+        assert flags[0] == OPTIONS[field].flag
+        assert msgspec.to_builtins(read_flags(flags)) in ({field: value}, {field: saved[field]})
+
+
+def test_paths_are_found_in_every_shape_of_option():
+    settings = RunSettings(
+        model="m", inputs="a", custom_op_libraries=("b", "c"), load_args={"x": "d"}, fill0=("e",)
+    )
+    assert sorted(settings.paths()) == ["a", "b", "c", "d"]
+    assert settings.paths("inputs", "fill0") == ["a"]
+    assert settings.with_paths(str.upper) == RunSettings(
+        model="m", inputs="A", custom_op_libraries=("B", "C"), load_args={"x": "D"}, fill0=("e",)
+    )
+
+
+def test_an_option_that_takes_a_file_is_declared_a_path():
+    metavars = {f: str(each.syntax.argparse_keywords.get("metavar")) for f, each in OPTIONS.items()}
+    taking_files = [field for field, words in metavars.items() if re.search("FILE|PATH|DIR", words)]
+    assert taking_files == list(options_with(Trait.PATH))
+
+
+@pytest.mark.parametrize(("field", "option"), OPTIONS.items(), ids=OPTIONS)
+def test_every_option_is_in_the_manual(field, option):
+    assert re.search(rf"`{option.flag}[` ]", (ROOT / "docs/commands.md").read_text())
+    if option.flag != f"--{field.replace('_', '-')}":
+        assert f"`{field}=" in (ROOT / "docs/python.md").read_text()

@@ -11,7 +11,6 @@ from onnxtop.profiler.formats.opening import read_reports
 from onnxtop.profiler.formats.snapshot.writing import report_object
 from onnxtop.profiler.workflows.suite import running
 from onnxtop.profiler.workflows.suite.file import read_suite
-from onnxtop.tui.commands.suite import read_options
 from onnxtop.tui.render.themes import load_themes
 from onnxtop.tui.state.preferences import recent_models, remembered_theme
 from tests.saved_formats.documents import FULL_SNAPSHOT, SMALL_SNAPSHOT, VERSION_1, leaves
@@ -60,7 +59,7 @@ def suite_folder(tmp_path):
 
 
 def test_a_suite(suite_folder):
-    entries = read_suite(suite_folder / "suite.toml", read_options)
+    entries = read_suite(suite_folder / "suite.toml")
     read = as_json([vars(entry) | {"files": None} for entry in entries])
     saved = json.loads((suite_folder / "suite-as-read.json").read_text())
     assert leaves(saved).items() <= leaves(read).items()
@@ -68,7 +67,7 @@ def test_a_suite(suite_folder):
 
 def test_a_suite_resumes_from_its_results(suite_folder, monkeypatch):
     monkeypatch.setattr(running, "installed_runtimes", lambda: {"onnxruntime-migraphx": "1.23.2"})
-    entry, _ = read_suite(suite_folder / "suite.toml", read_options)
+    entry, _ = read_suite(suite_folder / "suite.toml")
     results = suite_folder / "suite-results"
     saved = json.loads((results / ".suite" / "quantised.json").read_text())
     outcome = running.run_entry(entry, results, pytest.fail, pytest.fail)

@@ -10,7 +10,8 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from onnxtop.profiler.errors import EXIT_OK, EXIT_RUN_FAILED
-from onnxtop.profiler.settings import PROVIDER_NAMES, TRACER_NAMES, RunSettings
+from onnxtop.profiler.formats.flags import add_run_option, run_fields
+from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.text import printable_lines
 from onnxtop.tui.console.output import Progress, result
 
@@ -21,19 +22,16 @@ _MARGIN = " " * 21
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--provider", choices=PROVIDER_NAMES, default="auto", help="the provider that must work")
-    add("--device", type=int, default=0, metavar="N", help="the GPU to try (default: 0)")
-    add("--tracer", choices=TRACER_NAMES, default="auto", help="the source of kernel times to try")
+    add_run_option(parser, "provider", "the provider that must work")
+    add_run_option(parser, "device", "the GPU to try (default: 0)")
+    add_run_option(parser, "tracer", "the source of kernel times to try")
 
 
 def run(args: argparse.Namespace) -> int:
     from onnxtop.profiler.workflows.doctor.examination import Doctor
     from onnxtop.tui.console.progress import show_progress
 
-    settings = RunSettings.checked(
-        model="sample:tiny", provider=args.provider, device=args.device, tracer=args.tracer
-    )
+    settings = RunSettings.checked(model="sample:tiny", **run_fields(args))
     result(f"{_heading()}\n\n")
     failures = 0
     with Progress() as progress:

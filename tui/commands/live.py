@@ -5,9 +5,9 @@ import gc
 import signal
 
 from onnxtop.profiler.errors import EXIT_OK
+from onnxtop.profiler.formats.flags import add_run_options, run_fields, run_settings
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.console.output import note, result
-from onnxtop.tui.console.run_options import add_run_options, run_fields, run_settings
 from onnxtop.tui.console.screen_options import add_screen_options, has_terminal, read_baseline
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onnxtop.profiler.errors import EXIT_OK, InputError
+from onnxtop.profiler.formats.flags import add_run_options, run_settings
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.tui.console.numbers import count, seconds
 from onnxtop.tui.console.output import Progress, note, result
-from onnxtop.tui.console.run_options import add_run_options, count, run_settings, seconds
 
 if TYPE_CHECKING:
     from onnxtop.profiler.frame import Frame

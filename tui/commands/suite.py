@@ -6,19 +6,18 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from onnxtop.profiler import units
-from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK, InputError
+from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
+from onnxtop.profiler.formats.flags import add_run_option, run_fields
 from onnxtop.profiler.frame import Frame
-from onnxtop.profiler.settings import PROVIDER_NAMES
 from onnxtop.profiler.text import printable
 from onnxtop.tui.commands.compare import exit_status, print_comparisons
 from onnxtop.tui.console.output import Progress, note, result
 from onnxtop.tui.console.progress import show_progress
-from onnxtop.tui.console.run_options import add_run_options, run_fields
 from onnxtop.tui.console.tables import aligned
 
 if TYPE_CHECKING:
@@ -39,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for snapshots (default: ./STEM-results)",
     )
     add("--baseline", type=Path, metavar="DIR", help="compare with this folder of results")
-    add("--provider", choices=PROVIDER_NAMES, help="for every model, whatever the file says")
-    add("--device", type=int, metavar="N", help="likewise, the GPU to use")
+    add_run_option(parser, "provider", "for every model, whatever the file says")
+    add_run_option(parser, "device", "likewise, the GPU to use")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--markdown", action="store_true", help="with --baseline, even on a terminal")
     form.add_argument("--json", action="store_true", help="print JSON")
@@ -54,10 +53,9 @@ def run(args: argparse.Namespace) -> int:
         read_baseline,
     )
 
-    given = {key: value for key in ("provider", "device") if (value := vars(args)[key]) is not None}
     entries = [
-        replace(entry, settings=entry.settings.changed(**given))
-        for entry in read_suite(args.file, read_options)
+        replace(entry, settings=entry.settings.changed(**run_fields(args)))
+        for entry in read_suite(args.file)
     ]
     folder = args.output_dir or Path(f"{args.file.stem}-results")
     with claim_folder(folder):
@@ -81,21 +79,6 @@ def run(args: argparse.Namespace) -> int:
         _print(outcomes, comparisons, markdown=args.markdown or not sys.stdout.isatty())
     all_well = all(outcome.passed for outcome in outcomes) and exit_status(comparisons) == EXIT_OK
     return EXIT_OK if all_well else EXIT_CHECK_FAILED
-
-
-class _OptionsParser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(message)
-
-
-def read_options(words: Sequence[str]) -> dict[str, Any]:
-    """The `RunSettings` fields that a suite's `options` set."""
-    parser = _OptionsParser(add_help=False, allow_abbrev=False)
-    add_run_options(parser)
-    args = parser.parse_args(words)
-    if args.model is not None:
-        raise InputError(f"{args.model!r} is not a flag")
-    return run_fields(args)
 
 
 def _run_entry(entry: "Entry", folder: Path, label: str) -> "Outcome":

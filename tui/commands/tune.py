@@ -9,10 +9,11 @@ import msgspec
 
 from onnxtop.profiler import units
 from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
+from onnxtop.profiler.formats.flags import add_run_options, run_settings
 from onnxtop.profiler.text import printable
 from onnxtop.tui.commands.verify import add_tolerance_option
+from onnxtop.tui.console.numbers import count, seconds
 from onnxtop.tui.console.output import Progress, result
-from onnxtop.tui.console.run_options import add_run_options, count, run_settings, seconds
 from onnxtop.tui.console.tables import aligned
 
 if TYPE_CHECKING:

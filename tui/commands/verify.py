@@ -6,9 +6,9 @@ import math
 import msgspec
 
 from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
+from onnxtop.profiler.formats.flags import add_run_options, run_settings
 from onnxtop.profiler.text import printable
 from onnxtop.tui.console.output import Progress, note, result
-from onnxtop.tui.console.run_options import add_run_options, run_settings
 
 _LISTED_OUTPUTS = 10
 

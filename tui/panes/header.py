@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from onnxtop.profiler import units
 from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.frame import Frame
-from onnxtop.profiler.settings import OTHER_FIELDS, flag_for
+from onnxtop.profiler.options import Trait
+from onnxtop.profiler.settings import OPTIONS, options_without
 from onnxtop.tui.panes.base import FittedPane
 from onnxtop.tui.render.drawing import Line, fit_name, spread
 from onnxtop.tui.render.figures import stopwatch
@@ -16,6 +17,7 @@ HEIGHT_FOR_GAUGES = 14
 """On a lower screen the rate pane is hidden, and the header shows the rate."""
 
 _LONG_RUN_S = 3
+_SHOWN_AS_FLAGS = options_without(Trait.HEADLINE)
 
 
 class Header(FittedPane):
@@ -72,9 +74,9 @@ def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
     for name, size in pinned.setup.dims.items():
         if now.setup.dims.get(name, size) != size and name not in now.setup.batch_dims:
             yield f"{name} {size}"
-    for field in OTHER_FIELDS:
+    for field in _SHOWN_AS_FLAGS:
         if getattr(pinned.settings, field) != getattr(now.settings, field):
-            yield " ".join(pinned.settings.flags(field)) or f"no {flag_for(field)}"
+            yield " ".join(pinned.settings.flags(field)) or f"no {OPTIONS[field].flag}"
 
 
 def _facts(frame: Frame) -> list[str]:

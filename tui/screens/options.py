@@ -1,9 +1,8 @@
 """The options dialog: what people most often change between two runs, and any other flag."""
 
-import argparse
 import shlex
 from collections.abc import Sequence
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -12,8 +11,12 @@ from textual.containers import Horizontal
 from textual.widget import Widget
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.settings import OTHER_FIELDS, PRECISIONS, PROVIDER_NAMES, RunSettings
-from onnxtop.tui.console.run_options import add_run_options, run_fields
+from onnxtop.profiler.formats.flags import (
+    CHOICES,
+    read_flags,
+)
+from onnxtop.profiler.options import Trait
+from onnxtop.profiler.settings import PRECISIONS, RunSettings, options_without
 from onnxtop.tui.panes.base import Pane
 from onnxtop.tui.render.drawing import Line
 from onnxtop.tui.screens.dialog import Dialog, Field, Words
@@ -21,6 +24,7 @@ from onnxtop.tui.state.session import LiveSession, Session
 
 _AS_SAVED = "as saved"
 _MOST_DIMS = 8
+_OTHER_OPTIONS = options_without(Trait.HEADLINE)
 
 
 class Switch(Pane, can_focus=True):
@@ -76,10 +80,10 @@ class OptionsDialog(Dialog[RunSettings]):
         }
         precision = "+".join(settings.precisions) or _AS_SAVED
         self._precision = Switch(session, [_AS_SAVED, *PRECISIONS], precision)
-        self._provider = Switch(session, PROVIDER_NAMES, settings.provider)
+        self._provider = Switch(session, CHOICES["provider"], settings.provider)
         self._device = _number_field(settings.device, None)
-        self._others = {name: getattr(settings, name) for name in OTHER_FIELDS}
-        flags = shlex.join(settings.flags(*OTHER_FIELDS))
+        self._others = settings.given(*_OTHER_OPTIONS)
+        flags = shlex.join(settings.flags(*_OTHER_OPTIONS))
         self._flags = Field(flags, "such as --fixed-shapes or --input-dim @x 1 64")
         self._first_flags = self._flags.value
         self._hint = "This run will be pinned, to compare with." if session.frame.timing else ""
@@ -129,21 +133,13 @@ class OptionsDialog(Dialog[RunSettings]):
         }
 
 
-class _FlagParser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"Other flags: {message}")
-
-
 def _parse_flags(text: str) -> dict[str, Any]:
-    parser = _FlagParser(add_help=False, allow_abbrev=False)
-    add_run_options(parser)
     try:
-        args = parser.parse_args(shlex.split(text))
+        return read_flags(shlex.split(text))
     except ValueError as error:
-        parser.error(str(error).lower())
-    if args.model is not None:
-        parser.error(f"{args.model!r} is not a flag")
-    return run_fields(args)
+        raise InputError(f"Other flags: {str(error).lower()}") from None
+    except InputError as error:
+        raise InputError(f"Other flags: {error}") from None
 
 
 def _chosen_dims(session: LiveSession) -> dict[str, int]:

@@ -8,11 +8,10 @@ from typing import Self
 from onnxtop.profiler.errors import EXIT_BAD_INPUT
 from onnxtop.profiler.frame import Device, Failure, Frame
 from onnxtop.profiler.monitor.source import Source
-from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.options import Trait
+from onnxtop.profiler.settings import RunSettings, options_with
 from onnxtop.tui.state.preferences import remember_model
 from onnxtop.tui.state.rows import Rows
-
-_OF_ONE_MODEL = ("model", "input_dims", "dim_params", "fill0", "fill1", "inputs", "load_args")
 
 
 @dataclass(frozen=True)
@@ -135,11 +134,9 @@ class LiveSession(Session):
             self.source.stop()
 
     def settings_for(self, model: str) -> RunSettings:
-        """The settings for another model. Those that name a model's inputs serve only the first."""
-        if not self.source:
-            return self.settings.changed(model=model)
-        defaults = RunSettings(model=model)
-        return self.settings.changed(**{name: getattr(defaults, name) for name in _OF_ONE_MODEL})
+        """The settings for another model. Those that belong to one model serve only the first."""
+        left_behind = options_with(Trait.OF_MODEL) if self.source else ()
+        return self.settings.without(*left_behind).changed(model=model)
 
     def restart(self, settings: RunSettings) -> None:
         self.settings = settings

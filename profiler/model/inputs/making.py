@@ -24,7 +24,7 @@ from onnxtop.profiler.model.shapes.rules import counts_past_table
 from onnxtop.profiler.model.sizes.axes import tensor_type
 from onnxtop.profiler.model.sizes.choosing import Sizes, choose_sizes
 from onnxtop.profiler.model.sizes.search import input_facts
-from onnxtop.profiler.settings import RunSettings, flag_for
+from onnxtop.profiler.settings import OPTIONS, RunSettings
 from onnxtop.profiler.text import unknown_name
 
 MAX_RANK = 32
@@ -105,7 +105,7 @@ def _refuse_unknown_names(model: Model, settings: RunSettings) -> None:
                 problem = f"{name!r} is a stored weight, which is left as it is"
             elif name.removeprefix("@") in model.inputs:
                 problem = f"write {name[1:]!r} without the @"
-            raise InputError(f"{flag_for(field)}: {problem}")
+            raise InputError(f"{OPTIONS[field].flag}: {problem}")
     for name in settings.load_args.keys() & {*settings.fill0, *settings.fill1}:
         raise InputError(f"{name!r} is named by both --load-arg and a fill")
 

@@ -8,10 +8,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 from onnxtop.profiler.backends.provider import Provider
 from onnxtop.profiler.frame import Ceilings
+from onnxtop.profiler.options import Trait
 from onnxtop.profiler.ort.options import session_options
 from onnxtop.profiler.runner.session.binding import BoundSession, host_value
 from onnxtop.profiler.runner.session.building import build_session
-from onnxtop.profiler.settings import PRECISIONS
+from onnxtop.profiler.settings import options_with
 from onnxtop.profiler.statistics import trimmed_mean
 
 _EMPTY_RUNS = 200
@@ -32,7 +33,7 @@ def time_empty_run(provider: Provider) -> float:
 
 def measure_ceilings(provider: Provider) -> Ceilings:
     """The fastest large matrix product in each type, and the fastest pass over memory."""
-    plain = provider.settings.changed(**dict.fromkeys(PRECISIONS, False), calibration_table=None)
+    plain = provider.settings.without(*options_with(Trait.PRECISION | Trait.OF_MODEL))
     provider = type(provider)(plain)
     provider.load()
     on_cpu = not provider.on_gpu

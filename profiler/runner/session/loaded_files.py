@@ -1,7 +1,9 @@
 """Whether a new runner would load the same files as this one did."""
 
 import contextlib
+import os
 from collections.abc import Iterable
+from itertools import filterfalse
 from pathlib import Path
 
 from onnxtop.profiler.settings import RunSettings
@@ -11,7 +13,8 @@ class LoadedFiles:
     """People export a model again, or remove it, while the old one is still on screen."""
 
     def __init__(self, model_and_data: Iterable[Path], settings: RunSettings) -> None:
-        named = filter(None, [settings.calibration_table, *settings.custom_op_libraries])
+        # What was read from a folder is among the data, and its other files are no matter.
+        named = filterfalse(os.path.isdir, settings.paths())
         self._stamps = {path: _stamp(path) for path in [*model_and_data, *map(Path, named)]}
 
     @property

@@ -5,25 +5,23 @@ import os
 import re
 import shlex
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 
 from onnxtop.profiler.analysis.compare import DEFAULT_THRESHOLD
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.decoding import decode_text
+from onnxtop.profiler.formats.flags import read_flags
 from onnxtop.profiler.model.source.resolving import HUB_PREFIX, SAMPLE_PREFIX, display_name
 from onnxtop.profiler.settings import MAX_SIZE, RunSettings
 from onnxtop.profiler.text import unknown_name
 
 MAX_BYTES = 2**20
 MAX_MODELS = 1000
-
-ReadOptions: TypeAlias = Callable[[Sequence[str]], dict[str, Any]]
-"""From command-line flags to the `RunSettings` fields that they set. Raises `InputError`."""
 
 _MAX_NAME_BYTES = 200
 _FLAG_AND_VALUE = re.compile(r"--[\w-]+ ")
@@ -61,7 +59,7 @@ class Entry:
     tolerance: float | None
 
 
-def read_suite(path: Path, read_options: ReadOptions) -> list[Entry]:
+def read_suite(path: Path) -> list[Entry]:
     """Raises `InputError`, which names the entry and the key at fault."""
     with _at(str(path)):
         document = _load(path)
@@ -75,14 +73,14 @@ def read_suite(path: Path, read_options: ReadOptions) -> list[Entry]:
         if len(tables) > MAX_MODELS:
             raise InputError(f"it lists {len(tables)} models, and the limit is {MAX_MODELS}")
         with _at("[defaults]"):
-            defaults = _table(document.get("defaults", {}), _SHARED_KEYS, read_options)
+            defaults = _table(document.get("defaults", {}), _SHARED_KEYS)
 
         entries: dict[str, Entry] = {}
         for number, table in enumerate(tables, 1):
             name = table.get("name") if isinstance(table, dict) else None
             with _at(f"model {number}" + (f" ({name})" if isinstance(name, str) else "")):
-                values = _over(defaults, _table(table, _MODEL_KEYS, read_options))
-                entry = _entry(values, path.absolute().parent, read_options)
+                values = _over(defaults, _table(table, _MODEL_KEYS))
+                entry = _entry(values, path.absolute().parent)
                 # Some file systems ignore case.
                 if entries.setdefault(entry.name.lower(), entry) is not entry:
                     raise InputError(f"name: an earlier model is called {entry.name!r} too")
@@ -115,9 +113,7 @@ def _load(path: Path) -> dict[str, Any]:
         raise InputError(f"not valid TOML: {error}" + (line and f": {line[:100]!a}")) from None
 
 
-def _table(
-    table: object, keys: Mapping[str, tuple[object, str]], read_options: ReadOptions
-) -> dict[str, Any]:
+def _table(table: object, keys: Mapping[str, tuple[object, str]]) -> dict[str, Any]:
     """A table's checked values, with `options` as a list of words that includes the batch."""
     if not isinstance(table, dict):
         raise InputError("must be a table of keys")
@@ -135,7 +131,7 @@ def _table(
         raise InputError("iterations and duration exclude each other: choose one")
     with _at("options"):
         words = _words(values.get("options", []))
-        fields = read_options(words)
+        fields = read_flags(words)
         RunSettings.checked(model="", **fields)
         if "batch" in values and "batch" in fields:
             raise InputError("--batch is also given as the key batch: keep one")
@@ -159,7 +155,7 @@ def _over(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return inherited | own | {"options": defaults["options"] + own["options"]}
 
 
-def _entry(values: dict[str, Any], folder: Path, read_options: ReadOptions) -> Entry:
+def _entry(values: dict[str, Any], folder: Path) -> Entry:
     if "model" not in values:
         raise InputError("the key model is missing")
     stem = re.sub(r"\.(onnx|ort)$", "", display_name(values["model"]))
@@ -167,7 +163,7 @@ def _entry(values: dict[str, Any], folder: Path, read_options: ReadOptions) -> E
     if fault := _fault_as_file_name(name):
         raise InputError(f"name: {name!r} cannot name a file: {fault}")
     with _at("options"):
-        settings = RunSettings.checked(model=values["model"], **read_options(values["options"]))
+        settings = RunSettings.checked(model=values["model"], **read_flags(values["options"]))
     settings, files = _anchored(settings, folder)
     return Entry(
         name,
@@ -204,11 +200,5 @@ def _anchored(settings: RunSettings, folder: Path) -> tuple[RunSettings, tuple[P
         return str(files[-1])
 
     is_file = not settings.model.startswith((SAMPLE_PREFIX, HUB_PREFIX))
-    anchored = settings.changed(
-        model=anchor(settings.model) if is_file else settings.model,
-        inputs=settings.inputs and anchor(settings.inputs),
-        calibration_table=settings.calibration_table and anchor(settings.calibration_table),
-        custom_op_libraries=[anchor(path) for path in settings.custom_op_libraries],
-        load_args={name: anchor(path) for name, path in settings.load_args.items()},
-    )
-    return anchored, tuple(files)
+    model = anchor(settings.model) if is_file else settings.model
+    return settings.changed(model=model).with_paths(anchor), tuple(files)

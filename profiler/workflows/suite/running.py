@@ -52,6 +52,11 @@ class _Record(msgspec.Struct, frozen=True):
     request: dict[str, Any]
     verdict: Verdict | None = None
 
+    def answers(self, request: dict[str, Any]) -> bool:
+        """Whether it is of this request. The command names the files, so their order is free."""
+        mine, theirs = (each | {"files": sorted(each["files"])} for each in (self.request, request))
+        return mine == theirs
+
 
 @contextlib.contextmanager
 def claim_folder(folder: Path) -> Iterator[None]:
@@ -152,9 +157,9 @@ class _Slot:
         self._record = folder / _RECORDS / f"{name}.json"
 
     def recall(self, request: dict[str, Any]) -> tuple[Frame | None, Verdict | None]:
-        with contextlib.suppress(OSError, msgspec.DecodeError, InputError):
+        with contextlib.suppress(OSError, msgspec.DecodeError, InputError, KeyError, TypeError):
             record = msgspec.json.decode(self._record.read_bytes(), type=_Record)
-            if record.request == request and self.snapshot.exists():
+            if record.answers(request) and self.snapshot.exists():
                 return read_frames(snapshot_paths(self.snapshot)[1])[0], record.verdict
         return None, None
 

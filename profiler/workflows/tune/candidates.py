@@ -83,16 +83,13 @@ def _apply(tweak: Tweak, settings: RunSettings) -> RunSettings:
     return settings.changed(**{**tweak.fields, "provider_options": options})
 
 
-def _is_open(tweak: Tweak, given: RunSettings) -> bool:
+def _is_open(tweak: Tweak, settings: RunSettings) -> bool:
     """Whether it changes something, and nothing that the user has set."""
     try:
-        changed = _apply(tweak, given)
+        changed = _apply(tweak, settings)
     except InputError:
         return False
-    defaults = RunSettings(model=given.model)
-    keeps_fields = all(
-        getattr(given, name) in (getattr(defaults, name), getattr(changed, name))
-        for name in tweak.fields.keys() - {"provider_options"}
-    )
-    keeps_options = given.provider_options.items() <= changed.provider_options.items()
-    return changed != given and keeps_fields and keeps_options
+    set_by_user = settings.given(*tweak.fields.keys() - {"provider_options"})
+    keeps_fields = all(value == getattr(changed, name) for name, value in set_by_user.items())
+    keeps_options = settings.provider_options.items() <= changed.provider_options.items()
+    return changed != settings and keeps_fields and keeps_options

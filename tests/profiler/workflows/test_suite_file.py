@@ -9,7 +9,6 @@ import onnxtop.samples
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.workflows.suite.file import MAX_BYTES, MAX_MODELS, read_suite
-from onnxtop.tui.commands.suite import read_options
 
 EXAMPLE = Path(onnxtop.samples.__file__).with_name("suite.toml")
 MODEL = '[[models]]\nname = "a"\nmodel = "sample:tiny"\n'
@@ -20,7 +19,7 @@ def read(tmp_path):
     def write_and_read(text):
         path = tmp_path / "suite.toml"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_suite(path, read_options)
+        return read_suite(path)
 
     return write_and_read
 

@@ -46,6 +46,16 @@ async def test_the_chosen_model_runs_with_the_flags(tmp_path):
 
 
 @in_event_loop
+async def test_the_next_model_gets_no_calibration_table_of_the_last():
+    settings = RunSettings(model="a.onnx", int8=True, calibration_table="a.cache", threads=2)
+    async with watch(gpu_frame(), settings=settings) as user:
+        await user.press("m")
+        await user.paste("sample:tiny")
+        await user.press("enter")
+        assert user.script.calls[-1][1] == RunSettings(model="sample:tiny", int8=True, threads=2)
+
+
+@in_event_loop
 async def test_a_bad_choice_stays_in_the_app():
     corrupt = Frame(status=Status("failed", failure=Failure("a.onnx is not an ONNX model", 2)))
     async with watch(corrupt, settings=NO_MODEL) as user:

@@ -25,7 +25,9 @@ from onnxtop.profiler.backends.amd.rocm_install import (
 from onnxtop.profiler.backends.provider import ProviderUnavailableError, SessionModel, Tweak
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
+from onnxtop.profiler.options import Trait
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+from onnxtop.profiler.settings import options_with
 
 _CACHE_OPTION = "migraphx_model_cache_dir"
 _CACHE_VARIABLES = ("ORT_MIGRAPHX_MODEL_CACHE_PATH", "ORT_MIGRAPHX_CACHE_DIR")  # built in, plugin
@@ -91,7 +93,7 @@ class MigraphxProvider(AmdProvider):
             return options  # a calibration table, above all, fits the user's model alone
         options |= self._compiler_options()
         if not {_CACHE_OPTION, "cache_dir"} & options.keys():
-            options[_CACHE_OPTION] = self._cache_folder(model, options)
+            options[_CACHE_OPTION] = self._cache_folder(model)
         return options
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:
@@ -152,22 +154,22 @@ class MigraphxProvider(AmdProvider):
             os.environ["MIGRAPHX_SET_GEMM_PROVIDER"] = gemm
             os.environ["MIGRAPHX_ENABLE_HIPBLASLT_GEMM"] = str(int(gemm == "hipblaslt"))  # ROCm 6.3
 
-    def _cache_folder(self, model: SessionModel, options: dict[str, str]) -> str:
+    def _cache_folder(self, model: SessionModel) -> str:
         """The provider names its files by the graph alone: not by weights, shapes or precision."""
         settings = self.settings
         if not model.declares_ranks:  # with its cache on, the provider would crash
             return ""
-        # Input values count too: they calibrate int8, and may decide a partition's shapes.
-        data = [settings.calibration_table, *model.input_files]
+        options = options_with(Trait.CHANGES_PROGRAM)
+        data = [*map(Path, settings.paths(*options)), *model.input_files]
         facts = {
-            "inputs": (model.inputs, settings.seed, settings.fixed_shapes),
-            "options": {key: value for key, value in options.items() if key != "device_id"},
+            "inputs": model.inputs,
+            "options": settings.given(*options),
             "variables": {k: v for k, v in os.environ.items() if k.startswith(_COMPILER_VARIABLES)},
             "gpu": (self._gpu.name, self._gpu.architecture),
             "versions": (load_runtime().__version__, self._rocm_version),
         }
         try:
-            others = [*map(Path, filter(None, data)), self._library(), *_migraphx_files()]
+            others = [*data, self._library(), *_migraphx_files()]
             return str(compiled_models.folder_for(model.files, others, facts))
         except OSError as error:
             if (note := f"the compiled model is not kept: {error}") not in self._notes:
