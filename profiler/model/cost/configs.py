@@ -52,7 +52,7 @@ def measured_ms(configs: Sequence[Config], profile: Profile) -> dict[str, float]
             for step in problem.steps:
                 lines_by_name[step.node.name].add(config.line)
             lines_by_size[problem_size(config.line)].add(config.line)
-            for part in _parts(problem):
+            for part in _unfused_products(problem):
                 lines_by_size[problem_size(config_line(part, "f32"))].add(config.line)
     times: defaultdict[str, float] = defaultdict(float)
     for instruction in profile.instructions:
@@ -64,7 +64,7 @@ def measured_ms(configs: Sequence[Config], profile: Profile) -> dict[str, float]
     return dict(times)
 
 
-def _parts(problem: Problem) -> list[MatrixProduct]:
+def _unfused_products(problem: Problem) -> list[MatrixProduct]:
     """The two products that an attention runs as, unless it is fused."""
     match problem.product:
         case Attention(g, queries, keys, key_size, value_size) if problem.is_pattern:

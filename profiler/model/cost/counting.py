@@ -18,7 +18,7 @@ _ELEMENTWISE = operators(
     QLinearSigmoid QuickGelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Sub Tanh"""
 )
 # Operations for each element of the result. A function such as exp counts as one.
-_PER_RESULT = {
+_FLOPS_PER_ELEMENT = {
     **dict.fromkeys(_ELEMENTWISE, 1),
     **dict.fromkeys(("BatchNormalization", "BiasGelu", "DequantizeLinear", "QuantizeLinear"), 2),
     **dict.fromkeys(("RMSNormalization", "SimplifiedLayerNormalization"), 4),
@@ -28,7 +28,7 @@ _PER_RESULT = {
     "SkipLayerNormalization": 8,
     "SkipSimplifiedLayerNormalization": 5,
 }
-_OF_ANY_COUNT = ("Max", "Mean", "Min", "Sum")
+_TAKE_ANY_NUMBER = ("Max", "Mean", "Min", "Sum")
 _QUANTISE_THEIR_INPUT = ("DynamicQuantizeLSTM", "DynamicQuantizeMatMul")
 _INT8_ACCURACY_LEVEL = 4
 
@@ -50,7 +50,9 @@ def flops(operation: Operation) -> float | None:
         size = float(math.prod(operation.result))
         if op.endswith("Pool"):
             return size * float(math.prod(operation.attributes["kernel_shape"]))
-        return size * (len(operation.inputs) - 1 if op in _OF_ANY_COUNT else _PER_RESULT[op])
+        return size * (
+            len(operation.inputs) - 1 if op in _TAKE_ANY_NUMBER else _FLOPS_PER_ELEMENT[op]
+        )
     except (LookupError, TypeError):
         return None
 

@@ -35,11 +35,11 @@ def describe_nodes(observed: Sequence[Node], optimised: Path | None, original: M
 
     `optimised` is the graph that ONNX Runtime saved after its fusions, if it could.
     """
-    flow = original.flat_graph
+    flat_graph = original.flat_graph
     if optimised is not None:
         with contextlib.suppress(InputError):
-            flow = read_model(optimised).flat_graph
-    matcher, origins = _Matcher(flow), Origins(original.flat_graph)
+            flat_graph = read_model(optimised).flat_graph
+    matcher, origins = _Matcher(flat_graph), Origins(original.flat_graph)
     described = []
     for node in observed:
         try:
@@ -56,7 +56,7 @@ def _describe(node: Node, matcher: "_Matcher", origins: Origins, original: FlatG
         step.node.domain if step else "",
         step.attributes if step else {},
         inputs,
-        _named(node.outputs, step.outputs if step else ()),
+        _with_names(node.outputs, step.outputs if step else ()),
     )
     origin = origins.find(node.name, step)
     products = products_of(operation)
@@ -85,10 +85,10 @@ def _describe(node: Node, matcher: "_Matcher", origins: Origins, original: FlatG
 class _Matcher:
     """Finds the step behind each node of the profile, where names may be absent or repeated."""
 
-    def __init__(self, flow: FlatGraph) -> None:
-        self._flow = flow
+    def __init__(self, flat_graph: FlatGraph) -> None:
+        self._flat_graph = flat_graph
         self._waiting: defaultdict[tuple[str, str], deque[Step]] = defaultdict(deque)
-        for step in flow.steps:
+        for step in flat_graph.steps:
             self._waiting[step.op, step.node.name].append(step)
 
     def take(self, node: Node) -> tuple[Step | None, _Slots]:
@@ -96,19 +96,19 @@ class _Matcher:
         named = self._waiting[node.op_type, node.name]
         waiting = named or self._waiting[node.op_type, ""]
         for step in itertools.islice(waiting, _LOOK_AHEAD):
-            inputs = self._by_slot(step, node.inputs)
-            if inputs is not None and (len(named) == 1 or self._agrees(step, node)):
+            inputs = self._inputs_by_slot(step, node.inputs)
+            if inputs is not None and (len(named) == 1 or self._result_agrees(step, node)):
                 waiting.remove(step)
                 return step, inputs
         # The profile lists no sequence or map, so the inputs of their operators never line up.
         return named.popleft() if len(named) == 1 else None, list(node.inputs)
 
-    def _by_slot(self, step: Step, observed: Sequence[Tensor]) -> _Slots | None:
+    def _inputs_by_slot(self, step: Step, observed: Sequence[Tensor]) -> _Slots | None:
         left = deque(observed)
         omitted = sum(map(bool, step.inputs)) - len(left)
         slots: _Slots = []
         for name in step.inputs:
-            stored = self._flow.constants.get(name)
+            stored = self._flat_graph.constants.get(name)
             weight = stored and Tensor(type_name(stored.data_type), tuple(stored.dims), name)
             if not name:
                 slots.append(None)
@@ -121,11 +121,11 @@ class _Matcher:
                 return None
         return None if left else slots
 
-    def _agrees(self, step: Step, node: Node) -> bool:
+    def _result_agrees(self, step: Step, node: Node) -> bool:
         """Whether the result has the shape that the graph declares, as far as it does."""
-        if not (step.outputs and node.outputs and step.outputs[0] in self._flow.declared):
+        if not (step.outputs and node.outputs and step.outputs[0] in self._flat_graph.declared):
             return True
-        dims, shape = Fact(self._flow.declared[step.outputs[0]]).dims, node.outputs[0].shape
+        dims, shape = Fact(self._flat_graph.declared[step.outputs[0]]).dims, node.outputs[0].shape
         return dims is None or (
             len(dims) == len(shape)
             and all(d in (None, s) for d, s in zip(dims, shape, strict=True))
@@ -136,7 +136,7 @@ def _alike(first: Tensor, second: Tensor) -> bool:
     return (first.dtype, first.shape) == (second.dtype, second.shape)
 
 
-def _named(tensors: Sequence[Tensor], names: Sequence[str]) -> _Slots:
+def _with_names(tensors: Sequence[Tensor], names: Sequence[str]) -> _Slots:
     if len(tensors) != sum(map(bool, names)):
         return list(tensors)
     left = iter(tensors)

@@ -41,10 +41,10 @@ class Problem:
 
 def find_problems(model: Model, inputs: Inputs, settings: RunSettings) -> list[Problem]:
     """In the order of the graph, with the types that the precision flags would give."""
-    flow, facts = model.flat_graph, infer_shapes(model, inputs)
+    flat_graph, facts = model.flat_graph, infer_shapes(model, inputs)
     problems: list[Problem] = []
     multiplications: dict[Step, Problem] = {}
-    for step in flow.steps:
+    for step in flat_graph.steps:
         if step.op not in WITH_PRODUCTS:
             continue
         operation = Operation(
@@ -54,13 +54,15 @@ def find_problems(model: Model, inputs: Inputs, settings: RunSettings) -> list[P
             _tensors(step.inputs, facts),
             _tensors(step.outputs, facts),
         )
-        computed = _lowered(_compute_type(flow, facts, step, operation.weight_slot), settings)
+        computed = _lowered_type(
+            _compute_type(flat_graph, facts, step, operation.weight_slot), settings
+        )
         products: list[Product | None] = [*products_of(operation)] or [None]
         for product in products:
             if isinstance(product, MatrixProduct) and "MatMul" in step.op:
-                product = _with_transposes(flow, step, product, operation.weight_slot)
+                product = _with_transposes(flat_graph, step, product, operation.weight_slot)
                 multiplications[step] = Problem((step,), product, computed)
-                problems += _attention_ending_at(flow, step, multiplications)
+                problems += _attention_ending_at(flat_graph, step, multiplications)
             problems.append(Problem((step,), product, computed))
     return problems
 
@@ -72,13 +74,13 @@ def _tensors(names: tuple[str, ...], facts: Facts) -> list[Tensor | None]:
     ]
 
 
-def _compute_type(flow: FlatGraph, facts: Facts, step: Step, weight_slot: int) -> str:
+def _compute_type(flat_graph: FlatGraph, facts: Facts, step: Step, weight_slot: int) -> str:
     """A product of two dequantised operands runs in their quantised type."""
     if step.op.startswith("DynamicQuantize"):
         return "i8"
     quantised = set()
     for name in (step.input(0), step.input(weight_slot)):
-        source = flow.behind(name, _REARRANGE)
+        source = flat_graph.behind(name, _REARRANGE)
         is_quantised = source is not None and source.op == "DequantizeLinear"
         quantised.add(source and is_quantised and compute_type_of(facts[source.input(0)].dtype))
     match list(quantised):
@@ -88,7 +90,7 @@ def _compute_type(flow: FlatGraph, facts: Facts, step: Step, weight_slot: int) -
     return compute_type_of(dtype) or dtype
 
 
-def _lowered(compute_type: str, settings: RunSettings) -> str:
+def _lowered_type(compute_type: str, settings: RunSettings) -> str:
     """As MIGraphX lowers it: the 8-bit flags take convolutions and products of any float type."""
     if compute_type in ("f64", "f32", "f16", "bf16") and (settings.int8 or settings.fp8):
         return "i8" if settings.int8 else "fp8"
@@ -98,12 +100,12 @@ def _lowered(compute_type: str, settings: RunSettings) -> str:
 
 
 def _with_transposes(
-    flow: FlatGraph, step: Step, product: MatrixProduct, weight_slot: int
+    flat_graph: FlatGraph, step: Step, product: MatrixProduct, weight_slot: int
 ) -> MatrixProduct:
     """A compiler folds a Transpose of an operand's last axis into the product."""
 
     def is_transposed(slot: int) -> bool:
-        source = flow.behind(step.input(slot), _KEEP_LAYOUT)
+        source = flat_graph.behind(step.input(slot), _KEEP_LAYOUT)
         if source is None or source.op != "Transpose":
             return False
         order = source.attributes.get("perm") or [1, 0]
@@ -116,12 +118,14 @@ def _with_transposes(
     )
 
 
-def _attention_ending_at(flow: FlatGraph, last: Step, known: dict[Step, Problem]) -> list[Problem]:
+def _attention_ending_at(
+    flat_graph: FlatGraph, last: Step, known: dict[Step, Problem]
+) -> list[Problem]:
     weighted = known[last].product
-    for softmax in _feeding(flow, last.input(0), _AROUND_SOFTMAX):
+    for softmax in _steps_behind(flat_graph, last.input(0), _AROUND_SOFTMAX):
         if "Softmax" not in softmax.op:
             continue
-        for first in _feeding(flow, softmax.input(0), _AROUND_SOFTMAX):
+        for first in _steps_behind(flat_graph, softmax.input(0), _AROUND_SOFTMAX):
             scores = known[first].product if first in known else None
             if (
                 isinstance(scores, MatrixProduct)
@@ -133,10 +137,12 @@ def _attention_ending_at(flow: FlatGraph, last: Step, known: dict[Step, Problem]
     return []
 
 
-def _feeding(flow: FlatGraph, name: str, skipped: tuple[str, ...]) -> Iterator[Step]:
+def _steps_behind(flat_graph: FlatGraph, name: str, skipped: tuple[str, ...]) -> Iterator[Step]:
     """Like `FlatGraph.behind`, but through every input, the nearest first."""
     names = [name]
     for _ in range(MAX_HOPS):
-        steps = dict.fromkeys(flow.producer[name] for name in names if name in flow.producer)
+        steps = dict.fromkeys(
+            flat_graph.producer[name] for name in names if name in flat_graph.producer
+        )
         yield from (step for step in steps if step.op not in skipped)
         names = [name for step in steps if step.op in skipped for name in step.inputs]

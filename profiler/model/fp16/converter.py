@@ -30,20 +30,20 @@ from onnxtop.profiler.model.graph.protos import (
 FLOAT, HALF, UNDEFINED = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.UNDEFINED
 
 # These lack fp16 kernels on the GPU, need the range of fp32, or state a type in an attribute.
-_STAY_WIDE = operators(
+_STAY_FP32 = operators(
     """Bernoulli CumSum DFT DequantizeLinear Det DynamicQuantizeMatMul EyeLike GridSample
     MatMulIntegerToFloat Multinomial OneHot OptionalGetElement QuantizeLinear RandomNormalLike
     RandomUniformLike Range RoiAlign STFT Unique"""
 )
-_WIDE_SLOTS = {("Resize", 1), ("Resize", 2), ("Upsample", 1)}
+_FP32_SLOTS = {("Resize", 1), ("Resize", 2), ("Upsample", 1)}
 _TAKE_EITHER = ("Cast", "Shape", "Size")
-_CARRY_HALVES = ("If", "Loop", "Scan")
+_CARRY_FP16 = ("If", "Loop", "Scan")
 # fp16 holds whole numbers only up to 2048, and none above 65504. What these operators give, and
 # plain arithmetic on it, stays in fp32. That also keeps quantised patterns fit for fusion.
-_GIVE_WIDE = operators(
+_GIVE_FP32 = operators(
     "ConvInteger DequantizeLinear DynamicQuantizeLinear MatMulInteger Shape Size"
 )
-_PASS_WIDE = operators(
+_PASS_ON_FP32 = operators(
     """Add Cast Ceil Concat Div Floor Gather Max Min Mul Pow Range ReduceProd Reshape Round Slice
     Sqrt Squeeze Sub Unsqueeze"""
 )
@@ -87,7 +87,7 @@ class _Value:
     """The converted graph that it belongs to."""
     made_as: int = FLOAT
     constant: TensorProto | None = None
-    wide: bool = False
+    needs_fp32: bool = False
     copies: set[int] = field(default_factory=set)
 
     def name_as(self, kind: int) -> str:
@@ -114,13 +114,13 @@ class _Converter:
             for info in (*source.value_info, *source.input, *source.output)
         }
 
-    def convert(self, edge: int) -> GraphProto:
-        """`edge` is the type that its fp32 inputs and outputs are to have."""
+    def convert(self, edge_type: int) -> GraphProto:
+        """`edge_type` is the type that its fp32 inputs and outputs are to have."""
         for tensor in self._source.initializer:
             self._add_constant(tensor.name, tensor)
         for info in self._source.input:
             if info.name not in self._values.maps[0]:
-                name = self._define(info.name, UNDEFINED, edge).name_as(edge)
+                name = self._define(info.name, UNDEFINED, edge_type).name_as(edge_type)
                 self._graph.input.append(_retyped(info, name))
         for node in in_dependency_order(self._source):
             if node.op_type == "Constant" and (constant := constant_of(node)) is not None:
@@ -128,7 +128,7 @@ class _Converter:
             else:
                 self._graph.node.append(self._converted(node))
         for info in self._source.output:
-            self._graph.output.append(_retyped(info, self._fetch(info.name, edge)))
+            self._graph.output.append(_retyped(info, self._fetch(info.name, edge_type)))
         return self._graph
 
     def _converted(self, source: NodeProto) -> NodeProto:
@@ -140,59 +140,61 @@ class _Converter:
         signature = find_signature(node.domain, node.op_type, self._versions)
         bound = _bind(signature, operands)
         computed = [value for value in operands if value.name and value.constant is None]
-        is_wide = bool(computed) and all(value.wide for value in computed)
-        stays = node.op_type in _STAY_WIDE or signature.has_containers
+        needs_fp32 = bool(computed) and all(value.needs_fp32 for value in computed)
+        stays = node.op_type in _STAY_FP32 or signature.has_containers
         stays |= "Scatter" in node.op_type and attributes(node).get("reduction", "none") != "none"
-        stays |= is_wide and (node.op_type in _PASS_WIDE or computed[0].kind == FLOAT)
-        lowered = set() if stays else {v for v in signature.take_half if bound.get(v) == FLOAT}
+        stays |= needs_fp32 and (node.op_type in _PASS_ON_FP32 or computed[0].kind == FLOAT)
+        lowered = set() if stays else {v for v in signature.take_fp16 if bound.get(v) == FLOAT}
 
         for slot, value in enumerate(operands):
-            narrow = signature.input(slot) in lowered and (node.op_type, slot) not in _WIDE_SLOTS
-            taken = value.made_as if node.op_type in _TAKE_EITHER else HALF if narrow else FLOAT
+            to_fp16 = signature.input(slot) in lowered and (node.op_type, slot) not in _FP32_SLOTS
+            taken = value.made_as if node.op_type in _TAKE_EITHER else HALF if to_fp16 else FLOAT
             node.input[slot] = self._fetch(value.name, taken)
         for slot, name in enumerate(source.output):
             variable = signature.output(slot)
             kind = bound.get(variable) or signature.fixed.get(variable, UNDEFINED)
             made_as: int = HALF if variable in lowered else FLOAT
             if node.op_type in ("Cast", "ConstantOfShape"):
-                kind, made_as = self._restate_type(node, narrow=not stays)
+                kind, made_as = self._restate_type(node, to_fp16=not stays)
             value = self._define(name, kind, made_as)
-            value.wide = node.op_type in _GIVE_WIDE or (is_wide and node.op_type in _PASS_WIDE)
+            value.needs_fp32 = node.op_type in _GIVE_FP32 or (
+                needs_fp32 and node.op_type in _PASS_ON_FP32
+            )
             node.output[slot] = name and value.name_as(made_as)
         return node
 
-    def _restate_type(self, node: NodeProto, narrow: bool) -> tuple[int, int]:
+    def _restate_type(self, node: NodeProto, to_fp16: bool) -> tuple[int, int]:
         """For a node with its result's type in an attribute: that type, and what it is made as."""
         settings = attributes(node)
         value = settings.get("value", helper.make_tensor("", FLOAT, [1], [0]))
         kind = settings.get("to", value.data_type)
-        if kind != FLOAT or not narrow:
+        if kind != FLOAT or not to_fp16:
             return kind, FLOAT
         del node.attribute[:]
         if node.op_type == "Cast":
             node.attribute.append(helper.make_attribute("to", HALF))
         else:
-            node.attribute.append(helper.make_attribute("value", self._weights.halved(value, "")))
+            node.attribute.append(helper.make_attribute("value", self._weights.as_fp16(value, "")))
         return FLOAT, HALF
 
     def _with_bodies(self, node: NodeProto) -> NodeProto:
         bodies = subgraphs(node)
         edges = [info for body in bodies for info in (*body.input, *body.output)]
         is_declared = all(info.type.WhichOneof("value") for info in edges)
-        edge = HALF if node.op_type in _CARRY_HALVES and is_declared else FLOAT
-        if edge == HALF:
+        edge_type = HALF if node.op_type in _CARRY_FP16 and is_declared else FLOAT
+        if edge_type == HALF:
             passed = zip(reversed(node.input), reversed(bodies[0].input), strict=False)
             for name, info in passed:
                 self._value(name).kind = self._value(name).kind or info.type.tensor_type.elem_type
         kinds = [info.type.tensor_type.elem_type for info in bodies[0].output][-len(node.output) :]
         for body in bodies:
             body.CopyFrom(
-                _Converter(body, self._versions, self._weights, self._values).convert(edge)
+                _Converter(body, self._versions, self._weights, self._values).convert(edge_type)
             )
-        node.input[:] = [self._fetch(name, edge) for name in node.input]
+        node.input[:] = [self._fetch(name, edge_type) for name in node.input]
         for slot, name in enumerate(node.output):
-            kind = kinds[slot] if edge == HALF and slot < len(kinds) else UNDEFINED
-            node.output[slot] = name and self._define(name, kind, edge).name_as(edge)
+            kind = kinds[slot] if edge_type == HALF and slot < len(kinds) else UNDEFINED
+            node.output[slot] = name and self._define(name, kind, edge_type).name_as(edge_type)
         return node
 
     def _add_constant(self, name: str, tensor: TensorProto) -> None:
@@ -217,7 +219,7 @@ class _Converter:
             return target
         value.copies.add(kind)
         if value.constant is not None:
-            write = self._weights.halved if kind == HALF else self._weights.copied
+            write = self._weights.as_fp16 if kind == HALF else self._weights.copied
             value.graph.initializer.append(write(value.constant, target))
         elif kind != value.made_as:
             made = value.name_as(value.made_as)

@@ -20,7 +20,7 @@ class Signature:
 
     inputs: tuple[str, ...] = ("",)
     outputs: tuple[str, ...] = ("",)
-    take_half: frozenset[str] = frozenset()
+    take_fp16: frozenset[str] = frozenset()
     """The variables that may be fp16."""
     fixed: Mapping[str, int] = field(default_factory=dict)
     """The element type of each variable that has only one."""
@@ -55,11 +55,11 @@ def _runtime_schemas() -> Iterable[Any]:
     return list(getattr(bindings, "get_all_operator_schema", list)())
 
 
-def _from_schema(schema: Any, variable: str) -> Signature:
-    allowed = {getattr(p, variable): set(p.types) for p in (*schema.inputs, *schema.outputs)}
+def _from_schema(schema: Any, variable_field: str) -> Signature:
+    allowed = {getattr(p, variable_field): set(p.types) for p in (*schema.inputs, *schema.outputs)}
     return Signature(
-        tuple(getattr(parameter, variable) for parameter in schema.inputs) or ("",),
-        tuple(getattr(parameter, variable) for parameter in schema.outputs) or ("",),
+        tuple(getattr(parameter, variable_field) for parameter in schema.inputs) or ("",),
+        tuple(getattr(parameter, variable_field) for parameter in schema.outputs) or ("",),
         frozenset(name for name, types in allowed.items() if "tensor(float16)" in types),
         {
             name: _ELEMENT_TYPES.get(min(types), onnx.TensorProto.UNDEFINED)

@@ -38,7 +38,7 @@ class WeightWriter:
         copy.name = name
         return copy
 
-    def halved(self, tensor: TensorProto, name: str) -> TensorProto:
+    def as_fp16(self, tensor: TensorProto, name: str) -> TensorProto:
         values = _to_half(read_tensor(tensor, self._source_folder))
         return self._stored(tensor, name, TensorProto.FLOAT16, values.tobytes())
 

@@ -38,7 +38,7 @@ _Scope = ChainMap[str, str]
 class Step:
     op: str
     inputs: tuple[str, ...]
-    """Unique in the flow. An absent optional input is the empty string."""
+    """Unique in the flat graph. An absent optional input is the empty string."""
     outputs: tuple[str, ...]
     node: NodeProto
     in_branch: bool
@@ -133,7 +133,7 @@ class FlatGraph:
         names = self._define((value.name for value in body.input), scope)
         for name, value in zip(names, body.input, strict=True):
             self.declared[name] = value.type
-        for op, source, name in zip(_entries(node), given, names, strict=False):
+        for op, source, name in zip(_entry_ops(node), given, names, strict=False):
             self._add(Step(op, (source,), (name,), node, in_branch))
         return self._add_graph(body, scope, in_branch or node.op_type == "If")
 
@@ -155,7 +155,7 @@ class FlatGraph:
         return tuple(defined)
 
 
-def _entries(node: NodeProto) -> list[str]:
+def _entry_ops(node: NodeProto) -> list[str]:
     """How each input of a node reaches the input of its body that has the same position."""
     count = len(node.input)
     match node.op_type:

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 MAX_NESTING = 24
 """Graphs within graphs. Protobuf itself gives up at about 32."""
 
-_LARGE = 4096
+_LARGEST_KEPT = 4096
 _MAX_FIELDS = 3_000_000
 _LENGTH_DELIMITED = 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
@@ -42,7 +42,7 @@ class TooComplexError(Exception):
     """The graph is nested too deeply, or has too many parts, to be worth walking."""
 
 
-def read_skeleton(path: Path) -> onnx.ModelProto:
+def read_without_weights(path: Path) -> onnx.ModelProto:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         content = _Stripper(data, path.name).strip("model", 0, len(data), nesting=0)
     try:
@@ -78,7 +78,9 @@ class _Stripper:
                 kept_from = last
             elif inner := _LEADS_TO[message].get(number):
                 content = self.strip(inner, body, last, nesting + (inner == "graph"))
-                header = _encode(number << 3 | _LENGTH_DELIMITED) + _encode(len(content))
+                header = _encode_varint(number << 3 | _LENGTH_DELIMITED) + _encode_varint(
+                    len(content)
+                )
                 parts += [self._data[kept_from:first], header, content]
                 kept_from = last
         parts.append(self._data[kept_from:end])
@@ -92,22 +94,22 @@ class _Stripper:
             if self._fields_left < 0:
                 raise TooComplexError(f"more than {_MAX_FIELDS:,} nodes, tensors and values")
             first = position
-            tag, position = self._decode(position)
+            tag, position = self._decode_varint(position)
             number, wire_type = divmod(tag, 8)
             if number == 0 or wire_type not in (0, _LENGTH_DELIMITED, *_FIXED_WIDTHS):
                 raise MalformedError
             if wire_type in _FIXED_WIDTHS:
                 length = _FIXED_WIDTHS[wire_type]
             else:
-                value, position = self._decode(position)
+                value, position = self._decode_varint(position)
                 length = value if wire_type == _LENGTH_DELIMITED else 0
             body, position = position, position + length
             if position > end:
                 raise TruncatedError if end == len(self._data) else MalformedError
-            if length > _LARGE:
+            if length > _LARGEST_KEPT:
                 yield number, first, body, position
 
-    def _decode(self, position: int) -> tuple[int, int]:
+    def _decode_varint(self, position: int) -> tuple[int, int]:
         value = 0
         for index, byte in enumerate(self._data[position : position + 10]):
             value |= (byte & 0x7F) << 7 * index
@@ -116,7 +118,7 @@ class _Stripper:
         raise TruncatedError if position + 10 > len(self._data) else MalformedError
 
 
-def _encode(value: int) -> bytes:
+def _encode_varint(value: int) -> bytes:
     encoded = bytearray()
     while value >= 0x80:
         encoded.append(value & 0x7F | 0x80)

@@ -22,9 +22,9 @@ from onnxtop.profiler.model.graph.protos import (
     type_name,
 )
 from onnxtop.profiler.model.graph.weights import (
-    find_weights,
     linked_folder,
     needed_bytes,
+    path_beside_weights,
     weight_files,
 )
 
@@ -114,7 +114,7 @@ def read_model(path: Path) -> Model:
         if (head := _head(path))[4:8] == _ORT_MAGIC:
             return Model(path, read_ort_format(path), (path,), is_ort_format=True)
         proto = _parse(path, head)
-        path = find_weights(path, proto)
+        path = path_beside_weights(path, proto)
         return Model(path, proto, (path, *weight_files(path, proto)))
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
@@ -142,7 +142,7 @@ def _parse(path: Path, head: bytes) -> onnx.ModelProto:
     if starts_as_model and size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over ONNX's limit of 2 GiB; save it with external weights")
     try:
-        proto = lazy_reader.read_skeleton(path)
+        proto = lazy_reader.read_without_weights(path)
     except lazy_reader.TooComplexError as error:
         raise InputError(f"{path} has {error}, which is the limit") from None
     except lazy_reader.MalformedError as error:

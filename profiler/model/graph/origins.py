@@ -16,7 +16,7 @@ _MAX_NAME = 1000
 
 class Origins:
     def __init__(self, original: FlatGraph) -> None:
-        self._flow = original
+        self._flat_graph = original
         self._by_name = {step.node.name: step for step in reversed(original.steps)}
         self._by_name.pop("", None)
 
@@ -27,7 +27,7 @@ class Origins:
         candidates = (
             self._by_name.get(name),
             self._by_name.get(plain),
-            *(self._flow.producer.get(value) for value in (plain, *results)),
+            *(self._flat_graph.producer.get(value) for value in (plain, *results)),
         )
         return next(filter(None, candidates), None)
 
@@ -36,7 +36,7 @@ class Origins:
         for _ in range(_MAX_FUSED):
             if step is None or not _FUSED_AFTER_CONV.fullmatch(step.op):
                 break
-            step = self._flow.producer.get(step.input(0))
+            step = self._flat_graph.producer.get(step.input(0))
         return step if step and step.op == "Conv" else None
 
     def module(self, step: Step) -> str:
@@ -47,7 +47,9 @@ class Origins:
                 return _from_dotted(scopes[-2] if len(scopes) > 1 else "")
         if "/" in step.node.name:
             return module_in_name(step.node.name)
-        weights = (name for name in step.inputs if name in self._flow.constants and "." in name)
+        weights = (
+            name for name in step.inputs if name in self._flat_graph.constants and "." in name
+        )
         return _from_dotted(next(weights, "").rpartition(".")[0])
 
 

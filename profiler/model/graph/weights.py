@@ -71,7 +71,7 @@ def needed_bytes(path: Path, proto: onnx.ModelProto) -> dict[str, int]:
     return needed
 
 
-def find_weights(path: Path, proto: onnx.ModelProto) -> Path:
+def path_beside_weights(path: Path, proto: onnx.ModelProto) -> Path:
     """The path to load the model by: a link's target, if only that has the weights beside it."""
     locations = needed_bytes(path, proto)
     for candidate in (path, path.resolve()):

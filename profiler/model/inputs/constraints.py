@@ -1,7 +1,7 @@
-"""What the graph demands of the values of each input.
+"""The constraints that the graph puts on the values of each input.
 
-An operator makes a demand of an operand: Gather wants indices within its table. One pass from the
-outputs to the inputs carries each demand back through the steps that only move or shift values.
+An operator constrains an operand: Gather wants indices within its table. One pass from the outputs
+to the inputs carries each constraint back through the steps that only move or shift values.
 """
 
 import math
@@ -60,10 +60,10 @@ class Table:
     axis: int
 
 
-Demand = Indices | Exactly | Positive | OneOf
+Constraint = Indices | Exactly | Positive | OneOf
 
 _ZERO, _ONE = Exactly((0,)), Exactly((1,))
-_FIRST = Indices(0, 1)
+_FIRST_INDEX = Indices(0, 1)
 _DIGITS = Indices(0, 10)
 _INDEX_TYPES = ("int32", "int64", "undefined")
 
@@ -96,7 +96,7 @@ _TABLES: dict[tuple[str, int], tuple[int, int | str]] = {
     ("RotaryEmbedding", 1): (2, 0),
     ("RotaryEmbedding", 3): (1, 0),
 }
-_FIXED: dict[tuple[str, int], Demand] = {
+_BY_SLOT: dict[tuple[str, int], Constraint] = {
     **dict.fromkeys([("Log", 0), ("Sqrt", 0), ("Reciprocal", 0), ("Pow", 0)], Positive()),
     **dict.fromkeys([("Div", 1), ("Mod", 1), ("BatchNormalization", 4)], Positive()),
     **dict.fromkeys([("QuantizeLinear", 1), ("DequantizeLinear", 1)], Positive()),
@@ -116,19 +116,23 @@ _CATEGORIES = {"CategoryMapper": "cats", "LabelEncoder": "keys", "OneHotEncoder"
 _AXES_SLOTS = {"Slice": 3, "Unsqueeze": 1, "Pad": 3}
 
 
-def find_demands(flow: FlatGraph, facts: Facts) -> dict[str, Demand]:
-    demands: dict[str, Demand] = {}
-    for step in reversed(flow.steps):
+def find_constraints(flat_graph: FlatGraph, facts: Facts) -> dict[str, Constraint]:
+    constraints: dict[str, Constraint] = {}
+    for step in reversed(flat_graph.steps):
         given = [facts[name] for name in step.inputs]
-        onward = [demands[name] for name in step.outputs if name in demands]
+        onward = [constraints[name] for name in step.outputs if name in constraints]
         for slot, name in enumerate(step.inputs):
-            if not name or name in flow.constants:
+            if not name or name in flat_graph.constants:
                 continue
-            carried = (_carry_back(demand, step, slot, given) for demand in onward)
-            for demand in (_own_demand(step, slot, given), *carried):
-                if demand is not None:
-                    demands[name] = _both(demands[name], demand) if name in demands else demand
-    return demands
+            carried = (_carry_back(constraint, step, slot, given) for constraint in onward)
+            for constraint in (_own_constraint(step, slot, given), *carried):
+                if constraint is not None:
+                    constraints[name] = (
+                        _combine(constraints[name], constraint)
+                        if name in constraints
+                        else constraint
+                    )
+    return constraints
 
 
 def table_indexed(step: Step, slot: int) -> Table | None:
@@ -139,7 +143,7 @@ def table_indexed(step: Step, slot: int) -> Table | None:
     return Table(table, step.attributes.get(axis, 0) if isinstance(axis, str) else axis)
 
 
-def _both(first: Demand, second: Demand) -> Demand:
+def _combine(first: Constraint, second: Constraint) -> Constraint:
     match first, second:
         case Indices(), Indices():
             tighter = min(first, second, key=lambda indices: indices.high)
@@ -154,10 +158,10 @@ def _both(first: Demand, second: Demand) -> Demand:
     return second if isinstance(first, Positive) else first
 
 
-def _own_demand(step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:
+def _own_constraint(step: Step, slot: int, given: Sequence[Fact]) -> Constraint | None:
     if (table := table_indexed(step, slot)) and given[slot].dtype in _INDEX_TYPES:
-        rows = _at(given, table.slot).dim(table.axis)
-        return Indices(0, rows, None if step.in_branch else step) if rows else _FIRST
+        rows = _fact_at(given, table.slot).dim(table.axis)
+        return Indices(0, rows, None if step.in_branch else step) if rows else _FIRST_INDEX
     if step.op in ("GatherND", "ScatterND") and slot == 1:
         first = step.attributes.get("batch_dims", 0)
         indexed = (given[0].dims or ())[first : first + (given[1].dim(-1) or 1)]
@@ -170,10 +174,10 @@ def _own_demand(step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:
     if slot == _AXES_SLOTS.get(step.op) or (step.op.startswith("Reduce") and slot == 1):
         return Exactly(tuple(range(min(count or 1, 64))))
     if slot > 0 and count and (shape := given[0].shape) is not None:
-        values = _operand(step, slot, shape, min(count, 64), given)
+        values = _suitable_values(step, slot, shape, min(count, 64), given)
         if values:
             return Exactly(tuple(values))
-    return _FIXED.get((step.op, slot))
+    return _BY_SLOT.get((step.op, slot))
 
 
 def _categories(step: Step, x: Fact) -> OneOf | None:
@@ -183,7 +187,7 @@ def _categories(step: Step, x: Fact) -> OneOf | None:
     return OneOf(tuple(values)) if values else None
 
 
-def _operand(
+def _suitable_values(
     step: Step, slot: int, shape: Shape, count: int, given: Sequence[Fact]
 ) -> Sequence[int]:
     """`count` values that suit a first input of this shape, or none."""
@@ -202,39 +206,41 @@ def _operand(
         case "ReverseSequence", 1:
             return [x.dim(step.attributes.get("time_axis", 0)) or 1]
         case "GroupQueryAttention", 5 | 6:  # the last token's position, and the count
-            total = (_at(given, 3).dim(2) or 0) + (x.dim(1) or 1)
+            total = (_fact_at(given, 3).dim(2) or 0) + (x.dim(1) or 1)
             return [total - 1 if slot == 5 else total]
     return ()
 
 
-def _carry_back(demand: Demand, step: Step, slot: int, given: Sequence[Fact]) -> Demand | None:
-    """What an input must be, so that the step's output meets a demand."""
+def _carry_back(
+    constraint: Constraint, step: Step, slot: int, given: Sequence[Fact]
+) -> Constraint | None:
+    """What an input must be, so that the step's output meets a constraint."""
     if step.op in _RESHAPES:
-        return demand if slot == 0 else None
+        return constraint if slot == 0 else None
     selects = (
         step.op in _SELECT_FROM_ANY
         or (step.op in _SELECT_FROM_FIRST and slot == 0)
         or (step.op == "Where" and slot > 0)
     )
-    match demand:
+    match constraint:
         case Indices(low, high) if selects:
             return Indices(low, high)
         case Indices(_, high) if step.op == ITERATION or (step.op, slot) == ("Range", 1):
             return Exactly((high,))
         case Indices() if step.op in ("Add", "Sub", "Mul", "Div") and len(given) == 2:
-            return _before_arithmetic(demand, step.op, slot, given[1 - slot])
+            return _before_arithmetic(constraint, step.op, slot, given[1 - slot])
         case Exactly(values) if step.op == "Concat":
             start = sum(fact.size or 0 for fact in given[:slot])
             return Exactly(values[start : start + (given[slot].size or 1)] or values[-1:])
         case Positive() | OneOf() if selects:
-            return demand
+            return constraint
     return None
 
 
-def _before_arithmetic(result: Indices, op: str, slot: int, other: Fact) -> Demand | None:
+def _before_arithmetic(result: Indices, op: str, slot: int, other: Fact) -> Constraint | None:
     data = other.data
     if data is None or not data.size or not math.isfinite(data.sum()):
-        return None if (op, slot) == ("Div", 1) else _FIRST
+        return None if (op, slot) == ("Div", 1) else _FIRST_INDEX
     least, most = math.floor(data.min()), math.ceil(data.max())
     match op, slot:
         case "Add", _:
@@ -248,9 +254,9 @@ def _before_arithmetic(result: Indices, op: str, slot: int, other: Fact) -> Dema
         case "Div", 0 if least > 0:
             low, high = result.low * most, result.high * least
         case _:
-            return None if op == "Div" else _FIRST
-    return Indices(low, high) if low < high else _FIRST
+            return None if op == "Div" else _FIRST_INDEX
+    return Indices(low, high) if low < high else _FIRST_INDEX
 
 
-def _at(given: Sequence[Fact], slot: int) -> Fact:
+def _fact_at(given: Sequence[Fact], slot: int) -> Fact:
     return given[slot] if slot < len(given) else UNKNOWN

@@ -11,7 +11,7 @@ import onnx
 
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Shape, numpy_type
-from onnxtop.profiler.model.inputs.constraints import Demand, find_demands
+from onnxtop.profiler.model.inputs.constraints import Constraint, find_constraints
 from onnxtop.profiler.model.inputs.fills import Fill, choose_fill, constant
 from onnxtop.profiler.model.inputs.positions import Lookup, first_overrun
 from onnxtop.profiler.model.inputs.real_data import RealData
@@ -40,8 +40,8 @@ class Feed:
         return self.inference.facts(input_facts(self.model, self.sizes.shapes), self.sizes.dims)
 
     @cached_property
-    def demands(self) -> dict[str, Demand]:
-        return find_demands(self.model.flat_graph, self.facts)
+    def constraints(self) -> dict[str, Constraint]:
+        return find_constraints(self.model.flat_graph, self.facts)
 
     @cached_property
     def overrun(self) -> Lookup | None:
@@ -62,17 +62,24 @@ class Feed:
         kind = self.model.inputs[name].type
         if data := self.real.get(name):
             return data.value(name, kind, self.sizes.shapes.get(name, ())), f"from {data.path.name}"
-        generator = _Generator(self.model, name, self.settings, self.demands.get(name), self.sizes)
+        generator = _Generator(
+            self.model, name, self.settings, self.constraints.get(name), self.sizes
+        )
         return generator.generate(kind)
 
 
 class _Generator:
     def __init__(
-        self, model: Model, name: str, settings: RunSettings, demand: Demand | None, sizes: Sizes
+        self,
+        model: Model,
+        name: str,
+        settings: RunSettings,
+        constraint: Constraint | None,
+        sizes: Sizes,
     ) -> None:
         self._model = model
         self._name = name
-        self._demand = demand
+        self._constraint = constraint
         self._sizes = sizes
         self._forced = 0 if name in settings.fill0 else 1 if name in settings.fill1 else None
         # A stream of its own, so that changing one input leaves the others as they were.
@@ -101,7 +108,7 @@ class _Generator:
     def _fill(self, dtype: np.dtype[Any], shape: Shape) -> Fill:
         if self._forced is not None:
             return constant((self._forced,))
-        return choose_fill(self._name, dtype, shape, self._demand, self._sizes)
+        return choose_fill(self._name, dtype, shape, self._constraint, self._sizes)
 
     def _keys(self, key_type: int) -> list[Any]:
         for step, _ in self._model.flat_graph.consumers(self._name):

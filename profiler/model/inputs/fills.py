@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnxtop.profiler.model.graph.protos import Array, Shape, bits, show_shape
-from onnxtop.profiler.model.inputs.constraints import Demand, Exactly, Indices, OneOf, Positive
+from onnxtop.profiler.model.inputs.constraints import Constraint, Exactly, Indices, OneOf, Positive
 from onnxtop.profiler.model.sizes.choosing import Sizes
 
 # Larger inputs repeat, as copying is far quicker than drawing. A prime, so that rows differ.
-_DRAWN = 4_194_301
+_MAX_DRAWN = 4_194_301
 _MAX_SETTINGS = 4
 _WORDS = ("the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog")
 _SAMPLE_RATE = 16000
@@ -31,7 +31,7 @@ class Fill(NamedTuple):
 
     def make(self, shape: Shape, dtype: np.dtype[Any], random: np.random.Generator) -> Array:
         size = math.prod(shape)
-        drawn = self.draw(random, min(size, _DRAWN))[:size]
+        drawn = self.draw(random, min(size, _MAX_DRAWN))[:size]
         block = (drawn.astype(str) if dtype.kind == "O" else drawn).astype(dtype)
         array = np.empty(size, dtype)
         if size:
@@ -50,46 +50,48 @@ def constant(values: tuple[int, ...]) -> Fill:
 
 
 def choose_fill(
-    name: str, dtype: np.dtype[Any], shape: Shape, demand: Demand | None, sizes: Sizes
+    name: str, dtype: np.dtype[Any], shape: Shape, constraint: Constraint | None, sizes: Sizes
 ) -> Fill:
-    """The graph's demand, or within it, what the input's name and type call for."""
-    if isinstance(demand, Exactly):
-        return constant(demand.values)
-    if isinstance(demand, OneOf) and (dtype.kind == "O" or isinstance(demand.values[0], int)):
-        return _one_of(demand.values, f"random among its {len(demand.values)} categories")
+    """The graph's constraint, or within it, what the input's name and type call for."""
+    if isinstance(constraint, Exactly):
+        return constant(constraint.values)
+    if isinstance(constraint, OneOf) and (
+        dtype.kind == "O" or isinstance(constraint.values[0], int)
+    ):
+        return _one_of(constraint.values, f"random among its {len(constraint.values)} categories")
     if dtype.kind == "O":
-        if isinstance(demand, Indices):
-            return _whole_numbers(demand.low, demand.high)
+        if isinstance(constraint, Indices):
+            return _whole_numbers(constraint.low, constraint.high)
         return _one_of(_WORDS, "random words")
-    if (fill := _by_name(name, dtype, shape, demand, sizes)) is not None:
+    if (fill := _fill_by_name(name, dtype, shape, constraint, sizes)) is not None:
         return fill
-    if isinstance(demand, Indices) and dtype.kind != "b":
-        return _whole_numbers(demand.low, min(demand.high, _largest_whole(dtype) + 1))
+    if isinstance(constraint, Indices) and dtype.kind != "b":
+        return _whole_numbers(constraint.low, min(constraint.high, _largest_whole(dtype) + 1))
     if "float" in dtype.name:
         # A handful of floats are settings, such as a temperature, and rarely work when negative.
         is_setting = len(shape) <= 1 and math.prod(shape) <= _MAX_SETTINGS
         unsigned = "e8m0" in dtype.name
-        return _uniform(0.5 if demand == Positive() or is_setting or unsigned else -1, 1)
-    if "int" in dtype.name and bits(dtype.name) <= 16 and demand is None:  # pixels, samples
+        return _uniform(0.5 if constraint == Positive() or is_setting or unsigned else -1, 1)
+    if "int" in dtype.name and bits(dtype.name) <= 16 and constraint is None:  # pixels, samples
         high = _largest_whole(dtype) + 1
         return _whole_numbers(0 if dtype.name.startswith("u") else -high, high)
     # Ones are a valid mask, count, divisor and size.
     return constant((1,))
 
 
-def _by_name(
-    name: str, dtype: np.dtype[Any], shape: Shape, demand: Demand | None, sizes: Sizes
+def _fill_by_name(
+    name: str, dtype: np.dtype[Any], shape: Shape, constraint: Constraint | None, sizes: Sizes
 ) -> Fill | None:
-    high = demand.high if isinstance(demand, Indices) else 2**31
+    high = constraint.high if isinstance(constraint, Indices) else 2**31
     if _PADDING_MASK.search(name):
         return constant((0,))
     if _MASK.search(name):
-        strict = isinstance(demand, Indices) and demand.reader is not None
+        strict = isinstance(constraint, Indices) and constraint.reader is not None
         return constant((min(1, high - 1) if strict else 1,))
     if dtype.name not in ("int32", "int64"):
         return None
     if _POSITIONS.search(name):
-        count = min(shape[-1] if shape else 1, _DRAWN)
+        count = min(shape[-1] if shape else 1, _MAX_DRAWN)
         positions = np.minimum(np.arange(max(count, 1)) + sizes.past, high - 1)
         return Fill(f"positions from {positions[0]}", lambda *_: positions)
     if _LENGTH.search(name) and len(shape) <= 2 and math.prod(shape[1:]) == 1:

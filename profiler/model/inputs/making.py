@@ -14,7 +14,7 @@ from onnxtop.profiler.frame import Input
 from onnxtop.profiler.model.graph.flat_graph import Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Shape, numpy_type, show_shape, type_name
-from onnxtop.profiler.model.inputs.constraints import Demand, Indices
+from onnxtop.profiler.model.inputs.constraints import Constraint, Indices
 from onnxtop.profiler.model.inputs.feed import SEQUENCE_LENGTH, Feed
 from onnxtop.profiler.model.inputs.positions import counted_lookups
 from onnxtop.profiler.model.inputs.real_data import MAX_INPUT_BYTES, RealData, read_real_data
@@ -70,8 +70,8 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
     values, specs = {}, []
     for name, info in model.inputs.items():
         values[name], fill = feed.make(name)
-        _refuse_bad_indices(name, values[name], feed.demands.get(name))
-        specs.append(Input(name, _element_name(info.type), sizes.shapes.get(name, ()), fill))
+        _refuse_bad_indices(name, values[name], feed.constraints.get(name))
+        specs.append(Input(name, _element_type_name(info.type), sizes.shapes.get(name, ()), fill))
     notes, files = _notes(model, settings, real), tuple(data.path for data in real.values())
     return Inputs(values, tuple(specs), sizes.batch, sizes.dims, sizes.batch_dims, notes, files)
 
@@ -85,11 +85,11 @@ def infer_shapes(model: Model, inputs: Inputs) -> Facts:
     return ShapeInference(model).facts(facts, inputs.dims)
 
 
-def _element_name(kind: onnx.TypeProto) -> str:
+def _element_type_name(kind: onnx.TypeProto) -> str:
     """The type of the numbers or strings in a value, or `undefined`."""
     match kind.WhichOneof("value"):
         case "optional_type" | "sequence_type" as wrapper:
-            return _element_name(getattr(kind, wrapper).elem_type)
+            return _element_type_name(getattr(kind, wrapper).elem_type)
         case "map_type":
             return type_name(kind.map_type.value_type.tensor_type.elem_type)
     return type_name(kind.tensor_type.elem_type)
@@ -112,7 +112,7 @@ def _refuse_unknown_names(model: Model, settings: RunSettings) -> None:
 
 def _refuse_unusable_types(model: Model) -> None:
     for name, info in model.inputs.items():
-        if _element_name(info.type) == "undefined":
+        if _element_type_name(info.type) == "undefined":
             kind = (info.type.WhichOneof("value") or "missing_type").replace("_", " ")
             raise InputError(f"input {name!r} has a {kind} for which no values can be made")
 
@@ -165,8 +165,8 @@ def _bytes_needed(kind: onnx.TypeProto, shape: Iterable[int]) -> float:
 
 
 def _refuse_positions_past_table(feed: Feed) -> None:
-    flow, facts = feed.model.flat_graph, feed.facts
-    past = [(s, s.input(0)) for s in flow.steps if counts_past_table(s, flow, facts)]
+    flat_graph, facts = feed.model.flat_graph, feed.facts
+    past = [(s, s.input(0)) for s in flat_graph.steps if counts_past_table(s, flat_graph, facts)]
     if found := feed.overrun:
         past.append((found.step, found.table))
     for step, table in past:
@@ -177,16 +177,18 @@ def _refuse_positions_past_table(feed: Feed) -> None:
             )
 
 
-def _refuse_bad_indices(name: str, value: Any, demand: Demand | None) -> None:
+def _refuse_bad_indices(name: str, value: Any, constraint: Constraint | None) -> None:
     """A GPU does not check indices: it reads other memory, or hangs."""
-    if not (isinstance(demand, Indices) and demand.reader and isinstance(value, np.ndarray)):
+    if not (
+        isinstance(constraint, Indices) and constraint.reader and isinstance(value, np.ndarray)
+    ):
         return
     if value.size and value.dtype.kind in "iu":
         for index in (int(value.min()), int(value.max())):
-            if not -demand.high <= index < demand.high:
+            if not -constraint.high <= index < constraint.high:
                 raise InputError(
-                    f"input {name!r} holds {index}, but {demand.reader.label} "
-                    f"takes indices below {demand.high}"
+                    f"input {name!r} holds {index}, but {constraint.reader.label} "
+                    f"takes indices below {constraint.high}"
                 )
 
 

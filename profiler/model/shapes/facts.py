@@ -75,7 +75,7 @@ UNKNOWN = Fact()
 
 
 class Facts(dict[str, Fact]):
-    """By the name of a value in the flow."""
+    """By the name of a value in the flat graph."""
 
     def __missing__(self, name: str) -> Fact:
         return UNKNOWN

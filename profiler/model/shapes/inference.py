@@ -47,18 +47,18 @@ class ShapeInference:
         self, inputs: Mapping[str, Fact], dims: Mapping[str, int], facts: Facts
     ) -> Iterator[int]:
         """Fill in `facts`, stopping at the index of each step whose inputs do not fit."""
-        flow = self._model.flat_graph
+        flat_graph = self._model.flat_graph
         facts.update(self._constants)
         facts.update(inputs)
-        for index, step in enumerate(flow.steps):
+        for index, step in enumerate(flat_graph.steps):
             outcome = self._outcome(step, [facts[name] for name in step.inputs])
-            fits = outcome is not None and not rules.counts_past_table(step, flow, facts)
+            fits = outcome is not None and not rules.counts_past_table(step, flat_graph, facts)
             if not (fits or step.in_branch):  # a branch that is not taken need not fit
                 yield index
             facts.update(pair for pair in zip(step.outputs, outcome or (), strict=False) if pair[0])
             for name in step.outputs:
-                if facts[name].dims is None and name in flow.declared:
-                    facts[name] = _from_declaration(facts[name], flow.declared[name], dims)
+                if facts[name].dims is None and name in flat_graph.declared:
+                    facts[name] = _from_declaration(facts[name], flat_graph.declared[name], dims)
 
     def _constant(self, tensor: TensorProto) -> Fact:
         limit = _MAX_SCALES if tensor.data_type == TensorProto.FLOAT else MAX_TRACKED
@@ -68,7 +68,7 @@ class ShapeInference:
         return Fact.tensor(tensor.data_type, tensor.dims)
 
     def _outcome(self, step: Step, given: list[Fact]) -> _Outcome:
-        if (known := rules.outputs(step, given)) is not None:
+        if (known := rules.known_outputs(step, given)) is not None:
             return known
         if subgraphs(step.node) or not all(
             fact.is_typed for name, fact in zip(step.inputs, given, strict=True) if name
@@ -82,7 +82,7 @@ class ShapeInference:
             len(step.outputs),
         )
         if key not in self._outcomes:
-            self._outcomes[key] = self._infer(step, rules.as_specified(step, given))
+            self._outcomes[key] = self._infer(step, rules.standard_inputs(step, given))
         return self._outcomes[key]
 
     def _infer(self, step: Step, given: list[Fact]) -> _Outcome:

@@ -23,7 +23,7 @@ _KEEP_AXES = operators(
 _INTEGERS = (TensorProto.INT32, TensorProto.INT64)
 _WITH_CONSTANT = ("Add", "Div", "MatMul", "Mul", "Sub")
 
-_Order = tuple[int | None, ...]
+_AxisOrder = tuple[int | None, ...]
 """For each axis of a value, the input's axis that it came from. None for one that was added."""
 
 
@@ -31,12 +31,12 @@ class Layout(NamedTuple):
     batch: int | None
     """None where the graph adds the batch axis itself."""
     channels: int | None = None
-    picture: _Order = ()
+    picture: _AxisOrder = ()
 
 
-def find_layout(flow: FlatGraph, name: str, rank: int) -> Layout | None:
+def find_layout(flat_graph: FlatGraph, name: str, rank: int) -> Layout | None:
     """None unless the input reaches a convolution or a recurrent layer with its axes intact."""
-    for step, slot, order in _arrivals(flow, name, rank):
+    for step, slot, order in _follow_axes(flat_graph, name, rank):
         if step.op in RECURRENT and slot in (0, *STATE_SLOTS) and len(order) == 3:
             return Layout(order[0 if step.attributes.get("layout") else 1])
         if step.op in _CONVOLUTIONS and slot == 0 and len(order) > 2:
@@ -44,37 +44,39 @@ def find_layout(flow: FlatGraph, name: str, rank: int) -> Layout | None:
     return None
 
 
-def unbatched_detections(flow: FlatGraph, ranks: Mapping[str, int]) -> set[str]:
+def unbatched_detections(flat_graph: FlatGraph, ranks: Mapping[str, int]) -> set[str]:
     """The inputs that list one picture's boxes and scores, to which the graph adds a batch axis."""
     found: set[str] = set()
-    for step in flow.steps:
+    for step in flat_graph.steps:
         if step.op == "NonMaxSuppression" and any(
-            _has_added_batch(flow, n) for n in step.inputs[:2]
+            _has_added_batch(flat_graph, n) for n in step.inputs[:2]
         ):
-            reaching = ranks.keys() & flow.sources(step)
+            reaching = ranks.keys() & flat_graph.sources(step)
             # Otherwise a network makes the boxes, and may be suppressing a whole batch's at once.
             if all(ranks[name] <= 2 for name in reaching):
                 found |= reaching
     return found
 
 
-def _has_added_batch(flow: FlatGraph, name: str) -> bool:
-    step = flow.behind(name, ("Cast", "Identity", "Sigmoid", "Transpose"))
+def _has_added_batch(flat_graph: FlatGraph, name: str) -> bool:
+    step = flat_graph.behind(name, ("Cast", "Identity", "Sigmoid", "Transpose"))
     if step is None:
         return False
-    operand = stored_integers(flow, step, 1, "axes")
+    operand = stored_integers(flat_graph, step, 1, "axes")
     if step.op == "Unsqueeze":
         return not {0, -3}.isdisjoint(operand)
     return step.op == "Reshape" and operand[:1] == [1]
 
 
-def _arrivals(flow: FlatGraph, name: str, rank: int) -> Iterator[tuple[Step, int, _Order]]:
+def _follow_axes(
+    flat_graph: FlatGraph, name: str, rank: int
+) -> Iterator[tuple[Step, int, _AxisOrder]]:
     """The steps at which the axes can be followed no further, the nearest first."""
-    reached: list[tuple[str, _Order]] = [(name, tuple(range(rank)))]
+    reached: list[tuple[str, _AxisOrder]] = [(name, tuple(range(rank)))]
     seen = {name}
     for value, order in reached:  # grows as it goes
-        for step, slot in flow.consumers(value):
-            after = _order_after(flow, step, slot, order)
+        for step, slot in flat_graph.consumers(value):
+            after = _order_after(flat_graph, step, slot, order)
             if after is None:
                 yield step, slot, order
             elif step.outputs and step.outputs[0] not in seen:
@@ -82,8 +84,10 @@ def _arrivals(flow: FlatGraph, name: str, rank: int) -> Iterator[tuple[Step, int
                 reached.append((step.outputs[0], after))
 
 
-def _order_after(flow: FlatGraph, step: Step, slot: int, order: _Order) -> _Order | None:
-    other = flow.constants.get(step.input(int(slot == 0)))
+def _order_after(
+    flat_graph: FlatGraph, step: Step, slot: int, order: _AxisOrder
+) -> _AxisOrder | None:
+    other = flat_graph.constants.get(step.input(int(slot == 0)))
     match step.op, slot:
         case op, 0 if op in _KEEP_AXES:
             return order
@@ -98,16 +102,16 @@ def _order_after(flow: FlatGraph, step: Step, slot: int, order: _Order) -> _Orde
             moves = step.attributes.get("perm") or range(len(order))[::-1]
             if sorted(moves) == list(range(len(order))):
                 return tuple(order[axis] for axis in moves)
-        case "Unsqueeze", 0 if axes := stored_integers(flow, step, 1, "axes"):
+        case "Unsqueeze", 0 if axes := stored_integers(flat_graph, step, 1, "axes"):
             rank, rest = len(order) + len(axes), iter(order)
             added = {axis % rank for axis in axes}
             return tuple(None if axis in added else next(rest, None) for axis in range(rank))
     return None
 
 
-def stored_integers(flow: FlatGraph, step: Step, slot: int, attribute: str = "") -> list[int]:
+def stored_integers(flat_graph: FlatGraph, step: Step, slot: int, attribute: str = "") -> list[int]:
     """A constant operand, which old opsets have as an attribute. Empty if it is not known."""
-    stored = flow.constants.get(step.input(slot))
+    stored = flat_graph.constants.get(step.input(slot))
     if stored is None or is_external(stored) or stored.data_type not in _INTEGERS:
         return list(step.attributes.get(attribute, ()))
     try:

@@ -34,7 +34,7 @@ _KEEP_SHAPE = operators(
 _KEEP_VALUES = ("Cast", "Expand", "Identity", "Reshape", "Unsqueeze")
 
 
-def outputs(step: Step, given: Sequence[Fact]) -> Sequence[Fact] | None:
+def known_outputs(step: Step, given: Sequence[Fact]) -> Sequence[Fact] | None:
     """The facts of a step's outputs, or None if ONNX is to be asked."""
     if not given:
         return None
@@ -52,7 +52,7 @@ def outputs(step: Step, given: Sequence[Fact]) -> Sequence[Fact] | None:
         return [Fact.of(np.array(x.size, np.int64))]
     if step.node.domain.startswith("com.microsoft") and step.op not in _STANDARD_TWINS:
         try:
-            return [_contributed(step, given)]
+            return [_contrib_output(step, given)]
         except (LookupError, TypeError, ValueError, ZeroDivisionError):  # too little is known
             return ()
     return None
@@ -74,7 +74,7 @@ def standard_node(step: Step, opsets: Mapping[str, int]) -> tuple[NodeProto, int
     return node, opset
 
 
-def as_specified(step: Step, given: list[Fact]) -> list[Fact]:
+def standard_inputs(step: Step, given: list[Fact]) -> list[Fact]:
     """ONNX Runtime takes a signal with no last axis, as PyTorch exports it, and ONNX does not."""
     if step.op == "STFT" and given and len(dims := given[0].dims or ()) == 2:
         return [Fact.tensor(given[0].element_type, (*dims, 1)), *given[1:]]
@@ -142,11 +142,11 @@ def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
     return min(y, default=0) >= 0
 
 
-def counts_past_table(step: Step, flow: FlatGraph, facts: Facts) -> bool:
+def counts_past_table(step: Step, flat_graph: FlatGraph, facts: Facts) -> bool:
     """Whether it looks up more positions, counted by a Range, than its table has."""
     if step.op != "Gather":
         return False
-    source = flow.behind(step.input(1), _KEEP_VALUES)
+    source = flat_graph.behind(step.input(1), _KEEP_VALUES)
     rows = facts[step.input(0)].dim(step.attributes.get("axis", 0))
     if source is None or source.op != "Range" or rows is None:
         return False
@@ -174,7 +174,7 @@ def _across_subgraph(step: Step, given: Sequence[Fact]) -> Fact:
     return Fact.tensor(x.element_type, x.dims[1:]) if x.dims and scans_first_axis else UNKNOWN
 
 
-def _contributed(step: Step, given: Sequence[Fact]) -> Fact:
+def _contrib_output(step: Step, given: Sequence[Fact]) -> Fact:
     """The first output of one of ONNX Runtime's own operators."""
     x, settings = given[0], step.attributes
     if not x.dims:

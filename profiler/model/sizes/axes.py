@@ -39,7 +39,7 @@ class Role(enum.Enum):
     BATCH = enum.auto()
     PAST = enum.auto()
     """The tokens in a KV cache."""
-    STEP = enum.auto()
+    NEW = enum.auto()
     """The new tokens that go with a KV cache."""
     TOTAL = enum.auto()
     """Both together, as an attention mask covers them."""
@@ -77,7 +77,7 @@ def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor | None:
 class Axes:
     def __init__(self, model: Model, ranks: dict[str, int]) -> None:
         """`ranks` is for inputs that declare none, where the user gave a shape."""
-        self._flow = model.flat_graph
+        self._flat_graph = model.flat_graph
         self._dtypes: dict[str, str] = {}
         self.templates: dict[str, Template] = {}
         for name, value in model.inputs.items():
@@ -85,11 +85,13 @@ class Axes:
                 self._dtypes[name] = type_name(tensor.elem_type)
                 self.templates[name] = self._template(name, tensor, ranks.get(name))
         self._layouts = {
-            name: find_layout(self._flow, name, len(template)) or self._usual_layout(name)
+            name: find_layout(self._flat_graph, name, len(template)) or self._usual_layout(name)
             for name, template in self.templates.items()
         }
         known_ranks = {name: len(template) for name, template in self.templates.items()}
-        self._layouts |= dict.fromkeys(unbatched_detections(self._flow, known_ranks), Layout(None))
+        self._layouts |= dict.fromkeys(
+            unbatched_detections(self._flat_graph, known_ranks), Layout(None)
+        )
 
         self.roles: dict[Symbol, Role] = {}
         self.state_sizes: dict[Symbol, int] = {}
@@ -111,7 +113,7 @@ class Axes:
         dims = list(tensor.shape.dim)
         if not tensor.HasField("shape"):
             dims = [onnx.TensorShapeProto.Dimension()] * (
-                self._rank(name) if rank is None else rank
+                self._guess_rank(name) if rank is None else rank
             )
         template: list[int | Symbol] = []
         for axis, dim in enumerate(dims):
@@ -123,10 +125,10 @@ class Axes:
                 template.append(Symbol(dim.dim_param, named=True))
         return tuple(template)
 
-    def _rank(self, name: str) -> int:
-        for step, slot in _readers(self._flow, name):
-            if "Conv" in step.op and step.input(1) in self._flow.constants:
-                return len(self._flow.constants[step.input(1)].dims)
+    def _guess_rank(self, name: str) -> int:
+        for step, slot in _readers(self._flat_graph, name):
+            if "Conv" in step.op and step.input(1) in self._flat_graph.constants:
+                return len(self._flat_graph.constants[step.input(1)].dims)
             if "Pool" in step.op or step.op in ("SpaceToDepth", "DepthToSpace"):
                 return 2 + len(step.attributes.get("kernel_shape", "HW"))
             if step.op == "Transpose" and "perm" in step.attributes:
@@ -154,7 +156,7 @@ class Axes:
                 return Layout(0, 3, (1, 2))
             case [_, _, _, _]:
                 return Layout(0, 1, (2, 3))
-            case [3, _, _] if any(step.op in CONVOLUTIONS for step in self._flow.steps):
+            case [3, _, _] if any(step.op in CONVOLUTIONS for step in self._flat_graph.steps):
                 return Layout(None, 0, (1, 2))  # as torchvision's detectors take a picture
             case [_, _, 3] if _PICTURE.search(name):
                 return Layout(None, 2, (0, 1))
@@ -177,7 +179,7 @@ class Axes:
         return bool(first and first.picture) and is_fixed
 
     def _mark_states(self) -> None:
-        states = state_sizes(self._flow)
+        states = state_sizes(self._flat_graph)
         for name, axis, symbol in self._free_axes():
             sizes = states.get(name, [])
             if len(sizes) == len(self.templates[name]) and sizes[axis] > 0:
@@ -217,9 +219,9 @@ class Axes:
             or "total" in symbol.name.lower()
         ]
         for name, axis, symbol in free:
-            is_step = len(self.templates[name]) <= 3 or self._is_appended(name, axis)
-            if is_step and (name, axis, symbol) not in masks:
-                self.roles.setdefault(symbol, Role.STEP)
+            is_new = len(self.templates[name]) <= 3 or self._is_appended(name, axis)
+            if is_new and (name, axis, symbol) not in masks:
+                self.roles.setdefault(symbol, Role.NEW)
         for name, axis, symbol in masks:
             if self.roles.setdefault(symbol, Role.TOTAL) is not Role.TOTAL:
                 # Some exports give the mask the name of the sequence, though it is longer.
@@ -231,17 +233,22 @@ class Axes:
         rank = len(self.templates[name])
         if rank < 3 or "mask" in name.lower() or _OF_ENCODER.search(name):
             return False
-        for step, slot in _readers(self._flow, name):
+        for step, slot in _readers(self._flat_graph, name):
             if slot in _PAST_SLOTS.get(step.op, ()) and axis == rank - 2:
                 return True
-            returned = slot == 0 and not self._flow.outputs.isdisjoint(step.outputs)
-            if _joins(step, axis, rank) and (_HISTORY.search(name) or (returned and rank > 3)):
+            returned = slot == 0 and not self._flat_graph.outputs.isdisjoint(step.outputs)
+            if _joins_along(step, axis, rank) and (
+                _HISTORY.search(name) or (returned and rank > 3)
+            ):
                 return True
         return symbol.named and symbol.name.lower().startswith("past")
 
     def _is_appended(self, name: str, axis: int) -> bool:
         rank = len(self.templates[name])
-        return any(slot and _joins(step, axis, rank) for step, slot in _readers(self._flow, name))
+        return any(
+            slot and _joins_along(step, axis, rank)
+            for step, slot in _readers(self._flat_graph, name)
+        )
 
     def _plain_role(self, name: str, axis: int, symbol: Symbol) -> Role:
         template = self.templates[name]
@@ -267,11 +274,11 @@ class Axes:
     def _is_operand(self, name: str) -> bool:
         return len(self.templates[name]) == 1 and any(
             (step.op in _SHAPE_OPERANDS and slot > 0) or step.op == "ConstantOfShape"
-            for step, slot in _readers(self._flow, name)
+            for step, slot in _readers(self._flat_graph, name)
         )
 
 
-def _joins(step: Step, axis: int, rank: int) -> bool:
+def _joins_along(step: Step, axis: int, rank: int) -> bool:
     return step.op == "Concat" and step.attributes.get("axis") in (axis, axis - rank)
 
 
@@ -279,12 +286,12 @@ def _unnamed(name: str, axis: int) -> Symbol:
     return Symbol(f"{name}[{axis}]", named=False)
 
 
-def _readers(flow: FlatGraph, name: str) -> Iterator[tuple[Step, int]]:
+def _readers(flat_graph: FlatGraph, name: str) -> Iterator[tuple[Step, int]]:
     """The steps that read an input with its axes unchanged."""
     names = {name}
     pending = [name]
     while pending:
-        for step, slot in flow.consumers(pending.pop()):
+        for step, slot in flat_graph.consumers(pending.pop()):
             if step.op in _KEEP_AXES:
                 pending += set(step.outputs) - names
                 names.update(step.outputs)

@@ -9,7 +9,7 @@ from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Shape, show_shape
 from onnxtop.profiler.model.shapes.inference import ShapeInference
 from onnxtop.profiler.model.sizes.axes import Axes, Role, Symbol
-from onnxtop.profiler.model.sizes.search import Choice, Search, named_sizes
+from onnxtop.profiler.model.sizes.search import SizeSearch, SymbolSizes, named_sizes
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.text import unknown_name
 
@@ -39,22 +39,24 @@ def choose_sizes(
     `overrun` finds a step that counts past its table, when fed the values for some sizes.
     """
     axes = Axes(model, {name: len(shape) for name, shape in given.items()})
-    pinned = _pin(axes, settings, given)
+    pinned = _pinned_sizes(axes, settings, given)
     batch = _batch(axes, settings.batch, pinned)
     batches = {s: batch for s, role in axes.roles.items() if role is Role.BATCH}
-    search = Search(model, axes, given, batches | pinned, inference)
+    search = SizeSearch(model, axes, given, batches | pinned, inference)
 
-    def sizes_of(choice: Choice) -> Sizes:
-        sizes = search.complete(choice)
+    def sizes_of(chosen: SymbolSizes) -> Sizes:
+        sizes = search.complete(chosen)
         shapes = search.shapes(sizes)
         past = max((sizes[s] for s, role in axes.roles.items() if role is Role.PAST), default=0)
         batch_dims = tuple(named_sizes(batches))
-        return Sizes(shapes, batch, named_sizes(sizes), batch_dims, past, _length(axes, shapes))
+        return Sizes(
+            shapes, batch, named_sizes(sizes), batch_dims, past, _sequence_length(axes, shapes)
+        )
 
-    return sizes_of(search.shorten(search.run(), lambda choice: overrun(sizes_of(choice))))
+    return sizes_of(search.shorten(search.run(), lambda chosen: overrun(sizes_of(chosen))))
 
 
-def _pin(axes: Axes, settings: RunSettings, given: Mapping[str, Shape]) -> Choice:
+def _pinned_sizes(axes: Axes, settings: RunSettings, given: Mapping[str, Shape]) -> SymbolSizes:
     """The sizes that the user gave, checked against the model and against each other."""
     named = {symbol.name: symbol for symbol in axes.roles if symbol.named}
     pinned = {}
@@ -83,7 +85,7 @@ def _pin(axes: Axes, settings: RunSettings, given: Mapping[str, Shape]) -> Choic
     return pinned
 
 
-def _batch(axes: Axes, asked: int | None, pinned: Choice) -> int:
+def _batch(axes: Axes, asked: int | None, pinned: SymbolSizes) -> int:
     free = [symbol for symbol, role in axes.roles.items() if role is Role.BATCH]
     if not free:
         fixed = axes.fixed_batch()
@@ -101,7 +103,7 @@ def _batch(axes: Axes, asked: int | None, pinned: Choice) -> int:
     return batch
 
 
-def _length(axes: Axes, shapes: Mapping[str, Shape]) -> int:
+def _sequence_length(axes: Axes, shapes: Mapping[str, Shape]) -> int:
     for name, template in axes.templates.items():
         for symbol, size in zip(template, shapes[name], strict=True):
             if isinstance(symbol, Symbol) and axes.roles[symbol] not in (Role.BATCH, Role.STATE):

@@ -49,7 +49,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.FloorDiv: operator.floordiv,
 }
 
-Choice = dict[Symbol, int]
+SymbolSizes = dict[Symbol, int]
 
 
 def input_facts(model: Model, shapes: Mapping[str, Shape]) -> dict[str, Fact]:
@@ -63,13 +63,13 @@ def input_facts(model: Model, shapes: Mapping[str, Shape]) -> dict[str, Fact]:
     return facts
 
 
-class Search:
+class SizeSearch:
     def __init__(
         self,
         model: Model,
         axes: Axes,
         given: Mapping[str, Shape],
-        pinned: Choice,
+        pinned: SymbolSizes,
         inference: ShapeInference,
     ) -> None:
         self._model = model
@@ -77,43 +77,45 @@ class Search:
         self._given = given
         self._pinned = pinned
         self._inference = inference
-        self._trials = min(_MAX_TRIALS, 8 + _SEARCH_STEPS // (len(model.flat_graph.steps) + 1))
+        self._trials_left = min(_MAX_TRIALS, 8 + _SEARCH_STEPS // (len(model.flat_graph.steps) + 1))
 
-    def run(self) -> Choice:
+    def run(self) -> SymbolSizes:
         """The sizes that must differ from the defaults, as far as they could be found."""
-        choice: Choice = {}
+        chosen: SymbolSizes = {}
         if self._pinned.keys() >= self._axes.roles.keys():
-            return choice
+            return chosen
         beyond_help: set[int] = set()
-        while self._trials > 0:
-            index, facts = self._first_conflict(choice, beyond_help)
+        while self._trials_left > 0:
+            index, facts = self._first_conflict(chosen, beyond_help)
             if index is None:
                 break
-            for change in itertools.islice(self._changes(index, facts, choice), self._trials):
-                later, _ = self._first_conflict(choice | change, beyond_help)
+            for change in itertools.islice(self._changes(index, facts, chosen), self._trials_left):
+                later, _ = self._first_conflict(chosen | change, beyond_help)
                 if later is None or later > index:
-                    choice |= change
+                    chosen |= change
                     break
             else:
                 beyond_help.add(index)
-        return choice
+        return chosen
 
-    def shorten(self, choice: Choice, overrun: Callable[[Choice], Step | None]) -> Choice:
+    def shorten(
+        self, chosen: SymbolSizes, overrun: Callable[[SymbolSizes], Step | None]
+    ) -> SymbolSizes:
         """Cut free lengths until `overrun` finds no step that counts past its table."""
-        while step := overrun(choice):
-            conflicts = set(self._conflicts(choice, Facts()))
-            for change in self._cuts(step, choice, overrun):
-                cut = choice | change
+        while step := overrun(chosen):
+            conflicts = set(self._conflicts(chosen, Facts()))
+            for change in self._cuts(step, chosen, overrun):
+                cut = chosen | change
                 if overrun(cut) is not step and conflicts.issuperset(self._conflicts(cut, Facts())):
-                    choice = cut
+                    chosen = cut
                     break
             else:
                 break
-        return choice
+        return chosen
 
-    def complete(self, choice: Choice) -> Choice:
+    def complete(self, chosen: SymbolSizes) -> SymbolSizes:
         """Add the defaults, and the sizes that follow from others."""
-        roles, decided = self._axes.roles, choice | self._pinned
+        roles, decided = self._axes.roles, chosen | self._pinned
         by_role = {roles[symbol]: size for symbol, size in decided.items()}
         defaults = _DEFAULTS | self._cache_sizes(by_role)
         if by_role.get(Role.CHANNELS, 3) not in IMAGE_CHANNELS:
@@ -127,7 +129,7 @@ class Search:
                 sizes[symbol] = size
         return sizes
 
-    def shapes(self, sizes: Choice) -> dict[str, Shape]:
+    def shapes(self, sizes: SymbolSizes) -> dict[str, Shape]:
         return {
             name: self._given.get(name, tuple(t if isinstance(t, int) else sizes[t] for t in dims))
             for name, dims in self._axes.templates.items()
@@ -138,18 +140,18 @@ class Search:
         # With no free axis for them, the new tokens are as many as the token ids are wide.
         widths = (dims[1] for dims in self._axes.templates.values() if len(dims) == 2)
         fixed = next((width for width in widths if isinstance(width, int)), 1)
-        step = decided.get(Role.STEP, 1 if Role.STEP in self._axes.roles.values() else fixed)
-        past = decided.get(Role.TOTAL, _CACHED_TOKENS + step) - step
+        new = decided.get(Role.NEW, 1 if Role.NEW in self._axes.roles.values() else fixed)
+        past = decided.get(Role.TOTAL, _CACHED_TOKENS + new) - new
         past = decided.get(Role.PAST, max(past, 0))
-        return {Role.PAST: past, Role.STEP: step, Role.TOTAL: past + step}
+        return {Role.PAST: past, Role.NEW: new, Role.TOTAL: past + new}
 
-    def _first_conflict(self, choice: Choice, ignored: set[int]) -> tuple[int | None, Facts]:
-        self._trials -= 1
-        conflicts = self._conflicts(choice, facts := Facts())
+    def _first_conflict(self, chosen: SymbolSizes, ignored: set[int]) -> tuple[int | None, Facts]:
+        self._trials_left -= 1
+        conflicts = self._conflicts(chosen, facts := Facts())
         return next((index for index in conflicts if index not in ignored), None), facts
 
-    def _conflicts(self, choice: Choice, facts: Facts) -> Iterator[int]:
-        sizes = self.complete(choice)
+    def _conflicts(self, chosen: SymbolSizes, facts: Facts) -> Iterator[int]:
+        sizes = self.complete(chosen)
         inputs = input_facts(self._model, self.shapes(sizes))
         return self._inference.conflicts(inputs, named_sizes(sizes), facts)
 
@@ -163,10 +165,10 @@ class Search:
         ]
 
     def _cuts(
-        self, step: Step, choice: Choice, overrun: Callable[[Choice], Step | None]
-    ) -> Iterator[Choice]:
+        self, step: Step, chosen: SymbolSizes, overrun: Callable[[SymbolSizes], Step | None]
+    ) -> Iterator[SymbolSizes]:
         """Shorter sizes that might keep a step within its table, the longest first."""
-        roles, sizes = self._axes.roles, self.complete(choice)
+        roles, sizes = self._axes.roles, self.complete(chosen)
         # A mask's length follows from the cache's, so it is the cache that is cut.
         suspects = self._suspects(step) + [s for s in roles if roles[s] is Role.PAST]
         free = [s for s in roles if s not in self._pinned and roles[s] is not Role.TOTAL]
@@ -179,7 +181,7 @@ class Search:
 
         def longest(group: tuple[Symbol, ...]) -> int:
             def is_too_long(size: int) -> bool:
-                return overrun(choice | dict.fromkeys(group, size)) is step
+                return overrun(chosen | dict.fromkeys(group, size)) is step
 
             shorter = range(1, sizes[group[0]])
             return bisect.bisect(shorter, False, key=is_too_long)
@@ -188,10 +190,10 @@ class Search:
         for size in sorted({*limits.values(), *_COMMON_SIZES} - {0}, reverse=True):
             yield from (dict.fromkeys(group, size) for group in limits if size <= limits[group])
 
-    def _changes(self, index: int, facts: Facts, choice: Choice) -> Iterator[Choice]:
+    def _changes(self, index: int, facts: Facts, chosen: SymbolSizes) -> Iterator[SymbolSizes]:
         """Changes that might mend the conflict at a step, the likeliest first."""
         step, roles = self._model.flat_graph.steps[index], self._axes.roles
-        sizes, suspects = self.complete(choice), self._suspects(step)
+        sizes, suspects = self.complete(chosen), self._suspects(step)
         # A picture stays square, and the layers of a cache stay alike, if that can be.
         alike = [tuple(s for s in suspects if roles[s] is role) for role in Role]
         alone = [(symbol,) for symbol in suspects if roles[symbol] not in _PICTURES]
@@ -215,7 +217,7 @@ class Search:
             yield dict.fromkeys(group, factor * _DEFAULTS[Role.AUDIO])
 
 
-def named_sizes(sizes: Choice) -> dict[str, int]:
+def named_sizes(sizes: SymbolSizes) -> dict[str, int]:
     return {symbol.name: size for symbol, size in sizes.items() if symbol.named}
 
 

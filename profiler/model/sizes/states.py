@@ -19,58 +19,58 @@ _CUTS = ("Gather", "Slice", "Split")
 _Reader = tuple[Step, int]
 
 
-def state_sizes(flow: FlatGraph) -> dict[str, list[int]]:
+def state_sizes(flat_graph: FlatGraph) -> dict[str, list[int]]:
     """For each value that no step makes, the least sizes that serve its layers. 0 is unknown."""
     found: defaultdict[str, list[list[int]]] = defaultdict(list)
     followed: set[_Reader] = set()
-    for layer, slot, sizes in _wanted_states(flow):
+    for layer, slot, sizes in _wanted_states(flat_graph):
         followed.add((layer, slot))
         name = layer.input(slot)
         for _ in range(MAX_HOPS):
-            if (step := flow.producer.get(name)) is None:
+            if (step := flat_graph.producer.get(name)) is None:
                 found[name].append(sizes)
                 break
             try:
-                sizes, name = _sizes_before(flow, step, sizes), step.input(0)
+                sizes, name = _sizes_before(flat_graph, step, sizes), step.input(0)
             except (LookupError, ValueError):  # the step cannot be followed
                 break
             followed.add((step, 0))
     return {
         name: [max(sizes) for sizes in zip(*wanted, strict=False)]
         for name, wanted in found.items()
-        if not _is_more_than_state(flow, name, followed)
+        if not _is_more_than_state(flat_graph, name, followed)
     }
 
 
-def _wanted_states(flow: FlatGraph) -> Iterator[tuple[Step, int, list[int]]]:
-    for step in flow.steps:
+def _wanted_states(flat_graph: FlatGraph) -> Iterator[tuple[Step, int, list[int]]]:
+    for step in flat_graph.steps:
         if step.op in RECURRENT:
             directions = 2 if step.attributes.get("direction") == "bidirectional" else 1
-            weight = flow.constants.get(step.input(2))
+            weight = flat_graph.constants.get(step.input(2))
             hidden = weight.dims[-1] if weight and weight.dims else 0
             outer = [BATCH, directions] if step.attributes.get("layout") else [directions, BATCH]
             for slot in filter(step.input, STATE_SLOTS):
                 yield step, slot, [*outer, step.attributes.get("hidden_size", hidden)]
 
 
-def _is_more_than_state(flow: FlatGraph, name: str, followed: set[_Reader]) -> bool:
+def _is_more_than_state(flat_graph: FlatGraph, name: str, followed: set[_Reader]) -> bool:
     """A state may be cut from a sequence that other steps read whole."""
-    readers = {(step, slot) for step, slot in flow.consumers(name) if step.op != "Shape"}
+    readers = {(step, slot) for step, slot in flat_graph.consumers(name) if step.op != "Shape"}
     return any(step.op in _CUTS for step, _ in readers & followed) and not readers <= followed
 
 
-def _sizes_before(flow: FlatGraph, step: Step, after: list[int]) -> list[int]:
+def _sizes_before(flat_graph: FlatGraph, step: Step, after: list[int]) -> list[int]:
     sizes, axis = list(after), step.attributes.get("axis", 0)
-    axes = stored_integers(flow, step, 3 if step.op == "Slice" else 1, "axes")
+    axes = stored_integers(flat_graph, step, 3 if step.op == "Slice" else 1, "axes")
     match step.op:
-        case "Slice" if starts := stored_integers(flow, step, 1, "starts"):
+        case "Slice" if starts := stored_integers(flat_graph, step, 1, "starts"):
             for axis, start in zip(axes or range(len(starts)), starts, strict=True):
                 sizes[axis] = start + sizes[axis] if start >= 0 and sizes[axis] > 0 else 0
         case "Split":
-            parts = stored_integers(flow, step, 1, "split")
+            parts = stored_integers(flat_graph, step, 1, "split")
             sizes[axis] = sum(parts) or max(sizes[axis], 0) * len(step.outputs)
-        case "Gather" if indices := stored_integers(flow, step, 1):
-            if not flow.constants[step.input(1)].dims:
+        case "Gather" if indices := stored_integers(flat_graph, step, 1):
+            if not flat_graph.constants[step.input(1)].dims:
                 sizes.insert(axis % (len(sizes) + 1), 0)
             sizes[axis] = max(indices) + 1 if min(indices) >= 0 else 0
         case "Unsqueeze" if axes:
