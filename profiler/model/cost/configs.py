@@ -18,9 +18,11 @@ from onnxtop.profiler.text import printable
 
 @dataclass
 class Config:
+    """One line of the list of configs, with the problems that share it."""
+
     kind: Kind
     line: str
-    """A config, or a comment on what cannot be one."""
+    """The config's text, or a comment on problems that cannot have one."""
     problems: list[Problem] = field(default_factory=list)
 
     @property
@@ -29,7 +31,7 @@ class Config:
 
 
 def list_configs(problems: Sequence[Problem]) -> list[Config]:
-    """Without duplicates, in the order of the graph, and with the comments last."""
+    """List the problems' configs, each once, in the order of the graph and with comments last."""
     configs: dict[str, Config] = {}
     left_out: defaultdict[tuple[Kind, str], list[Problem]] = defaultdict(list)
     for problem in problems:
@@ -65,7 +67,7 @@ def measured_ms(configs: Sequence[Config], profile: Profile) -> dict[str, float]
 
 
 def _unfused_products(problem: Problem) -> list[MatrixProduct]:
-    """The two products that an attention runs as, unless it is fused."""
+    """The two products that an attention pattern runs as when it is not fused."""
     match problem.product:
         case Attention(g, queries, keys, key_size, value_size) if problem.is_pattern:
             return [

@@ -39,7 +39,7 @@ _TABLE_SLOTS = {"EmbedLayerNormalization": (2, 3, 4), "QEmbedLayerNormalization"
 
 
 def flops(operation: Operation) -> float | None:
-    """None for an operator that only moves data, or whose work is not known."""
+    """Count an operator's arithmetic. None if it only moves data, or its work is not known."""
     op = operation.op
     if op in WITH_PRODUCTS:
         products = products_of(operation)
@@ -58,7 +58,7 @@ def flops(operation: Operation) -> float | None:
 
 
 def bytes_moved(operation: Operation) -> int | None:
-    """The least traffic: each operand is read once, and each result written once."""
+    """An operator's least memory traffic: each operand read once, and each result written once."""
     op, inputs = operation.op, operation.inputs
     if op in _MOVE_NOTHING:
         return 0
@@ -92,7 +92,10 @@ def compute_type(operation: Operation, *, on_cpu: bool) -> str | None:
 
 
 def flops_by_type(model: Model, inputs: Inputs, settings: RunSettings) -> dict[str, float]:
-    """Of the convolutions and matrix products whose shapes the graph tells, each counted once."""
+    """Total the model's FLOPs for each compute type.
+
+    It counts the convolutions and matrix products whose shapes the graph tells, each once.
+    """
     totals: defaultdict[str, float] = defaultdict(float)
     for problem in find_problems(model, inputs, settings):
         if problem.product is not None and not problem.is_pattern:

@@ -28,6 +28,7 @@ _MAX_LISTED = 16
 _MAX_TEXT = 200
 
 _Slots = list[Tensor | None]
+"""A node's inputs or outputs by position, with None for one that is absent."""
 
 
 def describe_nodes(observed: Sequence[Node], optimised: Path | None, original: Model) -> list[Node]:
@@ -92,7 +93,10 @@ class _Matcher:
             self._waiting[step.op, step.node.name].append(step)
 
     def take(self, node: Node) -> tuple[Step | None, _Slots]:
-        """The node's step, and its inputs by slot, with the weights that the profile omits."""
+        """Claim the node's step, and return it with the node's inputs by slot.
+
+        The inputs include the weights that the profile omits.
+        """
         named = self._waiting[node.op_type, node.name]
         waiting = named or self._waiting[node.op_type, ""]
         for step in itertools.islice(waiting, _LOOK_AHEAD):
@@ -104,6 +108,7 @@ class _Matcher:
         return named.popleft() if len(named) == 1 else None, list(node.inputs)
 
     def _inputs_by_slot(self, step: Step, observed: Sequence[Tensor]) -> _Slots | None:
+        """Line up the observed tensors with a step's inputs. None if they do not match."""
         left = deque(observed)
         omitted = sum(map(bool, step.inputs)) - len(left)
         slots: _Slots = []
@@ -144,7 +149,10 @@ def _with_names(tensors: Sequence[Tensor], names: Sequence[str]) -> _Slots:
 
 
 def _without_padding(conv: Convolution, origin: Step, original: FlatGraph) -> Convolution:
-    """The CPU's blocked layout rounds channels up, and the extra ones are no useful work."""
+    """The convolution with the channels that the original model gave it.
+
+    The CPU's blocked layout rounds channels up, and the extra ones are no useful work.
+    """
     weight = original.constants.get(origin.input(1))
     if weight is None or tuple(weight.dims[2:]) != conv.kernel:
         return conv
@@ -160,7 +168,7 @@ def _config(products: Sequence[Product], compute_type: str | None) -> str | None
 
 
 def _show(value: Any) -> str:
-    """An attribute, short enough for a line of the screen."""
+    """An attribute as text, short enough for a line of the screen."""
     match value:
         case onnx.TensorProto():
             return f"{type_name(value.data_type)}{show_shape(value.dims)}"

@@ -28,19 +28,27 @@ _AROUND_SOFTMAX = ("Add", "Dropout", "Max", "Reshape", "Sub", "Tanh", "Where", *
 
 @dataclass(frozen=True)
 class Problem:
+    """A convolution, matrix product, attention or recurrent layer, and the steps that do it."""
+
     steps: tuple[Step, ...]
     product: Product | None
-    """None where its shapes do not follow from those of the inputs."""
+    """What it computes. None where its shapes do not follow from those of the inputs."""
     compute_type: str
 
     @property
     def is_pattern(self) -> bool:
-        """An attention made of two matrix products, which are problems in their own right."""
+        """Whether it is an attention made of two matrix products.
+
+        Those two are problems in their own right.
+        """
         return len(self.steps) > 1
 
 
 def find_problems(model: Model, inputs: Inputs, settings: RunSettings) -> list[Problem]:
-    """In the order of the graph, with the types that the precision flags would give."""
+    """List the model's problems in the order of the graph.
+
+    They have the types that the precision flags would give.
+    """
     flat_graph, facts = model.flat_graph, infer_shapes(model, inputs)
     problems: list[Problem] = []
     multiplications: dict[Step, Problem] = {}
@@ -75,7 +83,10 @@ def _tensors(names: tuple[str, ...], facts: Facts) -> list[Tensor | None]:
 
 
 def _compute_type(flat_graph: FlatGraph, facts: Facts, step: Step, weight_slot: int) -> str:
-    """A product of two dequantised operands runs in their quantised type."""
+    """The type that a step computes in.
+
+    A product of two dequantised operands runs in their quantised type.
+    """
     if step.op.startswith("DynamicQuantize"):
         return "i8"
     quantised = set()
@@ -91,7 +102,10 @@ def _compute_type(flat_graph: FlatGraph, facts: Facts, step: Step, weight_slot: 
 
 
 def _lowered_type(compute_type: str, settings: RunSettings) -> str:
-    """As MIGraphX lowers it: the 8-bit flags take convolutions and products of any float type."""
+    """A compute type after the precision flags, as MIGraphX lowers it.
+
+    The 8-bit flags take convolutions and products of any float type.
+    """
     if compute_type in ("f64", "f32", "f16", "bf16") and (settings.int8 or settings.fp8):
         return "i8" if settings.int8 else "fp8"
     if compute_type == "f32" and (settings.fp16 or settings.bf16):
@@ -102,7 +116,7 @@ def _lowered_type(compute_type: str, settings: RunSettings) -> str:
 def _with_transposes(
     flat_graph: FlatGraph, step: Step, product: MatrixProduct, weight_slot: int
 ) -> MatrixProduct:
-    """A compiler folds a Transpose of an operand's last axis into the product."""
+    """The product with any Transpose of an operand's last axis folded in, as a compiler does."""
 
     def is_transposed(slot: int) -> bool:
         source = flat_graph.behind(step.input(slot), _KEEP_LAYOUT)
@@ -121,6 +135,7 @@ def _with_transposes(
 def _attention_ending_at(
     flat_graph: FlatGraph, last: Step, known: dict[Step, Problem]
 ) -> list[Problem]:
+    """The attention whose second matrix product is `last`, as a list of one or none."""
     weighted = known[last].product
     for softmax in _steps_behind(flat_graph, last.input(0), _AROUND_SOFTMAX):
         if "Softmax" not in softmax.op:
@@ -138,7 +153,10 @@ def _attention_ending_at(
 
 
 def _steps_behind(flat_graph: FlatGraph, name: str, skipped: tuple[str, ...]) -> Iterator[Step]:
-    """Like `FlatGraph.behind`, but through every input, the nearest first."""
+    """The steps that lead to a value, the nearest first, looking through the skipped ones.
+
+    Unlike `FlatGraph.behind`, it follows every input.
+    """
     names = [name]
     for _ in range(MAX_HOPS):
         steps = dict.fromkeys(

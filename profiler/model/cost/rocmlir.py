@@ -25,7 +25,10 @@ class InexpressibleError(Exception):
 
 
 def config_line(product: Product, compute_type: str) -> str:
-    """Every flag is written, since rocMLIR expands one that is left out to all its values."""
+    """Write a product as a config, or raise `InexpressibleError`.
+
+    Every flag is written, since rocMLIR expands one that is left out to all its values.
+    """
     if compute_type not in _GEMM_RESULTS:
         raise InexpressibleError(f"computed in {compute_type}")
     if not product.flops:

@@ -80,15 +80,20 @@ def convert_to_fp16(model: Model, folder: Path) -> Path:
 
 @dataclass
 class _Value:
+    """A value of the source graph, and the forms that it has in the converted one."""
+
     name: str
     kind: int
     """Its element type in the source. UNDEFINED where that is not known, or it is no tensor."""
     graph: GraphProto
     """The converted graph that it belongs to."""
     made_as: int = FLOAT
+    """The type that its producer gives it, if it is a float: FLOAT or HALF."""
     constant: TensorProto | None = None
     needs_fp32: bool = False
+    """Whether it comes of a size or of quantised numbers, and so is to stay in fp32."""
     copies: set[int] = field(default_factory=set)
+    """The types in which it has been fetched so far."""
 
     def name_as(self, kind: int) -> str:
         return self.name + _SUFFIX if (self.kind, kind) == (FLOAT, HALF) else self.name
@@ -115,7 +120,7 @@ class _Converter:
         }
 
     def convert(self, edge_type: int) -> GraphProto:
-        """`edge_type` is the type that its fp32 inputs and outputs are to have."""
+        """Build the converted graph, giving `edge_type` to its fp32 inputs and outputs."""
         for tensor in self._source.initializer:
             self._add_constant(tensor.name, tensor)
         for info in self._source.input:
@@ -164,7 +169,10 @@ class _Converter:
         return node
 
     def _restate_type(self, node: NodeProto, to_fp16: bool) -> tuple[int, int]:
-        """For a node with its result's type in an attribute: that type, and what it is made as."""
+        """Convert a node that has its result's type in an attribute.
+
+        Returns that type in the source, and the type that the result is made as.
+        """
         settings = attributes(node)
         value = settings.get("value", helper.make_tensor("", FLOAT, [1], [0]))
         kind = settings.get("to", value.data_type)
@@ -178,6 +186,7 @@ class _Converter:
         return FLOAT, HALF
 
     def _with_bodies(self, node: NodeProto) -> NodeProto:
+        """Convert a node that has subgraphs, and the subgraphs too."""
         bodies = subgraphs(node)
         edges = [info for body in bodies for info in (*body.input, *body.output)]
         is_declared = all(info.type.WhichOneof("value") for info in edges)
@@ -211,7 +220,10 @@ class _Converter:
         return self._values.get(name) or _Value(name, UNDEFINED, self._graph)
 
     def _fetch(self, name: str, kind: int) -> str:
-        """The name of a value in this type, if it is a float. It is made so on first use."""
+        """The name of a value in this type, if it is a float.
+
+        The Cast or the weight that gives it that type is added on first use.
+        """
         value = self._value(name)
         kind = kind if value.kind == FLOAT else FLOAT
         target = value.name_as(kind)

@@ -16,7 +16,10 @@ _ELEMENT_TYPES = {
 
 @dataclass(frozen=True)
 class Signature:
-    """Each parameter has a type variable, such as `T`. An unknown operator has no parameters."""
+    """The type variable, such as `T`, of each of an operator's parameters.
+
+    An unknown operator has no parameters.
+    """
 
     inputs: tuple[str, ...] = ("",)
     outputs: tuple[str, ...] = ("",)
@@ -25,16 +28,19 @@ class Signature:
     fixed: Mapping[str, int] = field(default_factory=dict)
     """The element type of each variable that has only one."""
     has_containers: bool = False
-    """It needs a sequence or an optional, whose element type no variable tracks."""
+    """Whether it needs a sequence or an optional, whose element type no variable tracks."""
 
     def input(self, slot: int) -> str:
+        """The type variable of the input in a slot."""
         return self.inputs[min(slot, len(self.inputs) - 1)]  # the last may repeat
 
     def output(self, slot: int) -> str:
+        """The type variable of the output in a slot."""
         return self.outputs[min(slot, len(self.outputs) - 1)]
 
 
 def find_signature(domain: str, op: str, opsets: Mapping[str, int]) -> Signature:
+    """Look up an operator's signature, in the version that the model's opsets call for."""
     domain = "" if domain == "ai.onnx" else domain
     return _signature(domain, op, opsets.get(domain, 1))
 

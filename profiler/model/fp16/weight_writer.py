@@ -16,7 +16,7 @@ _HALF = np.finfo(np.float16)
 
 
 class WeightWriter:
-    """Its methods return a tensor for the new model, whose data is in `path` if it is large."""
+    """Makes the new model's tensors, and writes the data of the large ones to `path`."""
 
     def __init__(self, source_folder: Path, path: Path) -> None:
         self._source_folder = source_folder
@@ -30,6 +30,7 @@ class WeightWriter:
         self._file.close()
 
     def copied(self, tensor: TensorProto, name: str) -> TensorProto:
+        """The tensor under a new name, with its type and values unchanged."""
         if is_external(tensor):
             content = read_bytes(tensor, self._source_folder)
             return self._stored(tensor, name, tensor.data_type, content)
@@ -54,7 +55,10 @@ class WeightWriter:
 
 
 def _to_half(values: Array) -> Array:
-    """A finite value stays finite, as a mask's -3e38 must. A lone epsilon stays above zero."""
+    """Convert values to a flat array of fp16.
+
+    A finite value stays finite, as a mask's -3e38 must. A lone epsilon stays above zero.
+    """
     values = values.reshape(-1)
     with np.errstate(over="ignore"):
         half = values.astype(np.float16)

@@ -20,13 +20,13 @@ from onnxtop.profiler.model.graph.protos import (
 
 # Steps that carry values across the edge of a subgraph. No ONNX operator has such a name.
 ENTER = "<enter>"
-"""A loop's state, as its first iteration sees it."""
+"""Carries a loop's state into its body, as the first iteration sees it."""
 ITERATION = "<iteration>"
-"""From a loop's trip count to its counter."""
+"""Leads from a loop's trip count to its counter."""
 ELEMENT = "<element>"
-"""From a scanned tensor or a mapped sequence to one element of it."""
+"""Leads from a scanned tensor or a mapped sequence to one element of it."""
 MERGE = "<merge>"
-"""From the results of an If's branches to its own."""
+"""Leads from the results of an If's branches to its own."""
 
 MAX_HOPS = 8
 """How far back a pattern of steps is looked for."""
@@ -36,13 +36,18 @@ _Scope = ChainMap[str, str]
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """One node of the flat graph, or one passage of a value across the edge of a subgraph."""
+
     op: str
     inputs: tuple[str, ...]
-    """Unique in the flat graph. An absent optional input is the empty string."""
+    """The names of the values that it reads, which are unique in the flat graph.
+
+    An absent optional input is the empty string.
+    """
     outputs: tuple[str, ...]
     node: NodeProto
     in_branch: bool
-    """It is in a branch of an If, so it may never run."""
+    """Whether it is in a branch of an If, and so may never run."""
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
@@ -50,14 +55,19 @@ class Step:
 
     @property
     def label(self) -> str:
+        """How a message to the user names it."""
         return f"{self.op} {self.node.name!r}" if self.node.name else f"an unnamed {self.op}"
 
     def input(self, slot: int) -> str:
+        """The name of the value in a slot, or the empty string if there is none."""
         return self.inputs[slot] if slot < len(self.inputs) else ""
 
 
 class FlatGraph:
-    """A value keeps its name from the model, unless another subgraph has already used it."""
+    """A model's steps in dependency order, and which of them make and read each value.
+
+    A value keeps its name from the model, unless another subgraph has already used it.
+    """
 
     def __init__(self, model: onnx.ModelProto) -> None:
         if model.functions:

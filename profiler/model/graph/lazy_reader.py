@@ -12,7 +12,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 MAX_NESTING = 24
-"""Graphs within graphs. Protobuf itself gives up at about 32."""
+"""How deep graphs may lie within graphs. Protobuf itself gives up at about 32."""
 
 _LARGEST_KEPT = 4096
 _MAX_FIELDS = 3_000_000
@@ -43,6 +43,7 @@ class TooComplexError(Exception):
 
 
 def read_without_weights(path: Path) -> onnx.ModelProto:
+    """Parse a model, leaving each large tensor as a reference to its place in the file."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         content = _Stripper(data, path.name).strip("model", 0, len(data), nesting=0)
     try:
@@ -60,6 +61,8 @@ def external_reference(location: str, offset: int, length: int) -> onnx.TensorPr
 
 
 class _Stripper:
+    """Copies a model's bytes, with a reference in place of the data of each large tensor."""
+
     def __init__(self, data: mmap.mmap, file_name: str) -> None:
         self._data = data
         self._file_name = file_name
@@ -88,7 +91,10 @@ class _Stripper:
         return b"".join(parts + [reference.SerializeToString() for reference in references])
 
     def _large_fields(self, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-        """Each one's number, and where it, its body and the next field start."""
+        """Find the large fields in a range of the file.
+
+        Yields each one's number, and where it, its body and the next field start.
+        """
         while position < end:
             self._fields_left -= 1
             if self._fields_left < 0:
@@ -110,6 +116,7 @@ class _Stripper:
                 yield number, first, body, position
 
     def _decode_varint(self, position: int) -> tuple[int, int]:
+        """The number at a position, and the position after it."""
         value = 0
         for index, byte in enumerate(self._data[position : position + 10]):
             value |= (byte & 0x7F) << 7 * index

@@ -30,7 +30,10 @@ from onnxtop.profiler.model.graph.weights import (
 
 MAX_NODES = 500_000
 MAX_FILE_BYTES = 2**31
-"""Protobuf's own limit. Larger models keep their weights in other files."""
+"""The largest model file, by protobuf's own limit.
+
+Larger models keep their weights in other files.
+"""
 
 _ORT_MAGIC = b"ORTM"
 _OTHER_FORMATS = {
@@ -58,9 +61,14 @@ _PRECISIONS = {
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A model as read from its file: the graph, and where its weights are."""
+
     path: Path
     proto: onnx.ModelProto
-    """Without the data of its large tensors: see `weights.read_tensor`. Never modify it."""
+    """The model without the data of its large tensors: see `weights.read_tensor`.
+
+    Never modify it.
+    """
     files: tuple[Path, ...]
     """The model file, then its external weights."""
     is_ort_format: bool = False
@@ -173,7 +181,10 @@ def _refuse_past_limits(path: Path, graph: onnx.GraphProto) -> None:
 
 
 def _refuse_mistyped_attributes(path: Path, proto: onnx.ModelProto) -> None:
-    """No runtime takes these, and all that reads the graph relies on their types."""
+    """Refuse a model in which an attribute has another type than its schema says.
+
+    No runtime takes these, and all that reads the graph relies on their types.
+    """
     versions = opsets(proto)
     for node in all_nodes(proto.graph):
         for attribute in node.attribute:

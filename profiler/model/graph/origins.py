@@ -15,6 +15,8 @@ _MAX_NAME = 1000
 
 
 class Origins:
+    """Finds the step of the original model that an executed node came from, and its module."""
+
     def __init__(self, original: FlatGraph) -> None:
         self._flat_graph = original
         self._by_name = {step.node.name: step for step in reversed(original.steps)}
@@ -40,7 +42,11 @@ class Origins:
         return step if step and step.op == "Conv" else None
 
     def module(self, step: Step) -> str:
-        """From PyTorch's record of it, else from the node's name, else from that of its weights."""
+        """The path of the module that a step belongs to.
+
+        It comes from PyTorch's record of it, else from the node's name, else from that of its
+        weights.
+        """
         for entry in step.node.metadata_props:
             if entry.key == _DYNAMO_SCOPES:  # "['', 'encoder', 'encoder.layer.0', 'linear_3']"
                 scopes = re.findall(r"'([^']*)'", entry.value)
@@ -54,11 +60,14 @@ class Origins:
 
 
 def module_in_name(name: str) -> str:
-    """`/encoder/layer.0` for PyTorch's `/encoder/layer.0/Add`, and likewise for TensorFlow."""
+    """The module's path within a node's name.
+
+    It is `/encoder/layer.0` for PyTorch's `/encoder/layer.0/Add`, and likewise for TensorFlow.
+    """
     path = name.rpartition("/")[0].strip("/")
     return f"/{path}" if path else ""
 
 
 def _from_dotted(path: str) -> str:
-    """Spelled as in the names of nodes, where an index stays on its list."""
+    """Spell a dotted path as in the names of nodes, where an index stays on its list."""
     return path and "/" + re.sub(r"\.(?!\d+(\.|$))", "/", path.strip("/"))

@@ -28,6 +28,8 @@ def read_ort_format(path: Path) -> onnx.ModelProto:
 
 
 class _Buffer:
+    """The bytes of a flatbuffer, with a limit on how many tables are read from them."""
+
     def __init__(self, data: mmap.mmap) -> None:
         self.data = data
         # Offsets may be shared, so a small file could otherwise unfold without end.
@@ -47,6 +49,8 @@ class _Buffer:
 
 
 class _Table:
+    """One table of a flatbuffer, whose fields are read by number."""
+
     def __init__(self, buffer: _Buffer, reference: int) -> None:
         buffer.tables_left -= 1
         if buffer.tables_left < 0:
@@ -88,7 +92,7 @@ class _Table:
         return [self._buffer.string(at).decode() for at in self._elements(field, 4)]
 
     def _position(self, field: int) -> int:
-        """0 for a field that is absent."""
+        """Where a field is in the file, or 0 if it is absent."""
         entry = 4 + 2 * field
         if entry >= self._buffer.read("H", self._layout):
             return 0

@@ -25,6 +25,7 @@ _COMPUTE_TYPES = {
 
 
 def operators(names: str) -> frozenset[str]:
+    """The set of the operator names in a text, which are parted by white space."""
     return frozenset(names.split())
 
 
@@ -46,7 +47,7 @@ def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
 
 
 def all_tensors(graph: GraphProto) -> Iterator[TensorProto]:
-    """Initializers, and the tensors in attributes."""
+    """The initializers and the tensors in attributes, of the graph and every graph within it."""
     for each in all_graphs(graph):
         yield from each.initializer
         for node in each.node:
@@ -111,7 +112,10 @@ def attributes(node: NodeProto) -> dict[str, Any]:
 
 
 def mend_text(message: Message) -> None:
-    """Protobuf hands back a name that is not UTF-8 as bytes. Spell those out as text."""
+    """Spell out as text, in place, each name that is not UTF-8.
+
+    Protobuf hands those back as bytes.
+    """
     for field, value in message.ListFields():
         if field.type == field.TYPE_MESSAGE:
             for inner in (value,) if isinstance(value, Message) else value:
@@ -128,12 +132,15 @@ def _as_text(value: str | bytes) -> str:
 
 
 def numpy_type(element_type: int) -> np.dtype[Any]:
-    """Raises `KeyError` for a type that the onnx package does not know."""
+    """The numpy type of an ONNX element type.
+
+    Raises `KeyError` for a type that the onnx package does not know.
+    """
     return onnx.helper.tensor_dtype_to_np_dtype(element_type)
 
 
 def type_name(element_type: int) -> str:
-    """As `frame.Tensor.dtype` spells it."""
+    """The name of an ONNX element type, as `frame.Tensor.dtype` spells it."""
     if element_type == TensorProto.STRING:
         return "string"
     try:

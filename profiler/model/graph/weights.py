@@ -28,6 +28,7 @@ def is_external(tensor: TensorProto) -> bool:
 
 
 def extent_of(tensor: TensorProto) -> Extent:
+    """Where an external tensor's bytes are. It refuses a place outside the model's folder."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location, offset, length = (entries.get(key, "") for key in ("location", "offset", "length"))
     place = PurePosixPath(location)

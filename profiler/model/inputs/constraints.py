@@ -22,12 +22,13 @@ from onnxtop.profiler.model.graph.protos import Shape, operators
 from onnxtop.profiler.model.shapes.facts import UNKNOWN, Fact, Facts
 
 TRIP_COUNT = 10
+"""How many times a Loop runs when an input decides it."""
 _RANGE_LENGTH = 128
 
 
 @dataclass(frozen=True)
 class Indices:
-    """Whole numbers in [low, high)."""
+    """Calls for whole numbers in [low, high)."""
 
     low: int
     high: int
@@ -37,25 +38,27 @@ class Indices:
 
 @dataclass(frozen=True)
 class Exactly:
-    """These values, repeated to fill the tensor."""
+    """Calls for these values, repeated to fill the tensor."""
 
     values: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Positive:
-    """Numbers that are safe to divide by and to take the logarithm of."""
+    """Calls for numbers that are safe to divide by and to take the logarithm of."""
 
 
 @dataclass(frozen=True)
 class OneOf:
-    """Categories, as numbers or as words."""
+    """Calls for values among these categories, which are numbers or words."""
 
     values: tuple[int | str, ...]
 
 
 @dataclass(frozen=True)
 class Table:
+    """The operand that a step looks indices up in: its slot, and the axis that is indexed."""
+
     slot: int
     axis: int
 
@@ -117,6 +120,7 @@ _AXES_SLOTS = {"Slice": 3, "Unsqueeze": 1, "Pad": 3}
 
 
 def find_constraints(flat_graph: FlatGraph, facts: Facts) -> dict[str, Constraint]:
+    """Find the constraint on each value that has one, by the value's name."""
     constraints: dict[str, Constraint] = {}
     for step in reversed(flat_graph.steps):
         given = [facts[name] for name in step.inputs]
@@ -144,6 +148,7 @@ def table_indexed(step: Step, slot: int) -> Table | None:
 
 
 def _combine(first: Constraint, second: Constraint) -> Constraint:
+    """One constraint for a value that has two. It meets both, as far as that can be."""
     match first, second:
         case Indices(), Indices():
             tighter = min(first, second, key=lambda indices: indices.high)
@@ -159,6 +164,7 @@ def _combine(first: Constraint, second: Constraint) -> Constraint:
 
 
 def _own_constraint(step: Step, slot: int, given: Sequence[Fact]) -> Constraint | None:
+    """What a step itself needs of the operand in a slot, whatever reads its result."""
     if (table := table_indexed(step, slot)) and given[slot].dtype in _INDEX_TYPES:
         rows = _fact_at(given, table.slot).dim(table.axis)
         return Indices(0, rows, None if step.in_branch else step) if rows else _FIRST_INDEX
@@ -190,7 +196,7 @@ def _categories(step: Step, x: Fact) -> OneOf | None:
 def _suitable_values(
     step: Step, slot: int, shape: Shape, count: int, given: Sequence[Fact]
 ) -> Sequence[int]:
-    """`count` values that suit a first input of this shape, or none."""
+    """Values for an operand of `count` elements that suit a first input of this shape, or none."""
     x = given[0]
     match step.op, slot:
         case ("Reshape", 1) | ("Resize", 3):
@@ -238,6 +244,7 @@ def _carry_back(
 
 
 def _before_arithmetic(result: Indices, op: str, slot: int, other: Fact) -> Constraint | None:
+    """The constraint on one operand that keeps the result of `op` within these indices."""
     data = other.data
     if data is None or not data.size or not math.isfinite(data.sum()):
         return None if (op, slot) == ("Div", 1) else _FIRST_INDEX

@@ -22,12 +22,15 @@ from onnxtop.profiler.model.sizes.search import input_facts
 from onnxtop.profiler.settings import RunSettings
 
 SEQUENCE_LENGTH = 3
+"""How many elements are generated for an input that is an ONNX sequence."""
 
 _MAP_ENTRIES = 8
 
 
 @dataclass(frozen=True)
 class Feed:
+    """Makes the value of each input at one set of sizes, and says what follows from them."""
+
     model: Model
     settings: RunSettings
     real: Mapping[str, RealData]
@@ -45,6 +48,7 @@ class Feed:
 
     @cached_property
     def overrun(self) -> Lookup | None:
+        """The first lookup whose positions run past its table at these sizes, if any does."""
         if not self.lookups:
             return None
         # An input such as the length of a cache may decide where a count starts and ends.

@@ -25,11 +25,14 @@ _RATE = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
 
 
 class Fill(NamedTuple):
+    """A way to generate an input's values, with words that describe it to the user."""
+
     description: str
     draw: Callable[[np.random.Generator, int], Array]
-    """Up to so many values, which are repeated if they are fewer."""
+    """Draws up to so many values, which are repeated if they are fewer."""
 
     def make(self, shape: Shape, dtype: np.dtype[Any], random: np.random.Generator) -> Array:
+        """Generate an array of this shape and type."""
         size = math.prod(shape)
         drawn = self.draw(random, min(size, _MAX_DRAWN))[:size]
         block = (drawn.astype(str) if dtype.kind == "O" else drawn).astype(dtype)
@@ -42,6 +45,7 @@ class Fill(NamedTuple):
 
 
 def constant(values: tuple[int, ...]) -> Fill:
+    """A fill that repeats these values."""
     if len(set(values)) == 1:
         description = {0: "zeros", 1: "ones"}.get(values[0], f"all {values[0]}")
     else:
@@ -52,7 +56,10 @@ def constant(values: tuple[int, ...]) -> Fill:
 def choose_fill(
     name: str, dtype: np.dtype[Any], shape: Shape, constraint: Constraint | None, sizes: Sizes
 ) -> Fill:
-    """The graph's constraint, or within it, what the input's name and type call for."""
+    """Choose how to fill an input.
+
+    The graph's constraint comes first and, within it, what the input's name and type call for.
+    """
     if isinstance(constraint, Exactly):
         return constant(constraint.values)
     if isinstance(constraint, OneOf) and (
@@ -82,6 +89,7 @@ def choose_fill(
 def _fill_by_name(
     name: str, dtype: np.dtype[Any], shape: Shape, constraint: Constraint | None, sizes: Sizes
 ) -> Fill | None:
+    """The fill for an input that is named as a mask, positions, a length or a sample rate."""
     high = constraint.high if isinstance(constraint, Indices) else 2**31
     if _PADDING_MASK.search(name):
         return constant((0,))
@@ -122,7 +130,7 @@ def _whole_numbers(low: int, high: int) -> Fill:
 
 
 def _largest_whole(dtype: np.dtype[Any]) -> int:
-    """Up to which the type holds every whole number, or less."""
+    """A number up to which the type holds every whole number. It may hold more."""
     width = bits(dtype.name)
     if "float" in dtype.name:
         return {64: 2**53, 32: 2**24, 16: 2**8}.get(width, 2)

@@ -32,20 +32,28 @@ MAX_RANK = 32
 
 @dataclass(frozen=True)
 class Inputs:
+    """The values to feed a model, and how they were sized and filled."""
+
     values: dict[str, Any]
-    """An array for a tensor, a list for a sequence, a dict for a map."""
+    """Each input's value: an array for a tensor, a list for a sequence, a dict for a map."""
     specs: tuple[Input, ...]
+    """Each input's type, shape and fill, as they are reported."""
     batch: int
     """The batch that runs: 1 where the model has no batch axis."""
     dims: dict[str, int]
+    """The size of each free dim that the model names."""
     batch_dims: tuple[str, ...] = ()
+    """The names among `dims` that stand for the batch."""
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
-    """Where real data came from."""
+    """The files that real data came from."""
 
 
 def make_inputs(model: Model, settings: RunSettings) -> Inputs:
-    """The same model and settings always give the same values."""
+    """Choose the sizes of a model's inputs, and read or generate their values.
+
+    The same model and settings always give the same values.
+    """
     _refuse_unknown_names(model, settings)
     _refuse_unusable_types(model)
     real = read_real_data(model, settings)
@@ -120,6 +128,10 @@ def _refuse_unusable_types(model: Model) -> None:
 def _given_shapes(
     model: Model, settings: RunSettings, real: dict[str, RealData]
 ) -> dict[str, Shape]:
+    """The shapes from `--input-dim` and from real data.
+
+    It also drops from `real` the inputs that a fill flag names.
+    """
     for name in (*settings.fill0, *settings.fill1):
         real.pop(name, None)  # a flag for one input overrides --inputs
     given = dict(settings.input_dims)
@@ -178,7 +190,10 @@ def _refuse_positions_past_table(feed: Feed) -> None:
 
 
 def _refuse_bad_indices(name: str, value: Any, constraint: Constraint | None) -> None:
-    """A GPU does not check indices: it reads other memory, or hangs."""
+    """Refuse an input that holds an index outside the table that it is looked up in.
+
+    A GPU does not check indices: it reads other memory, or hangs.
+    """
     if not (
         isinstance(constraint, Indices) and constraint.reader and isinstance(value, np.ndarray)
     ):

@@ -24,6 +24,8 @@ _MAX_ELEMENTS = 2**25  # of all values together, which bounds the time and the m
 
 
 class Lookup(NamedTuple):
+    """A step that reads a table at counted positions. `positions` and `table` name values."""
+
     step: Step
     positions: str
     table: str
@@ -61,7 +63,7 @@ def first_overrun(
 def _compute(
     model: Model, names: Iterable[str], facts: Facts, fed: Callable[[str], Array]
 ) -> dict[str, Array]:
-    """These values and those that lead to them, as far as they can be computed."""
+    """Compute these values and those that lead to them, as far as that can be done."""
     values = {name: fact.data for name, fact in facts.items() if fact.data is not None}
     wanted, steps = set(names), []
     for step in reversed(model.flat_graph.steps):

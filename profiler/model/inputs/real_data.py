@@ -24,7 +24,7 @@ from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.text import unknown_name
 
 MAX_INPUT_BYTES = 8 * 2**30
-"""For all inputs together, generated or read."""
+"""The limit on the size of all inputs together, generated or read."""
 
 _NPY_MAGIC = b"\x93NUMPY"
 _TEST_FILE = re.compile(r"input_(\d+)\.pb")
@@ -45,12 +45,15 @@ _DAMAGE = (
 
 @dataclass(frozen=True)
 class RealData:
+    """The user's own data for one input, and the file that it came from."""
+
     path: Path
     content: Any
-    """An array, list or dict; or `bytes`, which mean nothing until a shape is chosen."""
+    """The data: an array, list or dict, or `bytes`, which mean nothing until a shape is chosen."""
 
     @property
     def shape(self) -> Shape | None:
+        """The shape of the array, or of a list's first. None for a map or for raw bytes."""
         first = self.content[0] if isinstance(self.content, list) and self.content else self.content
         return first.shape if isinstance(first, np.ndarray) else None
 
@@ -97,7 +100,10 @@ class RealData:
 
 
 def read_real_data(model: Model, settings: RunSettings) -> dict[str, RealData]:
-    """By input. `--load-arg` overrides `--inputs`, and neither need cover every input."""
+    """Read the user's data, by the name of its input.
+
+    `--load-arg` overrides `--inputs`, and neither need cover every input.
+    """
     data = {}
     if settings.inputs is not None:
         path = Path(settings.inputs)
@@ -111,6 +117,7 @@ def read_real_data(model: Model, settings: RunSettings) -> dict[str, RealData]:
 
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Turn any failure to read a file into an `InputError` that names it."""
     try:
         yield
     except OSError as error:
@@ -143,7 +150,10 @@ def _read_archive(model: Model, path: Path) -> dict[str, RealData]:
 
 
 def _input_called(model: Model, key: str, path: Path) -> str:
-    """`numpy.savez` calls the arrays that it is given without names arr_0, arr_1..."""
+    """The input that an archive's key stands for, by name or by position.
+
+    `numpy.savez` calls the arrays that it is given without names arr_0, arr_1...
+    """
     by_position = {f"arr_{index}": name for index, name in enumerate(model.inputs)}
     if key not in model.inputs and key not in by_position:
         raise InputError(f"{path}: {unknown_name('input', key, model.inputs)}")

@@ -12,22 +12,29 @@ from onnx import helper
 from onnxtop.profiler.model.graph.protos import Array, Shape, type_name
 
 MAX_TRACKED = 64
-"""Values are followed for tensors up to this size, which takes in all arithmetic on shapes."""
+"""The most elements that a tensor may have for its values to be followed.
+
+That takes in all arithmetic on shapes.
+"""
 
 Dims = tuple[int | None, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Fact:
+    """What is known of one value: its type and shape and, if it is small, its data."""
+
     type: onnx.TypeProto = field(default_factory=onnx.TypeProto)
     data: Array | None = None
 
     @classmethod
     def tensor(cls, element_type: int, dims: Sequence[int | None] | None) -> Self:
+        """The fact of a tensor whose data is not known."""
         return cls(helper.make_tensor_type_proto(element_type, dims))
 
     @classmethod
     def of(cls, array: Array) -> Self:
+        """The fact of an array, which keeps its data if that is a few numbers."""
         element_type = helper.np_dtype_to_tensor_dtype(array.dtype)
         tracked = array.size <= MAX_TRACKED and array.dtype.kind in "biuf"
         kind = helper.make_tensor_type_proto(element_type, array.shape)
@@ -47,7 +54,10 @@ class Fact:
 
     @cached_property
     def dims(self) -> Dims | None:
-        """None where not even the rank is known."""
+        """The size of each axis, or None for one that is not known.
+
+        The whole is None where not even the rank is known.
+        """
         if not self.type.tensor_type.HasField("shape"):
             return None
         dims = self.type.tensor_type.shape.dim
@@ -55,19 +65,21 @@ class Fact:
 
     @cached_property
     def shape(self) -> Shape | None:
-        """None unless every dim is known."""
+        """The dims if every one is known, or else None."""
         return None if self.dims is None or None in self.dims else cast(Shape, self.dims)
 
     @property
     def size(self) -> int | None:
+        """The number of elements, or None if the shape is not known."""
         return None if self.shape is None else math.prod(self.shape)
 
     def dim(self, axis: int) -> int | None:
+        """The size of one axis, or None if it is not known or there is no such axis."""
         return self.dims[axis] if self.dims and -len(self.dims) <= axis < len(self.dims) else None
 
     @cached_property
     def key(self) -> tuple[bytes, bytes | None]:
-        """Equal for facts that say the same."""
+        """A key for caches, which is equal for facts that say the same."""
         return self.type.SerializeToString(), None if self.data is None else self.data.tobytes()
 
 
@@ -75,7 +87,7 @@ UNKNOWN = Fact()
 
 
 class Facts(dict[str, Fact]):
-    """By the name of a value in the flat graph."""
+    """The fact of each value, by its name in the flat graph. A missing one is `UNKNOWN`."""
 
     def __missing__(self, name: str) -> Fact:
         return UNKNOWN

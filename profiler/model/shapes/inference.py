@@ -26,7 +26,10 @@ _Outcome = Sequence[Fact] | None
 
 
 class ShapeInference:
-    """Remembers what it has worked out, so repeated layers and repeated calls cost little."""
+    """Works out the facts of a model's values from those of its inputs.
+
+    It remembers what it has worked out, so repeated layers and repeated calls cost little.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -37,7 +40,10 @@ class ShapeInference:
         self._outcomes: dict[object, _Outcome] = {}
 
     def facts(self, inputs: Mapping[str, Fact], dims: Mapping[str, int]) -> Facts:
-        """All that follows from the inputs. `dims` sizes the shapes that the model declares."""
+        """Work out all that follows from the inputs.
+
+        `dims` sizes the shapes that the model declares.
+        """
         facts = Facts()
         for _ in self.conflicts(inputs, dims, facts):
             pass
@@ -46,7 +52,7 @@ class ShapeInference:
     def conflicts(
         self, inputs: Mapping[str, Fact], dims: Mapping[str, int], facts: Facts
     ) -> Iterator[int]:
-        """Fill in `facts`, stopping at the index of each step whose inputs do not fit."""
+        """Fill in `facts`, yielding on the way the index of each step whose inputs do not fit."""
         flat_graph = self._model.flat_graph
         facts.update(self._constants)
         facts.update(inputs)

@@ -14,6 +14,7 @@ from onnxtop.profiler.model.graph.weights import is_external
 
 RECURRENT = ("LSTM", "GRU", "RNN")
 STATE_SLOTS = (5, 6)
+"""The inputs of a recurrent layer that hold its first state."""
 
 _CONVOLUTIONS = operators("Conv ConvInteger ConvTranspose FusedConv QLinearConv")
 _KEEP_AXES = operators(
@@ -28,14 +29,19 @@ _AxisOrder = tuple[int | None, ...]
 
 
 class Layout(NamedTuple):
+    """Which axes of an input are its batch, its channels, and its picture's height and width."""
+
     batch: int | None
-    """None where the graph adds the batch axis itself."""
+    """The batch axis, or None where the graph adds it itself."""
     channels: int | None = None
     picture: _AxisOrder = ()
 
 
 def find_layout(flat_graph: FlatGraph, name: str, rank: int) -> Layout | None:
-    """None unless the input reaches a convolution or a recurrent layer with its axes intact."""
+    """Read an input's layout from the convolution or recurrent layer that it feeds.
+
+    None unless it reaches one with its axes intact.
+    """
     for step, slot, order in _follow_axes(flat_graph, name, rank):
         if step.op in RECURRENT and slot in (0, *STATE_SLOTS) and len(order) == 3:
             return Layout(order[0 if step.attributes.get("layout") else 1])
@@ -71,7 +77,7 @@ def _has_added_batch(flat_graph: FlatGraph, name: str) -> bool:
 def _follow_axes(
     flat_graph: FlatGraph, name: str, rank: int
 ) -> Iterator[tuple[Step, int, _AxisOrder]]:
-    """The steps at which the axes can be followed no further, the nearest first."""
+    """Follow an input's axes to the steps where they can go no further, the nearest first."""
     reached: list[tuple[str, _AxisOrder]] = [(name, tuple(range(rank)))]
     seen = {name}
     for value, order in reached:  # grows as it goes
@@ -110,7 +116,10 @@ def _order_after(
 
 
 def stored_integers(flat_graph: FlatGraph, step: Step, slot: int, attribute: str = "") -> list[int]:
-    """A constant operand, which old opsets have as an attribute. Empty if it is not known."""
+    """The values of a constant operand, which old opsets have as an attribute.
+
+    Empty if they are not known.
+    """
     stored = flat_graph.constants.get(step.input(slot))
     if stored is None or is_external(stored) or stored.data_type not in _INTEGERS:
         return list(step.attributes.get(attribute, ()))

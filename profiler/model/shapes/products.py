@@ -33,24 +33,31 @@ class Operation:
     outputs: Sequence[Tensor | None]
 
     def shape(self, slot: int) -> Shape:
-        """Raises `LookupError` if it is not known."""
+        """The shape of the input in a slot. Raises `LookupError` if it is not known."""
         return _shape(self.inputs[slot])
 
     def has(self, slot: int) -> bool:
+        """Whether the input in a slot is there, with a known shape."""
         return slot < len(self.inputs) and self.inputs[slot] is not None
 
     @property
     def result(self) -> Shape:
+        """The shape of the first output. Raises `LookupError` if it is not known."""
         return _shape(self.outputs[0])
 
     @property
     def weight_slot(self) -> int:
-        """Quantised operators put the first operand's scale and zero point before the second."""
+        """The slot of the second operand.
+
+        Quantised operators put the first operand's scale and zero point before it.
+        """
         return 3 if self.op in ("QLinearConv", "QLinearMatMul", "QGemm") else 1
 
 
 @dataclass(frozen=True)
 class Convolution:
+    """The sizes of a convolution. `size` and `output` are the spatial axes before and after it."""
+
     batch: int
     channels: int
     filters: int
@@ -58,7 +65,7 @@ class Convolution:
     size: Shape
     kernel: Shape
     pads: tuple[tuple[int, int], ...]
-    """Before and after, for each axis."""
+    """The padding before and after, for each axis."""
     strides: Shape
     dilations: Shape
     output: Shape
@@ -89,6 +96,8 @@ class MatrixProduct:
 
 @dataclass(frozen=True)
 class Attention:
+    """The sizes of an attention: how many queries and keys it has, and how wide a head is."""
+
     g: int
     """The batch times the heads."""
     queries: int
@@ -98,7 +107,7 @@ class Attention:
 
     @property
     def flops(self) -> int:
-        """Of its two products, with no discount for a causal mask."""
+        """The FLOPs of its two products, with no discount for a causal mask."""
         return 2 * self.g * self.queries * self.keys * (self.key_size + self.value_size)
 
 
@@ -113,7 +122,10 @@ Product = Convolution | MatrixProduct | Attention | Recurrence
 
 
 def products_of(operation: Operation) -> list[Product]:
-    """The operator's main product is last. Empty if it has none, or too little is known."""
+    """List the products that an operator computes, with its main one last.
+
+    Empty if it has none, or too little is known.
+    """
     op = operation.op
     try:
         if op in CONVOLUTIONS:
@@ -243,7 +255,7 @@ def _recurrence(operation: Operation) -> Recurrence:
 
 
 def _einsum(operation: Operation) -> MatrixProduct:
-    """Raises `ValueError` unless it multiplies two operands."""
+    """An Einsum as a matrix product. Raises `ValueError` unless it multiplies two operands."""
     terms, arrow, result = operation.attributes["equation"].replace(" ", "").partition("->")
     left, right = (
         _index_sizes(term, operation.shape(slot)) for slot, term in enumerate(terms.split(","))
@@ -260,7 +272,10 @@ def _einsum(operation: Operation) -> MatrixProduct:
 
 
 def _index_sizes(term: str, shape: Shape) -> dict[str | int, int]:
-    """The axes under an ellipsis are numbered from the right, as they broadcast."""
+    """The size of each index in one term of an Einsum.
+
+    The axes under an ellipsis are numbered from the right, as they broadcast.
+    """
     before, _, after = term.partition("...")
     covered = range(len(before) + len(after) - len(shape), 0)
     return dict(zip([*before, *covered, *after], shape, strict=True))

@@ -75,7 +75,10 @@ def standard_node(step: Step, opsets: Mapping[str, int]) -> tuple[NodeProto, int
 
 
 def standard_inputs(step: Step, given: list[Fact]) -> list[Fact]:
-    """ONNX Runtime takes a signal with no last axis, as PyTorch exports it, and ONNX does not."""
+    """The facts of a step's inputs as ONNX expects them: an STFT's signal gains a last axis.
+
+    ONNX Runtime takes a signal with none, as PyTorch exports it, and ONNX does not.
+    """
     if step.op == "STFT" and given and len(dims := given[0].dims or ()) == 2:
         return [Fact.tensor(given[0].element_type, (*dims, 1)), *given[1:]]
     return given
@@ -111,7 +114,10 @@ def _integers(fact: Fact) -> list[int]:
 
 
 def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
-    """False for sizes that ONNX's inference lets through and a runtime refuses."""
+    """Whether a runtime would take a step's sizes.
+
+    ONNX's inference lets through some that a runtime refuses.
+    """
     if is_too_short(step, given):
         return False
     if step.op == "NonMaxSuppression" and len(given) > 1:
@@ -143,7 +149,7 @@ def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
 
 
 def counts_past_table(step: Step, flat_graph: FlatGraph, facts: Facts) -> bool:
-    """Whether it looks up more positions, counted by a Range, than its table has."""
+    """Whether a step looks up more positions, counted by a Range, than its table has."""
     if step.op != "Gather":
         return False
     source = flat_graph.behind(step.input(1), _KEEP_VALUES)

@@ -36,13 +36,15 @@ _SHAPE_OPERANDS = ("Reshape", "Expand", "Tile", "Slice", "Squeeze", "Unsqueeze",
 
 
 class Role(enum.Enum):
+    """What a free axis stands for, which decides the size that it starts at."""
+
     BATCH = enum.auto()
     PAST = enum.auto()
     """The tokens in a KV cache."""
     NEW = enum.auto()
     """The new tokens that go with a KV cache."""
     TOTAL = enum.auto()
-    """Both together, as an attention mask covers them."""
+    """The cached and the new tokens together, as an attention mask covers them."""
     STATE = enum.auto()
     """The layers or the width of a recurrent state."""
     CHANNELS = enum.auto()
@@ -53,6 +55,7 @@ class Role(enum.Enum):
     OPERAND = enum.auto()
     """The length of a list of axes or sizes."""
     LENGTH = enum.auto()
+    """The length of a sequence, or any axis that has no other role."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Symbol:
 
 
 Template = tuple[int | Symbol, ...]
+"""An input's declared shape, with a symbol for each free axis."""
 
 
 def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor | None:
@@ -75,8 +79,13 @@ def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor | None:
 
 
 class Axes:
+    """The template of each of a model's inputs, and the role of each free axis."""
+
     def __init__(self, model: Model, ranks: dict[str, int]) -> None:
-        """`ranks` is for inputs that declare none, where the user gave a shape."""
+        """Work out the roles.
+
+        `ranks` is for inputs that declare none, where the user gave a shape.
+        """
         self._flat_graph = model.flat_graph
         self._dtypes: dict[str, str] = {}
         self.templates: dict[str, Template] = {}
@@ -126,6 +135,7 @@ class Axes:
         return tuple(template)
 
     def _guess_rank(self, name: str) -> int:
+        """The rank of an input that declares none, going by the steps that read it."""
         for step, slot in _readers(self._flat_graph, name):
             if "Conv" in step.op and step.input(1) in self._flat_graph.constants:
                 return len(self._flat_graph.constants[step.input(1)].dims)
@@ -150,7 +160,10 @@ class Axes:
         ]
 
     def _usual_layout(self, name: str) -> Layout:
-        """For an input whose axes cannot be followed to an operator that tells."""
+        """Guess a layout from an input's shape and name.
+
+        It is for an input whose axes cannot be followed to an operator that tells.
+        """
         match self.templates[name]:
             case [_, _, _, 1 | 2 | 3 | 4]:
                 return Layout(0, 3, (1, 2))
@@ -173,7 +186,10 @@ class Axes:
         ]
 
     def _has_fixed_pictures(self) -> bool:
-        """The first input is a fixed batch of pictures, so other inputs count boxes or points."""
+        """Whether the first input is a fixed batch of pictures.
+
+        If it is, other inputs count boxes or points.
+        """
         first = next(iter(self._layouts.values()), None)
         is_fixed = all(isinstance(batch, int) for batch in self._batches()[:1])
         return bool(first and first.picture) and is_fixed
@@ -251,6 +267,7 @@ class Axes:
         )
 
     def _plain_role(self, name: str, axis: int, symbol: Symbol) -> Role:
+        """The role of an axis that is not the batch, and belongs to no state or KV cache."""
         template = self.templates[name]
         if self._is_operand(name):
             return Role.OPERAND

@@ -16,13 +16,17 @@ from onnxtop.profiler.text import unknown_name
 
 @dataclass(frozen=True)
 class Sizes:
+    """The shape chosen for each input, and the sizes that go with those shapes."""
+
     shapes: dict[str, Shape]
-    """For a sequence, the shape of each element. A map has none."""
+    """Each input's shape or, for a sequence, that of each element. A map has none."""
     batch: int
     dims: dict[str, int]
+    """The size of each free dim that the model names."""
     batch_dims: tuple[str, ...]
+    """The names among `dims` that stand for the batch."""
     past: int
-    """Tokens in the KV cache, if there is one."""
+    """How many tokens are in the KV cache, if there is one."""
     length: int
     """The length of the first input's sequence, for inputs that state it."""
 
@@ -34,9 +38,10 @@ def choose_sizes(
     inference: ShapeInference,
     overrun: Callable[[Sizes], Step | None],
 ) -> Sizes:
-    """`given` has the shapes from `--input-dim` and from real data.
+    """Choose a shape for every input that suits both the settings and the graph.
 
-    `overrun` finds a step that counts past its table, when fed the values for some sizes.
+    `given` has the shapes from `--input-dim` and from real data. `overrun` finds a step that counts
+    past its table, when fed the values for some sizes.
     """
     axes = Axes(model, {name: len(shape) for name, shape in given.items()})
     pinned = _pinned_sizes(axes, settings, given)

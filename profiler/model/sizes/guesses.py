@@ -10,7 +10,10 @@ from onnxtop.profiler.model.sizes.axes import Role
 
 
 def sizes_nearby(step: Step, facts: Facts, role: Role) -> list[int]:
-    """The sizes of a step's operands. First the largest of those that they do not share."""
+    """The sizes of a step's operands, as guesses for a free axis.
+
+    The largest of those that they do not share comes first.
+    """
     if "Conv" in step.op:
         weight = facts[step.input(1)]
         channels = (weight.dim(1) or 1) * step.attributes.get("group", 1)
@@ -38,11 +41,15 @@ def ratios_to_weight(step: Step, facts: Facts, model: Model) -> list[float]:
 
 
 def is_stored(name: str, model: Model) -> bool:
+    """Whether a value comes from the model's constants alone, and from none of its inputs."""
     step = model.flat_graph.producer.get(name)
     return model.inputs.keys().isdisjoint(model.flat_graph.sources(step) if step else [name])
 
 
 def scaled(size: int, ratio: float, *, is_picture: bool) -> list[int]:
-    """A picture's patches may stand all in one row, or in rows and columns."""
+    """The sizes of an axis that might make a later value `ratio` times as long.
+
+    A picture's patches may stand all in one row, or in rows and columns.
+    """
     ratios = (math.sqrt(ratio), ratio) if is_picture else (ratio,)
     return [rounded(size * each) for each in ratios for rounded in (math.ceil, math.floor)]

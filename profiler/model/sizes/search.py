@@ -50,9 +50,11 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 }
 
 SymbolSizes = dict[Symbol, int]
+"""A size for each of some free axes, or for all of them."""
 
 
 def input_facts(model: Model, shapes: Mapping[str, Shape]) -> dict[str, Fact]:
+    """The fact of each input when it has the shape given here."""
     facts = {}
     for name, value in model.inputs.items():
         kind = onnx.TypeProto()
@@ -64,6 +66,11 @@ def input_facts(model: Model, shapes: Mapping[str, Shape]) -> dict[str, Fact]:
 
 
 class SizeSearch:
+    """Searches for sizes of the free axes at which every step's inputs fit together.
+
+    It never changes the `given` shapes of whole inputs, or the `pinned` sizes of single axes.
+    """
+
     def __init__(
         self,
         model: Model,
@@ -80,7 +87,7 @@ class SizeSearch:
         self._trials_left = min(_MAX_TRIALS, 8 + _SEARCH_STEPS // (len(model.flat_graph.steps) + 1))
 
     def run(self) -> SymbolSizes:
-        """The sizes that must differ from the defaults, as far as they could be found."""
+        """Find the sizes that must differ from the defaults, as far as they can be found."""
         chosen: SymbolSizes = {}
         if self._pinned.keys() >= self._axes.roles.keys():
             return chosen
@@ -130,6 +137,7 @@ class SizeSearch:
         return sizes
 
     def shapes(self, sizes: SymbolSizes) -> dict[str, Shape]:
+        """The shape of each input at these sizes, which must be complete."""
         return {
             name: self._given.get(name, tuple(t if isinstance(t, int) else sizes[t] for t in dims))
             for name, dims in self._axes.templates.items()
@@ -218,6 +226,7 @@ class SizeSearch:
 
 
 def named_sizes(sizes: SymbolSizes) -> dict[str, int]:
+    """The sizes of the axes that the model names, by those names."""
     return {symbol.name: size for symbol, size in sizes.items() if symbol.named}
 
 

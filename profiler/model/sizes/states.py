@@ -20,7 +20,10 @@ _Reader = tuple[Step, int]
 
 
 def state_sizes(flat_graph: FlatGraph) -> dict[str, list[int]]:
-    """For each value that no step makes, the least sizes that serve its layers. 0 is unknown."""
+    """The least sizes that serve the recurrent layers, for each state that no step makes.
+
+    A size of 0 is unknown.
+    """
     found: defaultdict[str, list[list[int]]] = defaultdict(list)
     followed: set[_Reader] = set()
     for layer, slot, sizes in _wanted_states(flat_graph):
@@ -43,6 +46,7 @@ def state_sizes(flat_graph: FlatGraph) -> dict[str, list[int]]:
 
 
 def _wanted_states(flat_graph: FlatGraph) -> Iterator[tuple[Step, int, list[int]]]:
+    """Each state that a recurrent layer is given: the layer, the slot and the sizes it wants."""
     for step in flat_graph.steps:
         if step.op in RECURRENT:
             directions = 2 if step.attributes.get("direction") == "bidirectional" else 1
@@ -54,12 +58,16 @@ def _wanted_states(flat_graph: FlatGraph) -> Iterator[tuple[Step, int, list[int]
 
 
 def _is_more_than_state(flat_graph: FlatGraph, name: str, followed: set[_Reader]) -> bool:
-    """A state may be cut from a sequence that other steps read whole."""
+    """Whether a state is cut from this value while other steps read it too.
+
+    A state may be cut from a sequence that other steps read whole.
+    """
     readers = {(step, slot) for step, slot in flat_graph.consumers(name) if step.op != "Shape"}
     return any(step.op in _CUTS for step, _ in readers & followed) and not readers <= followed
 
 
 def _sizes_before(flat_graph: FlatGraph, step: Step, after: list[int]) -> list[int]:
+    """The sizes that a step's first input needs, for its result to have those in `after`."""
     sizes, axis = list(after), step.attributes.get("axis", 0)
     axes = stored_integers(flat_graph, step, 3 if step.op == "Slice" else 1, "axes")
     match step.op:

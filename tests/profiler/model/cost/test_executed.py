@@ -130,7 +130,7 @@ def test_each_exporters_module_paths_are_read(tmp_path, name, weight, scopes, mo
 
 
 def test_a_channels_last_convolution_is_counted(tmp_path):
-    """As the CUDA provider runs it with `prefer_nhwc`, its weights packed."""
+    # The node is as the CUDA provider runs it with `prefer_nhwc`, its weights packed.
     model = parse("(float[1, 9, 9, 4] x) => (float[] y) { [c] y = Conv(x, w) }", w=(6, 4, 3, 3))
     model.graph.node[0].domain = "com.ms.internal.nhwc"
     path = write(tmp_path, model)

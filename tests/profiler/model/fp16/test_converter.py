@@ -18,7 +18,7 @@ from tests.support.graphs import (
 
 
 def convert(path, folder):
-    """The type of each step's result, once the converted model is seen to give the same answers."""
+    """Convert a model, check that its answers are the same, and list each step's op and type."""
     (folder / "half").mkdir()
     converted = convert_to_fp16(read_model(path), folder / "half")
     inputs = inputs_for(path)

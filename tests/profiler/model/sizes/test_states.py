@@ -6,7 +6,7 @@ _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
 def recurrent(folder, op, directions, dims, cut="a = Identity(h0) b = Identity(h0)"):
-    """Two layers side by side, whose states `a` and `b` are cut from the input `h0`."""
+    """Write two layers side by side, whose states `a` and `b` are cut from the input `h0`."""
     direction = "bidirectional" if directions == 2 else "forward"
     layer = f'{op}<hidden_size = 5, direction = "{direction}">'
     text = f"""(float[?, ?, 3] x, float[{dims}] h0) => (float[] y, float[] z)
