@@ -37,7 +37,7 @@ def bare_times_ms(case: RunSettings, seconds: float, *flags: str) -> list[float]
 
 def _load(settings: RunSettings, profile_folder: Path | None) -> Callable[[], None]:
     load_runtime().set_default_logger_severity(3)
-    path = resolve(settings.model, lambda phase: None)
+    path = resolve(settings.model, lambda stage, percent: None)
     provider = select_provider(settings, {}, before_load=lambda provider: None).provider
     options = load_runtime().SessionOptions()
     if profile_folder:

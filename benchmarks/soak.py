@@ -43,7 +43,7 @@ def _bursts(case: RunSettings) -> None:
             if problem := frame.status.failure or frame.tracing.unavailable:
                 raise SystemExit(str(problem))
             bursts = frame.profile.bursts if frame.profile else 0
-            if bursts < _FIRST_BURST or frame.status.phase:
+            if bursts < _FIRST_BURST or frame.status.stage:
                 monitor.wait(0.1)
                 continue
             try:

@@ -22,8 +22,3 @@ class InputError(OnnxtopError):
 
 class RunError(OnnxtopError):
     """The request was sound, but the runtime or the machine could not carry it out."""
-
-
-def error_for(exit_status: int, message: str) -> OnnxtopError:
-    """Rebuild an error that was raised in another process."""
-    return InputError(message) if exit_status == EXIT_BAD_INPUT else RunError(message)

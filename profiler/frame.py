@@ -8,6 +8,7 @@ What a graph has thousands of is `gc=False`: it holds no cycles, and a collectio
 would freeze the screen.
 """
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import msgspec
@@ -15,6 +16,7 @@ import msgspec
 from onnxtop.profiler.activity import (
     ActivityKind,
 )
+from onnxtop.profiler.errors import EXIT_BAD_INPUT, InputError, OnnxtopError, RunError
 from onnxtop.profiler.settings import RunSettings
 
 State = Literal["starting", "running", "stalled", "finished", "failed"]
@@ -309,22 +311,35 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 class Failure(msgspec.Struct, frozen=True):
+    """Why a run cannot go on."""
+
     message: str
     exit_status: int
+    log_lines: int = 0
+    """How many of the log's last lines must stand in for a cause that the message cannot give."""
+
+    def as_error(self, log: Sequence[str]) -> OnnxtopError:
+        """The error to raise in this process, for one that arose in the runner."""
+        message = self.message
+        if self.log_lines and log:
+            message = "\n  ".join([f"{message}; it last wrote:", *log[-self.log_lines :]])
+        return InputError(message) if self.exit_status == EXIT_BAD_INPUT else RunError(message)
 
 
 class Status(msgspec.Struct, frozen=True):
     state: State = "starting"
-    phase: str = ""
-    """What the runner is doing apart from measuring, such as `compiling`. Else empty."""
-    phase_s: float = 0.0
-    """Time in that phase. With none, the time since a run last finished."""
+    stage: str = msgspec.field(default="", name="phase")
+    """The text of its `Stage`, such as `compiling`. Empty while it is measuring."""
+    stage_s: float = msgspec.field(default=0.0, name="phase_s")
+    """Time in that stage. While it is measuring, the time since a run last finished."""
     elapsed_s: float = 0.0
     """Since measuring began or was reset."""
     failure: Failure | None = None
     """Why the state is `failed` or `stalled`."""
     log: tuple[str, ...] = ()
     """The last lines that the runner wrote."""
+    stage_percent: int | None = None
+    """How much of the stage is done, where that is known."""
 
 
 class Frame(msgspec.Struct, frozen=True):

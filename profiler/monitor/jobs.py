@@ -8,24 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onnxtop.profiler.errors import RunError, error_for
 from onnxtop.profiler.frame import Setup
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
+from onnxtop.profiler.protocol import failures
 from onnxtop.profiler.protocol.messages import (
     Evaluate,
     Failed,
     Finished,
+    InStage,
     Loaded,
     Message,
     Output,
-    Phase,
     Probe,
     ProbeProviders,
-    ProviderProbe,
 )
 from onnxtop.profiler.settings import RunSettings
-
-__all__ = ["Evaluation", "Probe", "ProviderProbe", "evaluate", "probe"]
+from onnxtop.profiler.stages import Stage, stage_text
 
 _POLL_S = 0.2
 
@@ -38,21 +36,21 @@ class Evaluation:
 
 
 def evaluate(
-    settings: RunSettings, *, optimise: bool = True, on_phase: Callable[[str], None] | None = None
+    settings: RunSettings, *, optimise: bool = True, on_stage: Callable[[str], None] | None = None
 ) -> Evaluation:
-    """Run the model for its outputs. `on_phase` is called several times a second."""
-    setup, phase, outputs = None, "starting", {}
+    """Run the model for its outputs. `on_stage` is called several times a second."""
+    setup, stage, outputs = None, str(Stage.STARTING), {}
     with RunnerProcess(Evaluate(settings, optimise)) as runner:
         for message in _answers(runner):
             match message:
-                case Phase():
-                    phase = message.name
+                case InStage():
+                    stage = stage_text(message.stage, message.percent)
                 case Loaded():
                     setup = message.setup
                 case Output():
                     outputs[message.name] = np.load(io.BytesIO(message.npy))
-            if on_phase:
-                on_phase(phase)
+            if on_stage:
+                on_stage(stage)
     assert setup
     return Evaluation(setup, outputs)
 
@@ -70,12 +68,12 @@ def _answers(runner: RunnerProcess) -> Iterator[Message | None]:
             messages = runner.receive(_POLL_S)
         except EOFError:
             runner.stop()
-            raise RunError(f"the runner {runner.cause_of_death()}") from None
+            raise failures.unexplained(runner.cause_of_death()).as_error(runner.log) from None
         if not messages:
             yield None
         for message in messages:
             if isinstance(message, Finished):
                 return
             if isinstance(message, Failed):
-                raise error_for(message.failure.exit_status, message.failure.message)
+                raise message.failure.as_error(runner.log)
             yield message

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from onnxtop.profiler.errors import RunError, error_for
-from onnxtop.profiler.frame import Frame, Status
+from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.protocol.messages import Plan
 from onnxtop.profiler.settings import RunSettings
@@ -12,7 +11,6 @@ DEFAULT_PLAN = Plan(runs=3, seconds=3.0)
 
 _POLL_S = 0.2
 _POLLS_IN_A_STALL = 150
-_LOG_LINES = 5
 
 
 def measure(
@@ -29,17 +27,9 @@ def measure(
         while (frame := monitor.frame()).status.state != "finished":
             stalled_polls = stalled_polls + 1 if frame.status.state == "stalled" else 0
             if frame.status.state == "failed" or stalled_polls > _POLLS_IN_A_STALL:
-                raise _error(frame.status)
+                assert frame.status.failure
+                raise frame.status.failure.as_error(frame.status.log)
             if on_progress:
                 on_progress(frame)
             monitor.wait(_POLL_S)
     return frame
-
-
-def _error(status: Status) -> Exception:
-    assert status.failure
-    error = error_for(status.failure.exit_status, status.failure.message)
-    # A runner that died could not explain itself, so its last words stand in.
-    if str(error).startswith("the runner") and status.log:
-        return RunError("\n  ".join([f"{error}; it last wrote:", *status.log[-_LOG_LINES:]]))
-    return error

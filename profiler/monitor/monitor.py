@@ -8,24 +8,26 @@ import msgspec
 
 from onnxtop.profiler.analysis.findings import find
 from onnxtop.profiler.backends.registry import PROVIDER_NAMES, TRACER_NAMES
-from onnxtop.profiler.errors import EXIT_RUN_FAILED, OnnxtopError, RunError
+from onnxtop.profiler.errors import OnnxtopError
 from onnxtop.profiler.frame import Failure, Frame, Poll, Profile
 from onnxtop.profiler.monitor import sensors
 from onnxtop.profiler.monitor.ceilings import KnownCeilings
 from onnxtop.profiler.monitor.record import Record
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
 from onnxtop.profiler.monitor.source import Source
+from onnxtop.profiler.protocol import failures
 from onnxtop.profiler.protocol.messages import (
-    CEILINGS_PHASE,
     GaveUp,
+    InStage,
     Measure,
     MeasureCeilings,
     NeedsRenewal,
     Pace,
-    Phase,
     Plan,
 )
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.stages import Stage
+from onnxtop.profiler.text import printable
 
 _POLL_S = 0.25
 _GPU_POLL_S = 1.0
@@ -129,7 +131,8 @@ class _Attempt(threading.Thread):
         except OnnxtopError as error:
             failure = Failure(str(error), error.exit_status)
         except Exception as error:  # a thread's traceback would land on the screen
-            failure = Failure(f"internal error: {error!r}", EXIT_RUN_FAILED)
+            failure, traceback = failures.internal(error)
+            self.record.log += tuple(map(printable, traceback))
         self.record.end(failure)
 
     def _follow_runner(self, request: Measure) -> GaveUp | NeedsRenewal | None:
@@ -144,10 +147,10 @@ class _Attempt(threading.Thread):
             except EOFError:
                 runner.stop()
                 record.log = runner.log
-                cause = f"the runner {runner.cause_of_death()}"
-                if not record.suspect.name or runner.was_killed():
-                    raise RunError(cause) from None
-                return GaveUp(record.suspect.name, cause)
+                failure = failures.unexplained(runner.cause_of_death())
+                if record.suspect.name and not runner.was_killed():
+                    return GaveUp(record.suspect.name, failure.message)
+                record.end(failure)
         return None
 
     def _listen(self, runner: RunnerProcess) -> GaveUp | NeedsRenewal | None:
@@ -158,7 +161,7 @@ class _Attempt(threading.Thread):
         self.record.silence_s += _POLL_S if not messages else 0
         for message in messages:
             self.record.apply(message)
-            if message == Phase(CEILINGS_PHASE):
+            if message == InStage(Stage.MEASURING_CEILINGS):
                 self.wants_ceilings.clear()
                 self._asked_for_ceilings = None
             if isinstance(message, GaveUp | NeedsRenewal):

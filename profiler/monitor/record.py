@@ -22,8 +22,9 @@ from onnxtop.profiler.frame import (
 from onnxtop.profiler.monitor.run_window import RunWindow
 from onnxtop.profiler.monitor.sensor_log import SensorPoller
 from onnxtop.profiler.monitor.trace_window import TraceWindow
-from onnxtop.profiler.protocol import messages
+from onnxtop.profiler.protocol import failures, messages
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.stages import Stage
 
 LIVE_WINDOW_S = 10.0
 
@@ -46,8 +47,9 @@ class Record:
         self._live = live
         self._state: State = "starting"
         self._failure: Failure | None = None
-        self._began = self._phase_began = time.monotonic()
-        self._phase = "starting"
+        self._began = self._stage_began = time.monotonic()
+        self._stage = Stage.STARTING
+        self._stage_percent: int | None = None
         self._measuring_since: float | None = None
         self._ended: float | None = None
         self._resumed = self._start_up_s = 0.0
@@ -69,7 +71,7 @@ class Record:
 
     @property
     def is_measuring(self) -> bool:
-        return self._state == "running" and not self._phase
+        return self._state == "running" and self._stage is Stage.MEASURING
 
     def apply(self, message: messages.Message) -> None:
         if self.is_over:
@@ -109,10 +111,10 @@ class Record:
 
     def _apply(self, message: messages.Message) -> None:
         match message:
-            case messages.Phase():
-                self._enter_phase(message.name)
+            case messages.InStage():
+                self._enter_stage(message.stage, message.percent)
             case messages.NeedsRenewal():
-                self._enter_phase("renewing the runner")
+                self._enter_stage(Stage.RENEWING)
             case messages.Loaded():
                 self._take_setup(message)
             case messages.Runs():
@@ -150,15 +152,15 @@ class Record:
             ceilings=self._ceilings,
         )
 
-    def _enter_phase(self, name: str) -> None:
+    def _enter_stage(self, stage: Stage, percent: int | None = None) -> None:
         now = time.monotonic()
-        if name.partition(" ")[0] != self._phase.partition(" ")[0]:  # not just a new percentage
-            self._phase_began = now
-        self._phase = name
-        if not name:
+        if stage is not self._stage:
+            self._stage_began = now
+        self._stage, self._stage_percent = stage, percent
+        if stage is Stage.MEASURING:
             self._resumed = now
-        if not name and self._state == "starting":
-            self._state, self._start_up_s = "running", now - self._began
+            if self._state == "starting":
+                self._state, self._start_up_s = "running", now - self._began
 
     def _take_setup(self, loaded: messages.Loaded) -> None:
         if self._loaded and loaded.file_stamps != self._loaded.file_stamps:
@@ -181,8 +183,8 @@ class Record:
     def _add_runs(self, runs: messages.Runs) -> None:
         self._measuring_since = self._measuring_since or runs.started
         self._slowest_slice_s = max(self._slowest_slice_s, runs.ended - runs.started)
-        if not self._phase:
-            self._phase_began = runs.ended
+        if self._stage is Stage.MEASURING:
+            self._stage_began = runs.ended
         if runs.ended > self._measuring_since:
             if self._runs_are_outdated:
                 self._runs = RunWindow(LIVE_WINDOW_S if self._live else None)
@@ -202,10 +204,10 @@ class Record:
         state, failure = self._state, self._failure
         if self.is_measuring and self.silence_s > self._patience_s():
             state = "stalled"
-            message = f"the runner has not answered for {self.silence_s:.0f} s"
-            failure = Failure(message, EXIT_RUN_FAILED)
+            failure = failures.unexplained(f"has not answered for {self.silence_s:.0f} s")
         elapsed_s = now - self._measuring_since if self._measuring_since else 0.0
-        return Status(state, self._phase, now - self._phase_began, elapsed_s, failure, self.log)
+        stage, stage_s = self._stage.value, now - self._stage_began
+        return Status(state, stage, stage_s, elapsed_s, failure, self.log, self._stage_percent)
 
     def _patience_s(self) -> float:
         # Until a run has been timed, start-up stands in: it holds at least one.

@@ -10,9 +10,9 @@ from onnxtop.profiler.activity import (
 )
 from onnxtop.profiler.frame import Ceilings, Device, Failure, Node, Setup
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.stages import Stage
 
 NO_NODE = -1
-CEILINGS_PHASE = "measuring ceilings"
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -55,10 +55,11 @@ class MeasureCeilings(msgspec.Struct, tag=True):
 Request = Measure | Evaluate | ProbeProviders | MeasureCeilings
 
 
-class Phase(msgspec.Struct, tag=True):
-    """The runner turns to something other than measuring. An empty name ends that."""
+class InStage(msgspec.Struct, tag=True):
+    """The runner has begun a stage, or has got further in it."""
 
-    name: str
+    stage: Stage
+    percent: int | None = None
 
 
 class Loaded(msgspec.Struct, tag=True):
@@ -187,7 +188,7 @@ class Finished(msgspec.Struct, tag=True):
 
 
 Message = (
-    Phase
+    InStage
     | Loaded
     | Runs
     | TracerState

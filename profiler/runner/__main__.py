@@ -3,12 +3,12 @@
 import contextlib
 import os
 import sys
-import traceback
 
 from onnxtop.profiler.backends.install import install_command, provider_to_install
 from onnxtop.profiler.errors import EXIT_RUN_FAILED, OnnxtopError
 from onnxtop.profiler.frame import Failure
 from onnxtop.profiler.ort.runtime import RuntimeMissingError
+from onnxtop.profiler.protocol import failures
 from onnxtop.profiler.protocol.channel import Inbox, Outbox
 from onnxtop.profiler.protocol.messages import (
     Evaluate,
@@ -51,11 +51,12 @@ def _serve(inbox: Inbox[Request], outbox: Outbox) -> Message:
     except MemoryError:
         return Failed(Failure("out of memory: try a smaller --batch", EXIT_RUN_FAILED))
     except OSError as error:
-        return Failed(Failure(f"the runner failed: {error}", EXIT_RUN_FAILED))
+        return Failed(failures.unexplained(f"failed: {error}"))
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        message = f"internal error: {error!r} in {place.name}, line {place.lineno}"
-        return Failed(Failure(message, EXIT_RUN_FAILED))
+        failure, traceback = failures.internal(error)
+        with contextlib.suppress(OSError):  # a log that nobody reads fills up
+            print(*traceback, sep="\n", file=sys.stderr)
+        return Failed(failure)
     return Finished()
 
 

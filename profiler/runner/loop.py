@@ -8,7 +8,6 @@ import numpy as np
 from onnxtop.profiler.ort.causes import plain_cause
 from onnxtop.profiler.protocol.channel import Inbox, Outbox
 from onnxtop.profiler.protocol.messages import (
-    CEILINGS_PHASE,
     Burst,
     CeilingsMeasured,
     Finished,
@@ -27,6 +26,7 @@ from onnxtop.profiler.runner.tracing.device_bursts import DeviceBursts
 from onnxtop.profiler.runner.tracing.leak_guard import LeakGuard
 from onnxtop.profiler.runner.tracing.node_bursts import NodeBursts
 from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst
+from onnxtop.profiler.stages import Stage
 
 _SLICE_S = 0.1
 _LIVE_SLICE_S = 0.2  # each one wakes the front process
@@ -72,9 +72,9 @@ class _Loop:
     def warm_up(self) -> None:
         loaded, provider = self._loaded, self._loaded.provider
         if provider.starts_slowly:
-            loaded.enter_phase("compiling" if provider.compiles else "warming up")
+            loaded.enter_stage(Stage.COMPILING if provider.compiles else Stage.WARMING_UP)
             self._early_run()
-        loaded.enter_phase("warming up")
+        loaded.enter_stage(Stage.WARMING_UP)
         self._early_run()
         if self._bursts:
             with self._tracers.guarded(self._bursts.expected_s(self._run_s)):
@@ -86,7 +86,7 @@ class _Loop:
         if self._run_s < _SLOW_RUN_S:
             self._time_runs(_WARM_UP_S, _WARM_UP_RUNS)
         self._outbox.send(Suspect(None))
-        loaded.enter_phase("")
+        loaded.enter_stage(Stage.MEASURING)
 
     def run_until_renewal(self, pacer: Pacer, leaks: LeakGuard) -> None:
         """For ever, unless the tracer leaks."""
@@ -174,10 +174,10 @@ class _Loop:
         self._outbox.drain(timeout=_SLICE_S)  # a large graph's burst overfills the pipe
 
     def _send_ceilings(self) -> None:
-        self._loaded.enter_phase(CEILINGS_PHASE)
+        self._loaded.enter_stage(Stage.MEASURING_CEILINGS)
         try:
             self._outbox.send(CeilingsMeasured(measure_ceilings(self._loaded.provider)))
         except Exception as error:  # such as too little memory; the model's run is still good
             self._loaded.note(f"cannot measure the ceilings: {plain_cause(str(error))}")
         self._loaded.bound.time_runs(0)
-        self._loaded.enter_phase("")
+        self._loaded.enter_stage(Stage.MEASURING)

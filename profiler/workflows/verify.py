@@ -43,17 +43,17 @@ class Verifier:
         self._tolerance = tolerance
         self._references: dict[tuple[bytes, int], Evaluation] = {}
 
-    def verify(self, settings: RunSettings, on_phase: Callable[[str], None]) -> Verdict:
-        """An exception that `on_phase` raises stops the runner and propagates."""
-        tested = evaluate(settings, on_phase=on_phase)
-        reference = self._reference(settings, on_phase)
+    def verify(self, settings: RunSettings, on_stage: Callable[[str], None]) -> Verdict:
+        """An exception that `on_stage` raises stops the runner and propagates."""
+        tested = evaluate(settings, on_stage=on_stage)
+        reference = self._reference(settings, on_stage)
         precision = coarsest(_precisions(reference, tested))
         tolerance = TOLERANCES[precision] if self._tolerance is None else self._tolerance
         checks = check_outputs(reference.outputs, tested.outputs, tolerance)
         if not checks:
             raise InputError(f"{settings.model} gave no output values, so nothing can be verified")
         if not all(check.passed for check in checks):
-            again = self._reference(settings, on_phase, run=2)
+            again = self._reference(settings, on_stage, run=2)
             repeats = check_outputs(reference.outputs, again.outputs, tolerance)
             random = {check.name for check in repeats if not check.passed}
             checks = [msgspec.structs.replace(c, random=c.name in random) for c in checks]
@@ -64,7 +64,7 @@ class Verifier:
         return Verdict(status, summary, provider, precision, tolerance, outputs, notes)
 
     def _reference(
-        self, settings: RunSettings, on_phase: Callable[[str], None], run: int = 1
+        self, settings: RunSettings, on_stage: Callable[[str], None], run: int = 1
     ) -> Evaluation:
         fields = {"model": settings.model, **settings.given(*options_with(Trait.DEFINES_OUTPUTS))}
         key = (msgspec.json.encode(fields), run)
@@ -73,7 +73,7 @@ class Verifier:
                 self._references[key] = evaluate(
                     RunSettings(provider="cpu", **fields),
                     optimise=False,
-                    on_phase=lambda phase: on_phase(f"{phase} (reference)"),
+                    on_stage=lambda stage: on_stage(f"{stage} (reference)"),
                 )
             except OnnxtopError as error:
                 raise NoReferenceError(f"the reference run on the CPU failed: {error}") from None

@@ -337,8 +337,8 @@ def untraced_frame(**fields):
     return frame_of(None, 11.07, "cuda", 64, **fields)
 
 
-def starting_frame(phase="compiling"):
-    status = Status("starting", phase=phase, phase_s=12.0)
+def starting_frame(stage="compiling"):
+    status = Status("starting", stage=stage, stage_s=12.0)
     return Frame(TAKEN_AT, status, RunSettings(model="/models/resnet50.onnx"))
 
 

@@ -57,10 +57,10 @@ class Bench:
         run_ms = self._run_ms(on) * batch**0.5 * (1 + self._random.uniform(-drift, drift))
         return frames.frame_of(None, run_ms, "cuda", batch)
 
-    def verify(self, settings, on_phase):
-        on = self._spend("verify", settings, lambda: on_phase("running"))
+    def verify(self, settings, on_stage):
+        on = self._spend("verify", settings, lambda: on_stage("running"))
         if settings.batch not in self._references:
-            self._spend("reference", SETTINGS, lambda: on_phase("running"))
+            self._spend("reference", SETTINGS, lambda: on_stage("running"))
             self._references.add(settings.batch)
         output = OutputCheck("y", False, 0.5, "[0] is 3, expected 2")
         return Verdict(self._verdict(on), "as scripted", "cuda", "tf32", 0.01, (output,))

@@ -78,14 +78,9 @@ def _configs(settings: RunSettings) -> "list[Config]":
     from onnxtop.profiler.model.source.resolving import resolve
 
     with Progress() as progress:
-        path = resolve(settings.model, lambda phase: progress.show(*_stage_and_detail(phase)))
+        path = resolve(settings.model, progress.show_stage)
     model = read_model(path)
     return list_configs(find_problems(model, make_inputs(model, settings), settings))
-
-
-def _stage_and_detail(phase: str) -> tuple[str, str]:
-    stage, _, percentage = phase.rpartition(" ")
-    return (stage, percentage) if percentage.endswith("%") else (phase, "")
 
 
 def _slowest_first(configs: "list[Config]", frame: "Frame", path: Path) -> "list[Config]":

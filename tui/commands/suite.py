@@ -89,7 +89,7 @@ def _run_entry(entry: "Entry", folder: Path, label: str) -> "Outcome":
             entry,
             folder,
             on_progress=show_progress(progress, label),
-            on_phase=lambda phase: progress.show(f"{label}: verifying", phase),
+            on_stage=lambda stage: progress.show(f"{label}: verifying", stage),
         )
     kept = " (kept from an earlier run)" if outcome.kept else ""
     rate = _figures(outcome.frame)[1] + kept if outcome.frame else ""

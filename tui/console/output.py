@@ -60,6 +60,10 @@ class Progress:
             note(f"{stage} ...")
         self._stage = stage
 
+    def show_stage(self, stage: str, percent: int | None, detail: str = "") -> None:
+        """Like `show`. The percent is a detail, or a log would get a line for each."""
+        self.show(stage, detail if percent is None else f"{percent}% {detail}")
+
     def note(self, text: str) -> None:
         """Print a line that stays."""
         self.clear()

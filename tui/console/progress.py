@@ -18,7 +18,7 @@ def show_progress(progress: Progress, label: str = "") -> Callable[[Frame], None
                 told.add(note)
                 progress.note(prefix + note)
         stage, detail = _activity(frame)
-        progress.show(prefix + stage, detail)
+        progress.show_stage(prefix + stage, frame.status.stage_percent, detail)
 
     return show
 
@@ -27,8 +27,7 @@ def _activity(frame: Frame) -> tuple[str, str]:
     status, timing = frame.status, frame.timing
     if status.failure:
         return "waiting", f"({status.failure.message})"
-    if status.phase:
-        stage = status.phase.rstrip("0123456789% ")  # a log gets one line, not one a percent
-        return stage, f"{status.phase[len(stage) :]} {status.phase_s:.0f} s".strip()
+    if status.stage:
+        return status.stage, f"{status.stage_s:.0f} s"
     figures = f", {timing.runs} runs of {units.duration(timing.total_ms)}" if timing else ""
     return "measuring", f"{status.elapsed_s:.0f} s{figures}"

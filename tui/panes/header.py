@@ -8,6 +8,7 @@ from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.options import Trait
 from onnxtop.profiler.settings import OPTIONS, options_without
+from onnxtop.profiler.stages import Stage, stage_text
 from onnxtop.tui.panes.base import FittedPane
 from onnxtop.tui.render.drawing import Line, fit_name, spread
 from onnxtop.tui.render.figures import stopwatch
@@ -55,11 +56,11 @@ class Header(FittedPane):
             return [("paused", "warning bold"), clock]
         if status.failure:
             return [(status.state, "bad bold"), clock]
-        if status.phase or status.state == "starting":
-            phase = status.phase or "starting"
-            return [(phase, "warning"), (f"  {stopwatch(status.phase_s)}", "muted")]
-        if status.phase_s >= _LONG_RUN_S:
-            return [(f"{status.phase_s:.0f} s into a run", "text"), clock]
+        if status.stage or status.state == "starting":
+            stage = stage_text(status.stage or Stage.STARTING, status.stage_percent)
+            return [(stage, "warning"), (f"  {stopwatch(status.stage_s)}", "muted")]
+        if status.stage_s >= _LONG_RUN_S:
+            return [(f"{status.stage_s:.0f} s into a run", "text"), clock]
         settled = frame.timing.settled if frame.timing else None
         words = {True: ("steady", "good"), False: ("unsettled", "warning")}
         return [("measuring", "text") if settled is None else words[settled], clock]

@@ -2,15 +2,15 @@
 
 import inspect
 import os
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.model.graph.model_file import weight_locations
+from onnxtop.profiler.stages import OnStage, Stage
 
 
-def download(address: str, progress: Callable[[str], None]) -> Path:
+def download(address: str, on_stage: OnStage) -> Path:
     """The model's file in the Hugging Face cache, with its external weights beside it."""
     parts = address.split("/")
     if len(parts) < 3 or not all(parts) or ".." in parts:
@@ -18,10 +18,10 @@ def download(address: str, progress: Callable[[str], None]) -> Path:
     repository, _, revision = "/".join(parts[:2]).partition("@")
     file = PurePosixPath(*parts[2:])
 
-    path = _fetch(repository, revision or None, file, "downloading", progress)
+    path = _fetch(repository, revision or None, file, Stage.DOWNLOADING, on_stage)
     commit = path.parents[len(file.parts) - 1].name  # the cache has snapshots/COMMIT/FILE
     for location in weight_locations(path):
-        _fetch(repository, commit, file.parent / location, "downloading weights", progress)
+        _fetch(repository, commit, file.parent / location, Stage.DOWNLOADING_WEIGHTS, on_stage)
     return path
 
 
@@ -29,8 +29,8 @@ def _fetch(
     repository: str,
     revision: str | None,
     file: PurePosixPath,
-    phase: str,
-    progress: Callable[[str], None],
+    stage: Stage,
+    on_stage: OnStage,
 ) -> Path:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read at import
     try:
@@ -38,10 +38,10 @@ def _fetch(
     except ImportError:
         raise RunError("hf:// needs huggingface_hub: pip install huggingface_hub") from None
 
-    progress(phase)
+    on_stage(stage, None)
     options = {}
     if "tqdm_class" in inspect.signature(huggingface_hub.hf_hub_download).parameters:
-        options["tqdm_class"] = _bar_class(phase, progress)
+        options["tqdm_class"] = _bar_class(stage, on_stage)
     try:
         return Path(
             huggingface_hub.hf_hub_download(repository, str(file), revision=revision, **options)
@@ -52,7 +52,7 @@ def _fetch(
         raise _explain(error, repository, file) from None
 
 
-def _bar_class(phase: str, progress: Callable[[str], None]) -> type:
+def _bar_class(stage: Stage, on_stage: OnStage) -> type:
     """A progress bar that draws nothing, and passes each new percentage on."""
     from tqdm import tqdm  # type: ignore[import-untyped]
 
@@ -65,7 +65,7 @@ def _bar_class(phase: str, progress: Callable[[str], None]) -> type:
             self._done += n
             if self._size and (percent := min(100 * self._done // self._size, 100)) > self._percent:
                 self._percent = percent
-                progress(f"{phase} {percent}%")
+                on_stage(stage, percent)
 
         def update_transfer(self, n: int = 1) -> None:
             """Having this keeps the Xet client from opening a second bar."""

@@ -2,11 +2,11 @@
 
 import importlib
 import os
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.folders import cache_folder
+from onnxtop.profiler.stages import OnStage, Stage
 from onnxtop.profiler.text import unknown_name
 from onnxtop.samples import SAMPLES
 
@@ -14,14 +14,14 @@ SAMPLE_PREFIX = "sample:"
 HUB_PREFIX = "hf://"
 
 
-def resolve(model: str, progress: Callable[[str], None]) -> Path:
-    """The model's file, built or downloaded if need be. `progress` is told each phase."""
+def resolve(model: str, on_stage: OnStage) -> Path:
+    """The model's file, built or downloaded if need be."""
     if model.startswith(SAMPLE_PREFIX):
-        return _sample(model.removeprefix(SAMPLE_PREFIX), progress)
+        return _sample(model.removeprefix(SAMPLE_PREFIX), on_stage)
     if model.startswith(HUB_PREFIX):
         from onnxtop.profiler.model.source.hub import download
 
-        return download(model.removeprefix(HUB_PREFIX), progress)
+        return download(model.removeprefix(HUB_PREFIX), on_stage)
     return _local(model)
 
 
@@ -66,14 +66,14 @@ def _why_missing(model: str, path: Path) -> str:
     return "no such file"
 
 
-def _sample(name: str, progress: Callable[[str], None]) -> Path:
+def _sample(name: str, on_stage: OnStage) -> Path:
     if name not in SAMPLES:
         raise InputError(unknown_name("sample", name, SAMPLES))
     sample = SAMPLES[name]
     path = cache_folder() / "samples" / f"v{sample.version}" / f"{name}.onnx"
     try:
         if not path.exists():
-            progress("building the sample")
+            on_stage(Stage.BUILDING_SAMPLE, None)
             _publish(path, importlib.import_module(sample.module).build().SerializeToString())
     except OSError as error:
         raise InputError(

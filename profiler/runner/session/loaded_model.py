@@ -18,7 +18,7 @@ from onnxtop.profiler.model.source.resolving import display_name, resolve
 from onnxtop.profiler.ort.options import session_options
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.channel import Outbox
-from onnxtop.profiler.protocol.messages import Loaded, Notice, Phase, Suspect
+from onnxtop.profiler.protocol.messages import InStage, Loaded, Notice, Suspect
 from onnxtop.profiler.runner.session.binding import BoundSession, can_bind
 from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.failures import explain_load_failure, explain_run_failure
@@ -26,6 +26,7 @@ from onnxtop.profiler.runner.session.loaded_files import LoadedFiles
 from onnxtop.profiler.runner.session.provider_selection import Selection, select_provider
 from onnxtop.profiler.runner.session.tracer_selection import TracerSelection
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.stages import Stage
 
 
 class LoadedModel:
@@ -41,14 +42,14 @@ class LoadedModel:
         self._outbox = outbox
 
         load_runtime()  # its absence is worth knowing before a download
-        path = resolve(settings.model, self.enter_phase)
-        self.enter_phase("reading the model")
+        path = resolve(settings.model, self.enter_stage)
+        self.enter_stage(Stage.READING)
         self.model = read_model(path)
         self.path = self.model.path
         self.inputs = make_inputs(self.model, settings)
         self.files = LoadedFiles([*self.model.files, *self.inputs.files], settings)
 
-        self.enter_phase("starting the provider")
+        self.enter_stage(Stage.STARTING_PROVIDER)
         selection = select_provider(settings, given_up, self._before_load)
         outbox.send(Suspect(self.tracers.hooked))
         self.provider = selection.provider
@@ -62,11 +63,11 @@ class LoadedModel:
         outbox.send(Loaded(setup, self.inputs.batch, selection.empty_run_ms, self.files.stamps))
 
         if settings.fp16 and not self.provider.converts_precision:
-            self.enter_phase("converting to fp16")
+            self.enter_stage(Stage.CONVERTING)
             self.path = convert_to_fp16(self.model, self.scratch)
 
-    def enter_phase(self, name: str) -> None:
-        self._outbox.send(Phase(name))
+    def enter_stage(self, stage: Stage, percent: int | None = None) -> None:
+        self._outbox.send(InStage(stage, percent))
 
     def note(self, text: str) -> None:
         self._outbox.send(Notice(text))
@@ -79,7 +80,7 @@ class LoadedModel:
         return options
 
     def open(self, options: OrtObject, *, on_device: bool = True) -> None:
-        self.enter_phase("compiling" if self.provider.compiles else "loading the model")
+        self.enter_stage(Stage.COMPILING if self.provider.compiles else Stage.LOADING)
         began = time.monotonic()
         self.bound = self.bind(self.path, options, on_device=on_device)
         self.load_s = time.monotonic() - began

@@ -12,8 +12,9 @@ from onnxtop.profiler.backends.install import installed_runtimes, reinstall_comm
 from onnxtop.profiler.backends.registry import BACKENDS, gpu_backends
 from onnxtop.profiler.errors import OnnxtopError
 from onnxtop.profiler.frame import Frame, Profile, Sensors, Timing
-from onnxtop.profiler.monitor.jobs import ProviderProbe, probe
+from onnxtop.profiler.monitor.jobs import probe
 from onnxtop.profiler.monitor.measure import measure
+from onnxtop.profiler.protocol.messages import ProviderProbe
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.workflows.doctor import machine
 from onnxtop.profiler.workflows.doctor.machine import Check

@@ -79,7 +79,7 @@ def run_entry(
     entry: Entry,
     folder: Path,
     on_progress: Callable[[Frame], None],
-    on_phase: Callable[[str], None],
+    on_stage: Callable[[str], None],
 ) -> Outcome:
     """Do what an earlier run has not done for this entry. A failure is part of the outcome."""
     slot = _Slot(folder, entry.name)
@@ -98,7 +98,7 @@ def run_entry(
             save_snapshot_as(measured, slot.snapshot)
             frame = measured
         if entry.verify and verdict is None:
-            verdict = Verifier(entry.tolerance).verify(entry.settings, on_phase)
+            verdict = Verifier(entry.tolerance).verify(entry.settings, on_stage)
             slot.remember(_Record(request, verdict))
     except OnnxtopError as failure:
         error = str(failure)

@@ -47,7 +47,7 @@ class Tuner:
         allow_lower_precision: bool = False,
         batches: Sequence[int] = (),
         tolerance: float | None = None,
-        on_progress: Callable[[str, str], None] = lambda job, phase: None,
+        on_progress: Callable[[str, str], None] = lambda job, stage: None,
     ) -> None:
         self.setup: Setup | None = None
         self._space = Space(settings, ())
@@ -184,7 +184,7 @@ class Tuner:
         frame = measure(
             msgspec.structs.replace(trial.candidate.settings, tracer="none"),
             duration=_ROUND_S,
-            on_progress=lambda frame: watch(frame.status.phase or "measuring"),
+            on_progress=lambda frame: watch(frame.status.stage or "measuring"),
         )
         self._job_times_s.append(time.monotonic() - started)
         trial.rounds.append(_figures(frame))
@@ -224,10 +224,10 @@ class Tuner:
     # The clock.
 
     def _watcher(self, job: str, deadline: float) -> Callable[[str], None]:
-        def watch(phase: str) -> None:
+        def watch(stage: str) -> None:
             if time.monotonic() > deadline:
                 raise _OutOfTimeError
-            self._on_progress(job, f"{phase}, {self._time_left_s():.0f} s left")
+            self._on_progress(job, f"{stage}, {self._time_left_s():.0f} s left")
 
         return watch
 

@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 
+from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.model.source.resolving import resolve
 from onnxtop.profiler.monitor import monitor
 from onnxtop.profiler.monitor.measure import measure
@@ -107,7 +108,7 @@ def test_a_tracer_that_leaks_gets_new_runners_and_the_run_goes_on(runner_with):
         assert frame.status.state == "running"
         runners.update(child.pid for child in psutil.Process().children())
         counts.append(frame.profile.bursts)
-        return len(runners) > 2 and not frame.status.phase and counts[-1] > counts[-2]
+        return len(runners) > 2 and not frame.status.stage and counts[-1] > counts[-2]
 
     with monitor.Monitor(TINY, pace=QUICK) as running:
         frame_when(running, lambda frame: frame.timing and frame.profile)
@@ -122,7 +123,7 @@ def test_a_renewed_runner_chooses_neither_provider_nor_file_again(runner_with, m
     monkeypatch.setattr(monitor, "RunnerProcess", lambda r: asked.append(r.settings) or launch(r))
     settings = TINY.changed(provider="auto")
     with monitor.Monitor(settings, pace=QUICK) as running:
-        frame = frame_when(running, lambda frame: len(asked) > 1 and not frame.status.phase)
+        frame = frame_when(running, lambda frame: len(asked) > 1 and not frame.status.stage)
     assert (asked[1].model, asked[1].provider) == (frame.setup.model_path, frame.setup.provider)
     assert frame.settings == settings
 
@@ -154,7 +155,7 @@ def test_a_file_that_changes_during_a_renewal_ends_the_run(runner_with, tmp_path
 def test_ceilings_that_are_asked_for_during_a_renewal_arrive(runner_with):
     runner_with(start=LEAK)
     with monitor.Monitor(TINY, pace=QUICK) as running:
-        frame_when(running, lambda frame: frame.status.phase == "renewing the runner")
+        frame_when(running, lambda frame: frame.status.stage == "renewing the runner")
         running.measure_ceilings()
         assert frame_when(running, lambda frame: frame.ceilings).status.state == "running"
 
@@ -167,3 +168,27 @@ def test_auto_passes_over_a_provider_that_aborts(runner_with):
     setup = measure(RunSettings(model="sample:tiny", tracer="none"), iterations=1).setup
     assert setup.provider == "cpu"
     assert "passed over CUDA: the runner crashed (SIGABRT)" in setup.notes
+
+
+def test_a_bug_in_the_runner_leaves_its_traceback_in_the_log(runner_with):
+    runner_with(start="{}['oops']")
+    with monitor.Monitor(TINY) as running:
+        running.wait(60)
+        status = running.frame().status
+    assert (status.failure.message, status.failure.exit_status) == (
+        "internal error: KeyError('oops')",
+        3,
+    )
+    traceback = status.log[-status.failure.log_lines :]
+    assert (traceback[0], traceback[-1]) == (
+        "Traceback (most recent call last):",
+        "KeyError: 'oops'",
+    )
+    with pytest.raises(RunError, match=r'(?s)Traceback.*sitecustomize.py", line \d+, in start'):
+        measure(TINY)
+
+
+def test_a_bug_in_following_the_runner_leaves_its_traceback_too(monkeypatch):
+    monkeypatch.setattr(Record, "apply", lambda self, message: 1 / 0)
+    with pytest.raises(RunError, match=r"(?s)internal error: ZeroDivisionError.*in _listen"):
+        measure(TINY)

@@ -66,7 +66,7 @@ def test_a_runner_that_hangs_is_reported_and_may_recover(monitor):
 def test_ceilings_are_measured_on_request_and_the_run_goes_on(monitor):
     assert monitor.frame().ceilings is None
     monitor.measure_ceilings()
-    frame = frame_when(monitor, lambda frame: frame.ceilings and not frame.status.phase)
+    frame = frame_when(monitor, lambda frame: frame.ceilings and not frame.status.stage)
     assert set(frame.ceilings.tflops) == {"f32", "i8"}
     assert min(*frame.ceilings.tflops.values(), frame.ceilings.gigabytes_per_s) > 0
     assert frame.status.state == "running"

@@ -8,6 +8,7 @@ from onnxtop.profiler.monitor import record
 from onnxtop.profiler.monitor.sensor_log import SensorLog
 from onnxtop.profiler.protocol import messages
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.stages import Stage
 from tests.support import frames
 
 BURST = messages.Burst(
@@ -27,7 +28,7 @@ def running(monkeypatch):
     def start(**setup):
         made = record.Record(RunSettings(model="m"), live=True)
         made.apply(messages.Loaded(frames.setup(**setup), 1, 0.01))
-        made.apply(messages.Phase(""))
+        made.apply(messages.InStage(Stage.MEASURING))
         return made
 
     return start
@@ -50,8 +51,8 @@ def test_under_graph_capture_runs_before_and_after_attaching_are_kept_apart(runn
 def test_power_in_a_pause_is_not_the_models(running):
     made, now = running(), time.monotonic()
     made.apply(second_of(10, now - 6))
-    made.apply(messages.Phase("measuring ceilings"))
-    made.apply(messages.Phase(""))
+    made.apply(messages.InStage(Stage.MEASURING_CEILINGS))
+    made.apply(messages.InStage(Stage.MEASURING))
     made.apply(second_of(10, now + 1))
     for second, joules in ((-6, 0), (-5, 500), (1, 600), (2, 1100)):
         Poller.log.add(now + second, Reading(energy_j=joules))
@@ -65,3 +66,12 @@ def test_a_slow_model_is_not_taken_for_a_stalled_one(running):
     assert made.frame().status.state == "running"
     made.silence_s = 200
     assert made.frame().status.state == "stalled"
+
+
+def test_a_new_percent_does_not_begin_its_stage_again(monkeypatch):
+    made = record.Record(RunSettings(model="m"), live=True)
+    for now, percent in ((100, 1), (107, 45)):
+        monkeypatch.setattr(time, "monotonic", lambda now=now: now)
+        made.apply(messages.InStage(Stage.DOWNLOADING, percent))
+    status = made.frame().status
+    assert (status.stage, status.stage_percent, status.stage_s) == ("downloading", 45, 7)

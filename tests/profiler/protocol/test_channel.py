@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxtop.profiler.protocol.channel import Inbox, Outbox, pack
-from onnxtop.profiler.protocol.messages import Message, Notice, Output, Phase
+from onnxtop.profiler.protocol.messages import Message, Notice, Output
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def pipe():
         yield Inbox(reading, Message), file
 
 
-@given(st.lists(st.text().map(Phase), max_size=5), st.integers(1, 30))
+@given(st.lists(st.text().map(Notice), max_size=5), st.integers(1, 30))
 def test_messages_arrive_whole_however_the_bytes_are_cut(pipe, messages, piece):
     inbox, file = pipe
     data, received = b"".join(map(pack, messages)), []

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.frame import Reading, Tracing
-from onnxtop.profiler.monitor.jobs import Probe, ProviderProbe
+from onnxtop.profiler.protocol.messages import Probe, ProviderProbe
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.workflows.doctor import examination
 from tests.support import frames

@@ -69,7 +69,7 @@ class Runners:
             raise RunError("the runner crashed")
         return frames.frame_of(None, self.run_ms, batch=settings.batch or 1, settings=settings)
 
-    def verify(self, settings, on_phase):
+    def verify(self, settings, on_stage):
         self.jobs.append("verify")
         if not self.status:
             raise KeyboardInterrupt

@@ -93,7 +93,7 @@ class Runners:
         self._stored, self._setup = stored, {"precision": stored} | setup
         patch.setattr(verify, "evaluate", self.evaluate)
 
-    def evaluate(self, settings, *, optimise=True, on_phase):
+    def evaluate(self, settings, *, optimise=True, on_stage):
         if optimise:
             return Evaluation(frames.setup("cuda", **self._setup), {"y": np.full(4, 1.005)})
         self.references.append(settings)
@@ -126,7 +126,7 @@ def test_the_reference_keeps_the_inputs_alone_and_runs_once_for_each_batch(monke
 
 
 def test_a_reference_that_cannot_run_is_named_as_the_cause(monkeypatch):
-    def evaluate(settings, *, optimise=True, on_phase):
+    def evaluate(settings, *, optimise=True, on_stage):
         if not optimise:
             raise RunError("no kernel for Attention")
         return Evaluation(frames.setup(), {})

@@ -49,7 +49,7 @@ async def test_the_state_is_a_word():
         await user.show(gpu_frame(timing=replace(frame.timing, settled=False, drift=0.08)))
         assert "unsettled" in user.lines[0]
         assert "drift +8.0%" in user.text
-        await user.show(gpu_frame(status=Status("running", phase_s=21.0, elapsed_s=3700)))
+        await user.show(gpu_frame(status=Status("running", stage_s=21.0, elapsed_s=3700)))
         assert user.line("resnet50").endswith("21 s into a run 1:01:40")
 
 

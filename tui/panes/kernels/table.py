@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from onnxtop.profiler import units
+from onnxtop.profiler.stages import Stage, stage_text
 from onnxtop.tui.keys import TABLE_KEYS
 from onnxtop.tui.panes.kernels import parts
 from onnxtop.tui.panes.kernels.columns import Column, Columns
@@ -254,7 +255,7 @@ class KernelTable(ListPane):
             return wrap(f"No kernel times: {reason}", width, "muted")
         if status.state in ("failed", "finished"):
             return wrap(absence(frame), width, "muted")
-        if status.state == "starting" or status.phase:
-            phase = wrap(status.phase or "starting", width, "accent bold")
-            return [*phase, [(stopwatch(status.phase_s), "muted")]]
+        if status.state == "starting" or status.stage:
+            stage = stage_text(status.stage or Stage.STARTING, status.stage_percent)
+            return [*wrap(stage, width, "accent bold"), [(stopwatch(status.stage_s), "muted")]]
         return [[("waiting for the first trace", "muted")]]

@@ -70,7 +70,7 @@ def test_the_screen_and_its_snapshot_show_what_the_gpu_did(node, terminal):
     assert "\nTotal instructions time: 0.385ms\n" in snapshot.read_text()
 
 
-def test_a_compile_that_blocks_shows_its_phase_and_can_be_quit(node, terminal):
+def test_a_compile_that_blocks_shows_its_stage_and_can_be_quit(node, terminal):
     node.set_faults("compile-blocks")
     terminal.start()
     (blocked,) = wait_until(lambda: node.calls("blocked"), terminal.text)

@@ -52,10 +52,10 @@ def test_a_sample_is_built_once(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     path = resolve("sample:tiny", print)
     path.rename(path.with_suffix(".killed.part"))
-    phases = []
-    assert resolve("sample:tiny", phases.append) == path
-    assert resolve("sample:tiny", phases.append) == path
-    assert phases == ["building the sample"]
+    stages = []
+    assert resolve("sample:tiny", lambda *told: stages.append(told)) == path
+    assert resolve("sample:tiny", lambda *told: stages.append(told)) == path
+    assert stages == [("building the sample", None)]
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -112,8 +112,8 @@ def hub(tmp_path):
 def test_a_download_reports_progress_and_brings_the_weights(hub):
     model = "hf://owner/repo/onnx/model.onnx"
     code = f"from onnxtop.profiler.model.source.resolving import resolve; resolve({model!r}, print)"
-    phases = subprocess.check_output([sys.executable, "-P", "-c", code], env=os.environ | hub)
-    assert phases.decode().splitlines()[-1] == "downloading weights 100%"
+    stages = subprocess.check_output([sys.executable, "-P", "-c", code], env=os.environ | hub)
+    assert stages.decode().splitlines()[-1] == "downloading weights 100"
 
     done = onnxtop("perf", model, "-n", 2, env=hub | {"HF_HUB_OFFLINE": "1"})
     assert done.returncode == 0, done.stderr
