@@ -7,6 +7,7 @@ from typing import Any
 
 import onnx
 
+from onnxtop.profiler.model.graph.protos import plain_domain
 from onnxtop.profiler.ort.runtime import load_runtime
 
 _ELEMENT_TYPES = {
@@ -41,7 +42,7 @@ class Signature:
 
 def find_signature(domain: str, op: str, opsets: Mapping[str, int]) -> Signature:
     """Look up an operator's signature, in the version that the model's opsets call for."""
-    domain = "" if domain == "ai.onnx" else domain
+    domain = plain_domain(domain)
     return _signature(domain, op, opsets.get(domain, 1))
 
 

@@ -18,6 +18,7 @@ from onnxtop.profiler.model.graph.protos import (
     all_tensors,
     mend_text,
     opsets,
+    plain_domain,
     subgraphs,
     type_name,
 )
@@ -187,8 +188,9 @@ def _refuse_mistyped_attributes(path: Path, proto: onnx.ModelProto) -> None:
     """
     versions = opsets(proto)
     for node in all_nodes(proto.graph):
+        domain = plain_domain(node.domain)
         for attribute in node.attribute:
-            expected = _attribute_types(node.domain, node.op_type, versions.get(node.domain, 1))
+            expected = _attribute_types(domain, node.op_type, versions.get(domain, 1))
             if attribute.type not in (0, expected.get(attribute.name, attribute.type)):
                 raise InputError(
                     f"{path} is invalid: attribute {attribute.name!r} of "

@@ -91,12 +91,14 @@ def constant_of(node: NodeProto) -> TensorProto | None:
     return None
 
 
+def plain_domain(domain: str) -> str:
+    """The name of a domain. The standard one has two spellings, of which "" is kept."""
+    return "" if domain == "ai.onnx" else domain
+
+
 def opsets(model: onnx.ModelProto) -> dict[str, int]:
-    """The version of each domain. The standard one has two spellings, of which "" is kept."""
-    return {
-        "" if entry.domain == "ai.onnx" else entry.domain: entry.version
-        for entry in model.opset_import
-    }
+    """The version of each domain, by its plain name."""
+    return {plain_domain(entry.domain): entry.version for entry in model.opset_import}
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:

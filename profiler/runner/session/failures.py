@@ -12,7 +12,7 @@ from onnxtop.profiler.frame import Input
 from onnxtop.profiler.model.graph.flat_graph import Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.origins import Origins
-from onnxtop.profiler.model.graph.protos import opsets, show_shape
+from onnxtop.profiler.model.graph.protos import opsets, plain_domain, show_shape
 from onnxtop.profiler.model.inputs.making import Inputs
 from onnxtop.profiler.ort.causes import plain_cause
 
@@ -46,7 +46,7 @@ def explain_load_failure(model: Model, message: str) -> OnnxtopError:
             + _UPGRADE
         )
     if found := _OPSET.search(message):
-        used = opsets(model.proto).get("" if found[1] == "ai.onnx" else found[1], "a later one")
+        used = opsets(model.proto).get(plain_domain(found[1]), "a later one")
         return InputError(
             f"{name} uses opset {used} of {found[1]}, and this ONNX Runtime has up to {found[2]}: "
             + _UPGRADE

@@ -89,8 +89,11 @@ def test_names_that_are_not_utf8_become_text(tmp_path):
     assert (step.node.name, step.inputs[0]) == (r"l\xf6\xf6kup", r"w\xf6rds")
 
 
-def test_an_attribute_of_the_wrong_type_is_named(tmp_path):
-    path = write(tmp_path, "(float[2] x) => (int64[1] y) { y = Shape<start = [0]>(x) }")
+@pytest.mark.parametrize("domain", ["", "ai.onnx"])
+def test_an_attribute_of_the_wrong_type_is_named(tmp_path, domain):
+    model = parse("(float[2] x) => (int64[1] y) { y = Shape<start = [0]>(x) }")
+    model.graph.node[0].domain = domain
+    path = write(tmp_path, model)
     with pytest.raises(InputError, match="attribute 'start' of Shape '' has the wrong type"):
         read_model(path)
 
