@@ -30,6 +30,7 @@ LIVE_WINDOW_S = 10.0
 
 _LIVE_POLL_S, _BATCH_POLL_S = 1.0, 0.2  # a poll of NVML takes 4 to 8 ms of a core
 _LEAST_PATIENCE_S = 5.0
+_SENSOR_START_S = 5.0
 
 
 class Record:
@@ -77,6 +78,8 @@ class Record:
         if self.is_over:
             return
         self.silence_s = 0.0
+        if isinstance(message, messages.Finished) and self._poller:
+            self._poller.has_read.wait(_SENSOR_START_S)  # a short run ends before a sensor opens
         if isinstance(message, messages.Burst):
             assert self._traces
             # Slow for a large graph, so it is done before the lock is taken.

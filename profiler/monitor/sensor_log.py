@@ -72,12 +72,14 @@ class SensorPoller:
 
     def __init__(self, device: Device, period_s: float) -> None:
         self.log = SensorLog("none")
+        self.has_read = threading.Event()
         self.stop = watch_sensors(lambda: [device], period_s, self._add)
 
     def _add(self, polls: Sequence[Poll]) -> None:
         (poll,) = polls
         self.log.source = poll.source
         self.log.add(time.monotonic(), poll.reading)
+        self.has_read.set()
 
 
 def _known(values: Iterable[_T | None]) -> tuple[_T, ...]:

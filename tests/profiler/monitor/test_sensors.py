@@ -4,11 +4,15 @@ import threading
 import pytest
 
 from onnxtop.profiler.backends.amd.backend import Amd
+from onnxtop.profiler.backends.cpu.backend import Cpu
 from onnxtop.profiler.backends.nvidia.backend import Nvidia
 from onnxtop.profiler.backends.sensor import SensorUnavailableError
 from onnxtop.profiler.frame import Reading
+from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.monitor.record import Record
 from onnxtop.profiler.monitor.sensors import watch_sensors
+from onnxtop.profiler.protocol.messages import Finished
 from onnxtop.profiler.settings import RunSettings
 from tests.support.frames import H100, MI300X
 
@@ -80,3 +84,17 @@ def test_one_vendors_fault_does_not_hide_anothers_gpus(monkeypatch):
     polls = delivered.get(timeout=60)
     stop()
     assert [poll.device for poll in polls] == [H100]
+
+
+def test_a_run_that_ends_before_its_sensor_has_opened_still_gets_a_reading(monkeypatch):
+    finished, apply = threading.Event(), Record.apply
+
+    def apply_and_tell(record, message):
+        if isinstance(message, Finished):
+            threading.Timer(0.1, finished.set).start()
+        apply(record, message)
+
+    monkeypatch.setattr(Record, "apply", apply_and_tell)
+    monkeypatch.setattr(Cpu, "sensors", lambda self: [lambda _: finished.wait() and Flaky()])
+    frame = measure(RunSettings(model="sample:tiny", provider="cpu", tracer="none"), iterations=1)
+    assert frame.sensors.latest.power_w == 1
