@@ -1,8 +1,9 @@
-"""Writing new files: whole or not at all, and never over one that exists."""
+"""Writing files whole or not at all: new ones, which never replace another, and our own."""
 
 import contextlib
 import errno
 import os
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -25,12 +26,29 @@ def write_new(path: Path, text: str) -> None:
 def write_all_new(texts: Mapping[Path, str]) -> None:
     """Like `write_new`, for files that belong together: all of them appear, in order, or none."""
     with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as undo:
-        drafts = {path: cleanup.enter_context(_draft(path, text)) for path, text in texts.items()}
+        drafts = {}
+        for path, text in texts.items():
+            with _explained(path):
+                content = text.encode(errors="backslashreplace")
+                drafts[path] = cleanup.enter_context(_draft(path, content))
         for path, draft in drafts.items():
             with _explained(path):
                 _publish(draft, path)
             undo.callback(_remove, path)
         undo.pop_all()
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write a file that onnxtop owns, in place of any other. Raises `OSError`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _draft(path, content) as draft:
+        draft.replace(path)
+
+
+def remove_drafts(path: Path) -> None:
+    """Remove what killed writers of `path` have left. One that is still at work then fails."""
+    for draft in path.parent.glob(f"{_draft_prefix(path)}*"):
+        _remove(draft)
 
 
 def save_under_fresh_name(stem: str, save: Callable[[str], Path]) -> Path:
@@ -49,7 +67,7 @@ def check_can_write(path: Path) -> None:
     with _explained(path), contextlib.suppress(FileNotFoundError):
         path.lstat()
         raise NameTakenError(path)
-    with _draft(path, "\n"):
+    with _explained(path), _draft(path, b"\n"):
         pass
 
 
@@ -63,17 +81,22 @@ def make_folder(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _draft(path: Path, text: str) -> Iterator[Path]:
-    """The text, safely on the disk of `path` under a hidden name."""
-    draft = path.parent / f".onnxtop-{os.urandom(8).hex()}.tmp"
+def _draft(path: Path, content: bytes) -> Iterator[Path]:
+    """The content, safely on the disk of `path` under a hidden name."""
+    draft = path.parent / f"{_draft_prefix(path)}{os.urandom(8).hex()}.tmp"
     try:
-        with _explained(path), draft.open("xb") as file:
-            file.write(text.encode(errors="backslashreplace"))
+        with draft.open("xb") as file:
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())  # NFS reports a full disk no sooner
         yield draft
     finally:
         _remove(draft)
+
+
+def _draft_prefix(path: Path) -> str:
+    """How the drafts of `path` start. Its own name may be too long to add to."""
+    return f".onnxtop-{zlib.crc32(os.fsencode(path.name)):08x}-"
 
 
 def _publish(draft: Path, path: Path) -> None:

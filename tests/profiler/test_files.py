@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.files import check_can_write, write_all_new, write_new
+from onnxtop.profiler.files import check_can_write, replace_file, write_all_new, write_new
 
 
 def failing(code):
@@ -84,3 +84,13 @@ def test_a_disk_found_full_at_the_end_leaves_nothing(folder, monkeypatch):
     with pytest.raises(InputError, match="No space left on device"):
         write_new(folder / "a", "text")
     assert contents(folder) == {}
+
+
+def test_a_file_is_replaced_whole_or_kept(tmp_path, monkeypatch):
+    path = tmp_path / "new" / "a"
+    replace_file(path, b"1")
+    replace_file(path, b"2")
+    monkeypatch.setattr(os, "fsync", failing(errno.ENOSPC))
+    with pytest.raises(OSError, match="No space left"):
+        replace_file(path, b"3")
+    assert contents(path.parent) == {"a": "2"}

@@ -2,11 +2,11 @@
 
 import contextlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.files import replace_file
 from onnxtop.profiler.folders import config_folder, state_folder
 
 FORMAT_VERSION = 1
@@ -51,10 +51,4 @@ def _read(path: Path) -> dict[str, Any]:
 def _update(path: Path, **values: object) -> None:
     """Replace the file in one step, keeping whatever a later version of onnxtop put in it."""
     text = json.dumps({"format_version": FORMAT_VERSION} | _read(path) | values, indent=2)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(text + "\n")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, f"{text}\n".encode())

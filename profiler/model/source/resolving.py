@@ -5,6 +5,7 @@ import os
 from pathlib import Path, PurePosixPath
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.files import remove_drafts, replace_file
 from onnxtop.profiler.folders import cache_folder
 from onnxtop.profiler.stages import OnStage, Stage
 from onnxtop.profiler.text import unknown_name
@@ -84,18 +85,10 @@ def _sample(name: str, on_stage: OnStage) -> Path:
 
 
 def _publish(path: Path, content: bytes) -> None:
-    """Others see the whole file or none. Processes that race write the same bytes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{os.urandom(8).hex()}.part")
+    """Write a sample. Processes that race to build it write the same bytes."""
     try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        replace_file(path, content)
     except OSError:
-        draft.unlink(missing_ok=True)
-        if not path.exists():  # otherwise another process was first, and cleared our draft
+        if not path.exists():  # otherwise another process was first, and removed our draft
             raise
-    for leftover in path.parent.glob(f"{path.stem}.*.part"):  # of a build that was killed
-        leftover.unlink(missing_ok=True)
+    remove_drafts(path)  # that of a build that was killed is as large as the sample

@@ -14,7 +14,7 @@ import msgspec
 from onnxtop.profiler.analysis.compare import Comparison, compare
 from onnxtop.profiler.backends.install import installed_runtimes
 from onnxtop.profiler.errors import InputError, OnnxtopError
-from onnxtop.profiler.files import make_folder
+from onnxtop.profiler.files import make_folder, replace_file
 from onnxtop.profiler.formats.opening import read_frames
 from onnxtop.profiler.formats.pairing import read_pairs
 from onnxtop.profiler.formats.snapshot.writing import (
@@ -173,10 +173,8 @@ class _Slot:
         self.remember(_Record(request))
 
     def remember(self, record: _Record) -> None:
-        draft = self._record.with_suffix(".draft")
         with _explained(self.snapshot.parent):
-            draft.write_bytes(msgspec.json.encode(record))
-            draft.replace(self._record)
+            replace_file(self._record, msgspec.json.encode(record))
 
     def _set_aside(self) -> None:
         stale = [path for path in snapshot_paths(self.snapshot) if path.exists()]

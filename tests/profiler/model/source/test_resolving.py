@@ -51,7 +51,13 @@ def test_what_names_no_model_is_refused(tmp_path, monkeypatch, model, message):
 def test_a_sample_is_built_once(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     path = resolve("sample:tiny", print)
-    path.rename(path.with_suffix(".killed.part"))
+    path.unlink()
+    kill_while_writing = (
+        f"import os; os.fsync = lambda _: os._exit(9); from {resolve.__module__} import resolve;"
+        "resolve('sample:tiny', print)"
+    )
+    assert subprocess.run([sys.executable, "-P", "-c", kill_while_writing]).returncode == 9
+    assert [file.suffix for file in path.parent.iterdir()] == [".tmp"]
     stages = []
     assert resolve("sample:tiny", lambda *told: stages.append(told)) == path
     assert resolve("sample:tiny", lambda *told: stages.append(told)) == path
