@@ -1,11 +1,24 @@
-"""Making other people's text safe to show."""
+"""Other people's text: reading it from bytes, and making it safe to show."""
 
 import difflib
+import json
 from collections.abc import Iterable
 
 from onnxtop.profiler.errors import InputError
 
 _LISTED_NAMES = 12
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, 16 or 32 as text, with `\\n` for each line end. Any other byte becomes U+FFFD."""
+    text = data.decode(json.detect_encoding(data), errors="replace").rstrip("\0\x1a")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def is_binary(text: str) -> bool:
+    """Whether a file that could not be parsed was no text at all, which is the better message."""
+    start = text[:4096]
+    return "\0" in start or ("\ufffd" in start and sum(map(str.isascii, start)) < len(start) / 2)
 
 
 def printable(text: str) -> str:

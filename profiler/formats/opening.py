@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.decoding import decode_text
 from onnxtop.profiler.formats.report.details import HEADING
 from onnxtop.profiler.formats.report.dialect import Report, report_text
 from onnxtop.profiler.formats.report.frames import frame_of_report
@@ -16,6 +15,7 @@ from onnxtop.profiler.formats.report.pasted import MAX_LINES, REPORT_ANNOUNCED, 
 from onnxtop.profiler.formats.snapshot.reading import decode_snapshots
 from onnxtop.profiler.formats.snapshot.writing import snapshot_paths
 from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.text import decode_text, is_binary
 
 MIB = 2**20
 MAX_JSON_BYTES = 256 * MIB
@@ -86,7 +86,9 @@ def _explained(name: str) -> Iterator[None]:
 def _stream_text(stream: BinaryIO, name: str) -> str:
     data = stream.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
-        if not _JSON_START.match(decode_text(data[:4096], name)):
+        if is_binary(start := decode_text(data[:4096])):
+            raise InputError(f"{name} is not a text file")
+        if not _JSON_START.match(start):
             raise InputError(
                 f"{name} is over the limit of {MAX_TEXT_BYTES // MIB} MiB for a report"
             )
@@ -94,7 +96,7 @@ def _stream_text(stream: BinaryIO, name: str) -> str:
         if len(data) > MAX_JSON_BYTES:
             limit = f"{MAX_JSON_BYTES // MIB} MiB"
             raise InputError(f"{name} is over the limit of {limit} for a snapshot")
-    return decode_text(data, name)
+    return decode_text(data)
 
 
 def _open(text: str, name: str, note: Note) -> list[Opened]:
@@ -124,6 +126,8 @@ def _parse(text: str, name: str, note: Note) -> list[Report]:
 
 
 def _why_no_report(text: str) -> str:
+    if is_binary(text):
+        return "it is not a text file"
     if '"format_version"' in text:
         return "it has a snapshot's JSON, but with other text before it, such as a code fence"
     _, announced, rest = text.rpartition(REPORT_ANNOUNCED)

@@ -9,7 +9,7 @@ from typing import Any
 import onnxtop.themes
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.folders import config_folder
-from onnxtop.profiler.text import unknown_name
+from onnxtop.profiler.text import decode_text, unknown_name
 
 FORMAT_VERSION = 1
 MAX_THEME_BYTES = 64 * 1024
@@ -80,9 +80,7 @@ def _read_table(path: Path) -> dict[str, Any]:
     try:
         if not path.is_file() or path.stat().st_size > MAX_THEME_BYTES:
             raise InputError(f"it is not a file of at most {MAX_THEME_BYTES // 1024} KiB")
-        data = path.read_bytes()
-        is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace"))
+        return tomllib.loads(decode_text(path.read_bytes()))
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

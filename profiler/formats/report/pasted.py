@@ -39,6 +39,9 @@ _LOOKALIKES = str.maketrans(
     | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
     | {"\u2192": "->", "\u2026": "..."}
 )
+# A byte that is not UTF-8 is most often Windows-1252's no-break space. Where an overhead's minus
+# would stand it may be that code's dash, so there it stays, and the figure is left out.
+_STRAY_BYTE = re.compile(r"(?<!(?:ms|.[%\d]), )\ufffd|\ufffd(?!\d)")
 # A name in our own reports can hold a spelled-out break, but never one of these two labels.
 _ESCAPED_REPORT = re.compile(r"(?:Rate|Total time)[^\n\\]{1,200}(?:\\r)?\\n")
 _ESCAPED_BREAK = re.compile(r"""(?m)(?:\\r)?\\n|^b?["']""")  # or the quote that opens the string
@@ -97,6 +100,7 @@ def is_group_name(name: str) -> bool:
 
 def _plain(text: str) -> str:
     text = _TERMINAL_CODE.sub("", _without_string_escapes(text))
+    text = _STRAY_BYTE.sub(" ", text)
     text = _OTHER_TAG.sub("", _BREAKING_TAG.sub("\n", text))
     for _ in range(2):  # a page that quotes a page escapes twice
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)

@@ -14,11 +14,10 @@ import msgspec
 
 from onnxtop.profiler.analysis.compare import DEFAULT_THRESHOLD
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.decoding import decode_text
 from onnxtop.profiler.formats.flags import read_flags
 from onnxtop.profiler.model.source.resolving import HUB_PREFIX, SAMPLE_PREFIX, display_name
 from onnxtop.profiler.settings import MAX_SIZE, RunSettings
-from onnxtop.profiler.text import unknown_name
+from onnxtop.profiler.text import decode_text, is_binary, unknown_name
 
 MAX_BYTES = 2**20
 MAX_MODELS = 1000
@@ -103,10 +102,12 @@ def _load(path: Path) -> dict[str, Any]:
         raise InputError(str(error.strerror)) from None
     if len(data) > MAX_BYTES:
         raise InputError(f"a suite is a TOML file of up to {MAX_BYTES // 2**20} MiB")
-    text = decode_text(data, "it")
+    text = decode_text(data)
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
+        if is_binary(text):
+            raise InputError("it is not a text file") from None
         # Quoting the line shows what an editor does not, such as a no-break space.
         place = re.search(r"at line (\d+), column \d+\)$", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else ""

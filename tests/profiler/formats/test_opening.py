@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.grouping import group
 from onnxtop.profiler.errors import InputError
@@ -40,6 +41,18 @@ def operator_times(frame):
 def test_encodings(encoding, ending):
     text = CURRENT.replace("\n", ending).replace("Rate: ", "Rate:\xa0")
     assert opened(text.encode(encoding)).report == only_report(CURRENT)
+
+
+def test_utf16_with_no_mark_opens_after_a_prompt_that_is_not_latin():
+    assert opened(f"➜ ./perf\n{CURRENT}".encode("utf-16-le")).report == only_report(CURRENT)
+
+
+def test_a_dash_that_cannot_be_decoded_never_turns_an_overhead_positive():
+    notes, data = [], FOOTER.replace("-", "\u2013").encode("cp1252")
+    ((report, _, _),) = read_stream(io.BytesIO(data), "input", notes.append)
+    assert only_report(FOOTER).overhead_ms < 0
+    assert report == replace(only_report(FOOTER), overhead_ms=None, overhead_percent=None)
+    assert "is left out" in notes[0]
 
 
 @pytest.mark.parametrize("quoted", [json.dumps, lambda text: repr(text.encode())])
