@@ -291,6 +291,11 @@ class Setup(msgspec.Struct, frozen=True):
     """What the user should know, such as why a provider was passed over."""
     batch_dims: tuple[str, ...] = ()
     """Those of `dims` that are the batch axis."""
+    onnxtop_version: str | None = None
+    host: str | None = None
+    """The name of the machine that ran the model."""
+    driver: str | None = None
+    """The GPU's driver and the vendor's runtime, such as `amdgpu 6.12.12, ROCm 7.0`."""
 
 
 class Ceilings(msgspec.Struct, frozen=True):

@@ -38,9 +38,9 @@ def _ignore(note: str) -> None:
     pass
 
 
-def read_frames(path: Path) -> list[Frame]:
+def read_frames(path: Path, note: Note = _ignore) -> list[Frame]:
     """One frame for each report in the file. `InputError` if there is none."""
-    return [each.frame for each in read_reports(path)]
+    return [each.frame for each in read_reports(path, note)]
 
 
 def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
@@ -49,7 +49,7 @@ def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
     json_path = snapshot_paths(path)[1]
     try:
         if HEADING in text and json_path != path and json_path.is_file():
-            return _snapshot_of(text, json_path)
+            return _snapshot_of(text, json_path, note)
     except (InputError, OSError) as error:
         note(f"only the text of {path} is read: {error}")
     return _open(text, str(path), note)
@@ -61,9 +61,9 @@ def read_stream(stream: BinaryIO, name: str, note: Note = _ignore) -> list[Opene
     return _open(text, name, note)
 
 
-def _snapshot_of(text: str, json_path: Path) -> list[Opened]:
+def _snapshot_of(text: str, json_path: Path, note: Note) -> list[Opened]:
     """The JSON stands for the text only if it says the same: either may have been replaced."""
-    opened = _open(_read_text(json_path), str(json_path), _ignore)
+    opened = _open(_read_text(json_path), str(json_path), note)
     dialects = (report_text(opened[0].report, units_in_labels=each) for each in (False, True))
     if len(opened) > 1 or not any(each.split() == text.split() for each in dialects):
         raise InputError(f"it differs from {json_path}")
@@ -105,7 +105,7 @@ def _open(text: str, name: str, note: Note) -> list[Opened]:
     if _JSON_START.match(text):
         opened = [
             Opened(report, frame or frame_of_report(report), frame is not None)
-            for report, frame in decode_snapshots(text, name)
+            for report, frame in decode_snapshots(text, name, note)
         ]
     else:
         opened = [Opened(each, frame_of_report(each), False) for each in _parse(text, name, note)]

@@ -1,8 +1,10 @@
 import json
+import socket
 
 import pytest
 
 from onnxtop import profiler
+from onnxtop.profiler.version import VERSION
 
 
 def test_the_public_names():
@@ -15,6 +17,8 @@ def test_a_snapshot_has_the_same_figures_in_every_form(tmp_path):
     assert snapshot.rate == pytest.approx(4000 / snapshot.total_time_ms)
     assert f"\nRate: {snapshot.rate:g} inferences/sec\n" in snapshot.report()
     assert snapshot.to_dict()["total_time_ms"] == snapshot.total_time_ms
+    setup = snapshot.to_dict()["frame"]["setup"]
+    assert (setup["onnxtop_version"], setup["host"]) == (VERSION, socket.gethostname())
 
     assert snapshot.save(tmp_path / "run.txt").read_text() == snapshot.report()
     assert json.loads((tmp_path / "run.json").read_text()) == snapshot.to_dict()

@@ -13,6 +13,7 @@ from onnxtop.profiler.errors import EXIT_OK, EXIT_RUN_FAILED
 from onnxtop.profiler.formats.flags import add_run_option, run_fields
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.text import printable_lines
+from onnxtop.profiler.version import VERSION
 from onnxtop.tui.console.output import Progress, result
 
 if TYPE_CHECKING:
@@ -60,15 +61,11 @@ def anonymous(text: str) -> str:
 
 
 def _heading() -> str:
-    from importlib import metadata
-
-    version, system = "(not installed)", platform.system()
-    with contextlib.suppress(metadata.PackageNotFoundError):
-        version = metadata.version("onnxtop")
+    system = platform.system()
     with contextlib.suppress(OSError):
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
     return (
-        f"onnxtop {version}, Python {platform.python_version()}, {system}, "
+        f"onnxtop {VERSION}, Python {platform.python_version()}, {system}, "
         f"kernel {platform.release()} {platform.machine()}"
     )
 

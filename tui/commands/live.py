@@ -7,6 +7,7 @@ import signal
 from onnxtop.profiler.errors import EXIT_OK
 from onnxtop.profiler.formats.flags import add_run_options, run_fields, run_settings
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.version import VERSION
 from onnxtop.tui.console.output import note, result
 from onnxtop.tui.console.screen_options import add_screen_options, has_terminal, read_baseline
 
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.version:
-        result(f"onnxtop {_version()}")
+        result(f"onnxtop {VERSION}")
         return EXIT_OK
     if not has_terminal():
         from onnxtop.tui.commands.perf import report
@@ -44,12 +45,3 @@ def run(args: argparse.Namespace) -> int:
         gc.freeze()
         gc.enable()
         return run_screen(session, theme=args.theme, ascii_only=args.ascii)
-
-
-def _version() -> str:
-    from importlib import metadata
-
-    try:
-        return metadata.version("onnxtop")
-    except metadata.PackageNotFoundError:
-        return "(not installed)"

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from onnxtop.profiler.frame import Frame
+from onnxtop.tui.console.output import note
 
 
 def add_screen_options(parser: argparse.ArgumentParser) -> None:
@@ -36,4 +37,4 @@ def read_baseline(args: argparse.Namespace) -> Frame | None:
         return None
     from onnxtop.profiler.formats.opening import read_frames
 
-    return read_frames(args.baseline)[-1]
+    return read_frames(args.baseline, note)[-1]

@@ -2,19 +2,24 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.inspect import type_info
+from msgspec.structs import replace
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.report.dialect import Report, is_plausible
+from onnxtop.profiler.formats.snapshot.later_releases import drop_unknown
 from onnxtop.profiler.formats.snapshot.writing import FORMAT_VERSION
 from onnxtop.profiler.frame import Frame, Instruction, Profile, Span
+from onnxtop.profiler.version import VERSION
 
 MAX_NESTING = 32
 MAX_AXES = 64
 
+_MOST_LISTED = 5
 _LAST_DATE = 2**35
 # Sensors can glitch, and a snapshot that holds a glitch must still open. These cannot.
 _NEVER_NEGATIVE = frozenset((
@@ -32,11 +37,15 @@ class _UnusableError(Exception):
     """The message says what is wrong, and where."""
 
 
-def decode_snapshots(text: str, name: str) -> list[Stored]:
-    """One snapshot's object, or the array that `show --json` prints."""
+def decode_snapshots(text: str, name: str, note: Callable[[str], None]) -> list[Stored]:
+    """Read one snapshot's object, or the array that `show --json` prints.
+
+    `note` is told of what a later release has added, which is left out.
+    """
     try:
         document = json.loads(text)
-        return list(map(_decode, document if isinstance(document, list) else [document]))
+        objects = document if isinstance(document, list) else [document]
+        return [_decode(each, lambda text: note(f"{name}: {text}")) for each in objects]
     except RecursionError:
         cause = f"it is nested more than {MAX_NESTING} deep"
     except json.JSONDecodeError as error:
@@ -48,7 +57,7 @@ def decode_snapshots(text: str, name: str) -> list[Stored]:
     raise InputError(f"cannot open the snapshot {name}: {cause}")
 
 
-def _decode(fields: Any) -> Stored:
+def _decode(fields: Any, note: Callable[[str], None]) -> Stored:
     version = fields.get("format_version") if isinstance(fields, dict) else None
     if type(version) is not int or version < 1:
         raise _UnusableError("it has no valid format_version, so onnxtop did not write it")
@@ -59,15 +68,27 @@ def _decode(fields: Any) -> Stored:
         )
     # An older version is to be migrated here, as plain JSON, one version at a time.
     _check_numbers(fields, "$", signed=True, depth=0)
+    unknown = list(dict.fromkeys(drop_unknown(fields, type_info(_Document), "$")))
     report = msgspec.convert(fields, Report)
-    frame = msgspec.convert(fields, _Envelope).frame
+    frame = msgspec.convert(fields, _Document).frame
     if problem := next(_problems(report, frame), None):
         raise _UnusableError(problem)
+    if unknown:
+        note(remark := _left_out(unknown))
+        if frame and (setup := frame.setup):  # so that the screen shows it too
+            frame = replace(frame, setup=replace(setup, notes=(*setup.notes, remark)))
     return Stored(report, frame)
 
 
-class _Envelope(msgspec.Struct):
+class _Document(Report, frozen=True):
+    format_version: int = FORMAT_VERSION
     frame: Frame | None = None
+
+
+def _left_out(places: Sequence[str]) -> str:
+    listed = ", ".join(f"`{place[:100]}`" for place in places[:_MOST_LISTED])
+    more = f" and {len(places) - _MOST_LISTED} more" if len(places) > _MOST_LISTED else ""
+    return f"onnxtop {VERSION} does not know {listed}{more}: upgrade it to open all of the snapshot"
 
 
 def _check_numbers(value: Any, place: str, signed: bool, depth: int) -> None:

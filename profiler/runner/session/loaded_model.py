@@ -1,6 +1,7 @@
 """The model under measurement, from the user's settings to a session that is ready to run."""
 
 import contextlib
+import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ from onnxtop.profiler.runner.session.provider_selection import Selection, select
 from onnxtop.profiler.runner.session.tracer_selection import TracerSelection
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.stages import Stage
+from onnxtop.profiler.version import VERSION
 
 
 class LoadedModel:
@@ -148,4 +150,7 @@ class LoadedModel:
             flops_by_type=flops,
             visible_devices=selection.devices,
             notes=tuple(notes),
+            onnxtop_version=VERSION,
+            host=os.uname().nodename,
+            driver=provider.driver_version(),
         )

@@ -117,7 +117,7 @@ PROFILE = ("frame", "profile")
 )
 def test_edits_are_refused_with_the_cause(path, value, cause):
     with pytest.raises(InputError, match=cause):
-        decode_snapshots(edited(path, value), "x.json")
+        decode_snapshots(edited(path, value), "x.json", print)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_edits_are_refused_with_the_cause(path, value, cause):
 )
 def test_other_json_is_refused_with_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
-        decode_snapshots(text, "x.json")
+        decode_snapshots(text, "x.json", print)
 
 
 @given(st.data())
@@ -144,7 +144,7 @@ def test_any_edit_is_refused_or_harmless(data):
     )
     for value in (None, True, 0, -1, 1e-30, 10**30, "", "\udc80[/]", [], {}):
         try:
-            ((_, frame),) = decode_snapshots(edited(path, value), "x.json")
+            ((_, frame),) = decode_snapshots(edited(path, value), "x.json", print)
         except InputError:
             continue
         if frame:

@@ -160,3 +160,14 @@ async def test_the_overview_with_no_gpu():
     async with watch(gpu_frame()) as user:
         await user.press("d", "enter")
         await user.sees("No sensor sees a GPU")
+
+
+@in_event_loop
+async def test_the_info_page_says_where_a_run_was_made_if_that_is_known():
+    known = setup(host="gpu17", driver="nvidia 580.1, CUDA 13.0", onnxtop_version="0.2.0")
+    async with browse([gpu_frame(setup=known), gpu_frame()]) as user:
+        await user.press("i")
+        assert "│ Host gpu17 " in user.line("Host")
+        assert "│ Driver nvidia 580.1, CUDA 13.0 " in user.line("Driver")
+        await user.press("]")
+        assert "Driver" not in user.text

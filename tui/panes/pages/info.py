@@ -22,6 +22,10 @@ class InfoPage(Document):
                 lines += hanging((fit(label, 14), "muted"), text, width, look)
         if not lines:
             return wrap(absence(frame, NEEDS_JSON), width, "muted")
+        if setup := frame.setup:  # not in the report, which people paste in public
+            origin = {"Host": setup.host, "Driver": setup.driver, "onnxtop": setup.onnxtop_version}
+            for label in filter(origin.get, origin):
+                lines += hanging((fit(label, 14), "muted"), str(origin[label]), width)
         if frame.sensors and frame.sensors.latest.missing:
             lines += section(f"Not read by {frame.sensors.source}", width)
             for field, reason in frame.sensors.latest.missing.items():

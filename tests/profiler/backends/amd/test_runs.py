@@ -38,6 +38,7 @@ def test_a_profile_holds_exactly_the_kernels_that_ran(node, runtime, tracer, abs
     assert kernels(frame) == MIGRAPHX_KERNELS
     assert (frame.setup.provider, frame.tracing.tracer, frame.batch) == ("migraphx", tracer, 4)
     assert (frame.profile.clock, frame.profile.copy_ms) == ("device", 0)
+    assert frame.setup.driver.endswith("ROCm 7.2")
     assert frame.timing.total_ms >= frame.profile.kernel_ms == pytest.approx(0.385)
 
 
