@@ -5,7 +5,7 @@ import ctypes
 from onnxtop.profiler.backends.provider import ProviderUnavailableError
 from onnxtop.profiler.frame import Device
 
-COMPUTE_CAPABILITY_MAJOR = 75
+_COMPUTE_CAPABILITY_MAJOR = 75
 
 
 class CudaDriver:
@@ -30,7 +30,7 @@ class CudaDriver:
 
     def compute_capability_major(self, ordinal: int) -> int:
         handle = self._integer("cuDeviceGet", ordinal)
-        return self._integer("cuDeviceGetAttribute", COMPUTE_CAPABILITY_MAJOR, handle)
+        return self._integer("cuDeviceGetAttribute", _COMPUTE_CAPABILITY_MAJOR, handle)
 
     def _device(self, ordinal: int) -> Device:
         handle = self._integer("cuDeviceGet", ordinal)

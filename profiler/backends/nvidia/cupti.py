@@ -20,13 +20,13 @@ from onnxtop.profiler.activity import (
 )
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
 
-_COPY, _FILL, _DRIVER_CALL, _RUNTIME_CALL, _KERNEL = 1, 2, 4, 5, 10
-_COPY_NAMES = {1: HOST_TO_DEVICE, 2: DEVICE_TO_HOST, 8: DEVICE_TO_DEVICE}
+KIND_MEMCPY, KIND_MEMSET, KIND_DRIVER, KIND_RUNTIME, KIND_CONCURRENT_KERNEL = 1, 2, 4, 5, 10
+COPY_NAMES = {1: HOST_TO_DEVICE, 2: DEVICE_TO_HOST, 8: DEVICE_TO_DEVICE}
 _DRIVER_KERNEL = re.compile(r"mem(set|cpy)\d+(?:_post)?")
-_FORCED_FLUSH = 1
+FLUSH_FORCED = 1
 _BUFFER_BYTES = 1 << 20
 
-# The leading fields of the records, which are the same from CUDA 11.8 to 13.
+# The leading fields of the records, which are the same in CUDA 12 and 13.
 KIND = struct.Struct("I")
 KERNEL_RECORD = struct.Struct("16x2Q20x3i3i16xI8xQ")  # start, end, grid, block, correlation, name
 COPY_RECORD = struct.Struct("4xB11x2Q12xI")  # direction (not in a fill), start, end, correlation
@@ -54,7 +54,8 @@ class Cupti:
 
     def start(self, *, launches: bool = False) -> None:
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
-        self._kinds = (_KERNEL, _COPY, _FILL) + ((_DRIVER_CALL, _RUNTIME_CALL) if launches else ())
+        self._kinds = (KIND_CONCURRENT_KERNEL, KIND_MEMCPY, KIND_MEMSET)
+        self._kinds += (KIND_DRIVER, KIND_RUNTIME) if launches else ()
         for kind in self._kinds:
             self._call("cuptiActivityEnable", kind)
 
@@ -66,7 +67,7 @@ class Cupti:
     def stop(self) -> list[Activity]:
         for kind in self._kinds:
             self._call("cuptiActivityDisable", kind)
-        self._call("cuptiActivityFlushAll", _FORCED_FLUSH)
+        self._call("cuptiActivityFlushAll", FLUSH_FORCED)
         filled, self._filled = self._filled, []
         activities = self._decode(filled)
         self._free += [address for address, _ in filled]
@@ -98,7 +99,7 @@ class Cupti:
         names: dict[int, str] = {0: UNNAMED_KERNEL}
         for buffer, offset in self._records(filled):
             (kind,) = KIND.unpack_from(buffer, offset)
-            if kind == _KERNEL:
+            if kind == KIND_CONCURRENT_KERNEL:
                 fields = KERNEL_RECORD.unpack_from(buffer, offset)
                 (start, end), grid, block = fields[:2], fields[2:5], fields[5:8]
                 correlation, name = fields[8:]
@@ -106,12 +107,12 @@ class Cupti:
                     names[name] = ctypes.string_at(name).decode(errors="replace")
                 kernel = Activity("kernel", names[name], start, end, None, grid, block)
                 correlated.append((correlation, _as_copy(kernel) or kernel))
-            elif kind in (_COPY, _FILL):
+            elif kind in (KIND_MEMCPY, KIND_MEMSET):
                 direction, start, end, correlation = COPY_RECORD.unpack_from(buffer, offset)
-                copy = Activity("copy", _COPY_NAMES.get(direction, OTHER_COPY), start, end)
+                copy = Activity("copy", COPY_NAMES.get(direction, OTHER_COPY), start, end)
                 fill = Activity("fill", FILL, start, end)
-                correlated.append((correlation, copy if kind == _COPY else fill))
-            elif kind in (_DRIVER_CALL, _RUNTIME_CALL):
+                correlated.append((correlation, copy if kind == KIND_MEMCPY else fill))
+            elif kind in (KIND_DRIVER, KIND_RUNTIME):
                 start, correlation = CALL_RECORD.unpack_from(buffer, offset)
                 launched_ns[correlation] = start
         if not launched_ns:

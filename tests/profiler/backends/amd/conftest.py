@@ -1,8 +1,5 @@
 import json
 import os
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import msgspec
@@ -11,7 +8,7 @@ import pytest
 from onnxtop.profiler.frame import Frame
 from tests.profiler.backends.amd import models, stand_ins
 from tests.support import wheels
-from tests.support.cli import onnxtop
+from tests.support.cli import onnxtop, result_of
 
 _VARIABLES_OF_A_REAL_NODE = ("ROC", "HIP_", "HSA_", "MIGRAPHX_", "ORT_MIGRAPHX_", "CUDA_VISIBLE")
 
@@ -76,17 +73,7 @@ class Node:
         return msgspec.convert(json.loads(done.stdout)["frame"], Frame)
 
     def python(self, code):
-        """Run code in a process of its own, and return the value that it leaves in `result`."""
-        report = "import msgspec; print(msgspec.json.encode(result).decode())"
-        done = subprocess.run(
-            [sys.executable, "-c", f"{textwrap.dedent(code)}\n{report}"],
-            env=os.environ | self.env,
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-        )
-        assert (done.returncode, done.stderr) == (0, "")
-        return json.loads(done.stdout)
+        return result_of(code, env=self.env, cwd=self.folder)
 
 
 @pytest.fixture(scope="session")

@@ -7,16 +7,14 @@ from pathlib import Path
 from unittest import mock
 
 from tests.support import wheels
+from tests.support.compiling import gcc
 
 DOUBLES = Path(__file__).parent / "doubles"
 HIP = "libamdhip64.so.7"
 
 
-def compile_c(output, *arguments):
-    include = ["-isystem", wheels.amd_headers(), "-I", DOUBLES, "-D__HIP_PLATFORM_AMD__"]
-    command = ["gcc", "-O1", "-Wall", "-Werror", *include, "-o", output, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def include_flags():
+    return ["-isystem", wheels.amd_headers(), "-I", DOUBLES, "-D__HIP_PLATFORM_AMD__"]
 
 
 def build_gpu_libraries(folder):
@@ -74,7 +72,8 @@ def _build_library(library, sources, symbols, *flags):
         names = {v: "".join(f"{s}; " for s in symbols if symbols[s] == v) for v in versions}
         script.write_text("".join(f"{version} {{ {names[version]}}};\n" for version in versions))
         flags = (*flags, f"-Wl,--version-script={script}")
-    compile_c(library, "-shared", "-fPIC", f"-Wl,-soname,{library.name}", *sources, others, *flags)
+    shared = ("-shared", "-fPIC", f"-Wl,-soname,{library.name}")
+    gcc(library, *include_flags(), *shared, *sources, others, *flags)
 
 
 def _c_type(kind, name):

@@ -7,7 +7,8 @@ import pytest
 from onnxtop.profiler.backends.amd import hip
 from onnxtop.profiler.backends.amd.tracers import rocprofiler_types as sdk
 from onnxtop.profiler.backends.amd.tracers import roctracer
-from tests.profiler.backends.amd.stand_ins import compile_c
+from tests.profiler.backends.amd.stand_ins import include_flags
+from tests.support.compiling import check_facts
 
 pytestmark = pytest.mark.amd
 
@@ -25,10 +26,7 @@ def agrees_in_full(structure, c_type):
 
 
 def check(folder, header, facts, *flags):
-    lines = ["#include <stddef.h>", f"#include <{header}>"]
-    lines += [f'_Static_assert({fact}, "");' for fact in facts]
-    (folder / "facts.c").write_text("\n".join(lines))
-    compile_c(folder / "facts.o", "-c", folder / "facts.c", *flags)
+    check_facts(folder, header, facts, *include_flags(), *flags)
 
 
 def test_hip(tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.profiler.backends.amd.stand_ins import compile_c
+from tests.support.compiling import gcc
 
 pytestmark = pytest.mark.amd
 
@@ -15,7 +15,7 @@ def plugin(node):
     library = package / "libmigraphx-ep.so"
     (package / "__init__.py").write_text(f"def get_library_path(): return {str(library)!r}")
     links = [node.rocm / "lib" / name for name in ("libmigraphx_c.so.3", "libamdhip64.so.7")]
-    compile_c(library, "-shared", "-Wl,--no-as-needed", *links)
+    gcc(library, "-shared", "-Wl,--no-as-needed", *links)
     node.env["PYTHONPATH"] = str(package.parent)
     return package
 

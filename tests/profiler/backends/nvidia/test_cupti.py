@@ -1,4 +1,4 @@
-"""The decoding of CUPTI's records. Offsets are those of cupti_activity.h in CUDA 13.0."""
+"""The decoding of CUPTI's records. test_layouts.py holds their offsets against the headers."""
 
 import ctypes
 import struct

@@ -1,0 +1,133 @@
+"""Kernel times, attribution and sensors on a real GPU, which must have no other work.
+
+Each bound is a fact of the hardware that a wrong offset, unit or owner would break, and is far
+from what a sound run gives. None is a target for speed.
+"""
+
+import queue
+
+import onnx
+import onnx.parser
+import pytest
+
+from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
+from onnxtop.profiler.backends.registry import provider_named
+from onnxtop.profiler.monitor.measure import measure
+from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.settings import RunSettings
+from tests.support.cli import onnxtop
+from tests.support.waiting import frame_when
+
+pytestmark = pytest.mark.gpu
+
+# The large product is eight times the work of the small one, and the rest is next to none.
+PRODUCTS = """
+<ir_version: 9, opset_import: ["" : 17]>
+products (float[4096, 4096] a, float[8192, 8192] b) => (float[4096, 4096] y, float[8192, 8192] z) {
+    [small] p = MatMul(a, a)
+    [softmax] y = Softmax(p)
+    [large] z = MatMul(b, b)
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def products(tmp_path_factory, provider):
+    path = tmp_path_factory.mktemp("gpu") / "products.onnx"
+    onnx.save(onnx.parser.parse_model(PRODUCTS), path)
+    return RunSettings(model=str(path), provider=provider)
+
+
+@pytest.fixture(scope="module")
+def resnet(provider):
+    return measure(RunSettings(model="sample:resnet50", provider=provider, batch=64), duration=4)
+
+
+@pytest.fixture
+def shows_nodes(provider):
+    if provider_named(provider).hides_nodes:
+        pytest.skip(f"{provider} does not tell the nodes of its kernels")
+
+
+def kernels(frame):
+    return [kernel for each in frame.profile.instructions for kernel in each.kernels]
+
+
+def test_the_kernels_of_a_large_batch_fill_its_run_and_no_more(resnet):
+    profile = resnet.profile
+    assert (profile.clock, resnet.tracing.unavailable, profile.varies) == ("device", None, False)
+    assert 0.75 < profile.total_ms / resnet.timing.total_ms < 1.1
+    assert profile.launches >= 53  # its convolutions
+    assert all(kernel.time_ms > 0 and "_Z" not in kernel.name[:2] for kernel in kernels(resnet))
+    assert max(span.start_ms + span.duration_ms for span in profile.timeline) < (
+        1.05 * profile.traced_run_ms
+    )
+
+
+def test_every_kernel_of_resnet_has_its_node(resnet, shows_nodes):
+    convolutions = [each for each in resnet.profile.instructions if "Conv" in each.group]
+    assert (len(convolutions), resnet.profile.unattributed_ms) == (53, 0)
+    assert all(each.kernels and each.node.flops for each in convolutions)
+
+
+def test_a_kernel_goes_to_the_node_that_launched_it(products, shows_nodes):
+    frame = measure(products, iterations=50)
+    nodes = {each.name: each for each in frame.profile.instructions}
+    assert nodes.keys() == {"small", "softmax", "large"}
+    assert 4 < nodes["large"].time_ms / nodes["small"].time_ms < 16
+    assert {k.name for k in kernels(frame) if "softmax" in k.name.lower()} == (
+        {kernel.name for kernel in nodes["softmax"].kernels}
+    )
+    assert frame.profile.total_ms == pytest.approx(frame.timing.total_ms, rel=0.25)
+
+
+def test_copies_are_timed_only_where_they_are_asked_for(products, resnet):
+    copying = measure(products.changed(offload_copy=True), iterations=5)
+    directions = {HOST_TO_DEVICE, DEVICE_TO_HOST}
+    assert directions <= {kernel.name for kernel in kernels(copying)}
+    assert directions.isdisjoint(kernel.name for kernel in kernels(resnet))
+
+
+def test_a_captured_graph_is_traced(products):
+    if not (option := provider_named(products.provider).remedies.graph_capture):
+        pytest.skip(f"{products.provider} may have no graph capture")
+    frame = measure(products.changed(provider_options={option: "1"}), iterations=50)
+    assert (frame.setup.graph_capture, frame.profile.unattributed_ms) == (True, 0)
+    assert frame.profile.total_ms == pytest.approx(frame.timing.total_ms, rel=0.25)
+
+
+def test_the_sensor_sees_the_run(resnet):
+    sensors, reading = resnet.sensors, resnet.sensors.latest
+    assert reading.missing == {}
+    assert 0.2 < sensors.mean_power_w / reading.power_cap_w < 1.2
+    assert sensors.mean_power_w == pytest.approx(max(sensors.power_history_w), rel=0.35)
+    assert sensors.energy_per_inference_j * resnet.timing.rate == (
+        pytest.approx(sensors.mean_power_w, rel=0.1)
+    )
+    assert max(sensors.busy_history_percent) > 70
+    assert 100e6 < reading.memory_used_bytes < reading.memory_total_bytes  # the weights at least
+    assert 15 < reading.temperature_c < 110
+    assert 200 < reading.clock_mhz < 4000
+
+
+def test_the_run_names_its_device_and_driver(resnet):
+    assert resnet.setup.device.is_gpu
+    assert resnet.setup.device.pci_address
+    assert resnet.setup.driver[-1].isdigit()
+
+
+def test_the_live_run_is_traced_again_and_again_and_is_among_the_nodes_gpus(products):
+    polls = queue.Queue()
+    with Monitor(products) as monitor:
+        frame = frame_when(monitor, lambda frame: frame.profile and frame.profile.bursts > 4)
+        stop = monitor.watch_gpus(polls.put)
+        readings = {poll.device.pci_address: poll.reading for poll in polls.get(timeout=60)}
+        stop()
+    assert (frame.status.state, frame.tracing.unavailable) == ("running", None)
+    assert readings[frame.setup.device.pci_address].busy_percent > 70
+
+
+@pytest.mark.parametrize("command", ["doctor", "verify sample:resnet50"])
+def test_the_checks_pass(provider, command):
+    done = onnxtop(*command.split(), "--provider", provider)
+    assert (done.returncode, "FAIL" in done.stdout) == (0, False), done.stdout
