@@ -1,13 +1,15 @@
+import os
 import subprocess
 import sys
-import tomllib
-from pathlib import Path
+from collections import Counter
 
 import pytest
 
-from onnxtop.tui.cli import COMMANDS, LIVE
+from onnxtop.profiler.backends.registry import BACKENDS, PROVIDER_NAMES
+from onnxtop.tui.commands.parser import COMMANDS, LIVE
+from tests.support.project import PYPROJECT, ROOT
 
-ROOT = Path(__file__).parent.parent
+MOST_FILES = 19
 
 
 def modules_after(code):
@@ -18,7 +20,7 @@ def modules_after(code):
 
 
 def test_every_folder_of_code_is_in_the_wheel():
-    setuptools = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    setuptools = PYPROJECT["tool"]["setuptools"]
     folders = {
         ".".join(["onnxtop", *file.parent.relative_to(ROOT).parts])
         for top in setuptools["package-dir"].values()
@@ -29,7 +31,9 @@ def test_every_folder_of_code_is_in_the_wheel():
 
 @pytest.mark.parametrize("command", [LIVE, *COMMANDS])
 def test_help_imports_nothing_heavy(command):
-    modules = modules_after(f"from onnxtop.tui.cli import build_parser; build_parser({command!r})")
+    modules = modules_after(
+        f"from onnxtop.tui.commands.parser import build_parser; build_parser({command!r})"
+    )
     assert not modules & {"numpy", "onnx", "onnxruntime", "textual"}
 
 
@@ -39,3 +43,40 @@ def test_the_front_process_of_perf_loads_neither_the_screen_nor_the_runtime():
     )
     assert "onnxtop.profiler.formats.report.writing" in modules
     assert not modules & {"onnx", "onnxruntime", "textual"}
+
+
+def test_no_folder_is_a_heap():
+    files = (file for top in ("profiler", "tui", "tests") for file in (ROOT / top).rglob("*.py"))
+    counts = Counter(file.parent for file in files)
+    assert [folder for folder, count in counts.items() if count > MOST_FILES] == []
+
+
+@pytest.fixture
+def with_no_packages(tmp_path):
+    """Run Python with the checkout and the standard library alone."""
+    (tmp_path / "onnxtop").symlink_to(ROOT)
+
+    def run(*arguments):
+        command, env = (
+            [sys.executable, "-SP", *arguments],
+            os.environ | {"PYTHONPATH": str(tmp_path)},
+        )
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    return run
+
+
+def test_tracers_load_with_no_packages(with_no_packages):
+    tracers = [tracer for backend in BACKENDS for tracer in backend.device_tracers().values()]
+    done = with_no_packages("-c", "\n".join(f"import {tracer.__module__}" for tracer in tracers))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "No module named 'msgspec'" in with_no_packages("-c", "import msgspec").stderr
+
+
+def test_the_installer_picks_a_build_with_no_packages(with_no_packages):
+    assert with_no_packages("-m", "onnxtop.profiler.backends.install").stdout[:-1] in PROVIDER_NAMES
+
+
+def test_the_installer_keeps_a_build_that_is_there():
+    command = [sys.executable, "-P", "-m", "onnxtop.profiler.backends.install"]
+    assert subprocess.check_output(command) == b""

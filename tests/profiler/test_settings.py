@@ -12,7 +12,7 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.flags import read_flags, run_settings
 from onnxtop.profiler.options import NamedShapes, Trait
 from onnxtop.profiler.settings import OPTIONS, RunSettings, options_with
-from onnxtop.tui.cli import build_parser
+from onnxtop.tui.commands.parser import build_parser
 from tests.saved_formats.documents import FULL_SNAPSHOT
 from tests.support.project import ROOT
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from onnxtop.profiler.errors import EXIT_OK
 from onnxtop.samples import SAMPLES
-from onnxtop.tui.cli import COMMANDS, LIVE, build_parser
+from onnxtop.tui.commands.parser import COMMANDS, LIVE, build_parser
 from onnxtop.tui.console.output import result
 from onnxtop.tui.render.themes import load_themes
 

@@ -7,7 +7,7 @@ from onnxtop.profiler.analysis.findings import find
 from onnxtop.profiler.backends.registry import PROVIDER_NAMES, provider_named
 from onnxtop.profiler.frame import Tracing
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.tui.cli import build_parser
+from onnxtop.tui.commands.parser import build_parser
 from tests.support import frames
 
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from onnxtop.tui.cli import COMMANDS, LIVE, build_parser
+from onnxtop.tui.commands.parser import COMMANDS, LIVE, build_parser
 from tests.support.cli import onnxtop
 
 _INTERACTIVE = {

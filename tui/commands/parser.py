@@ -1,0 +1,46 @@
+"""The list of commands, and the parser of each."""
+
+import argparse
+import importlib
+from typing import NoReturn
+
+from onnxtop.profiler.errors import InputError
+
+LIVE = "live"
+# A command's module is imported only when it is chosen, which keeps `--help` quick.
+COMMANDS = {
+    "perf": "measure a model and print one report",
+    "show": "open a snapshot or any migraphx-driver perf report",
+    "compare": "compare two reports, or two folders of them",
+    "verify": "check a provider's outputs against the CPU",
+    "suite": "measure many models into a folder of snapshots",
+    "tune": "find the fastest settings that stay accurate",
+    "configs": "print a model's rocMLIR problem configs",
+    "doctor": "check what works on this machine",
+    "completion": "print a shell completion script",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see '{self.prog} --help')")
+
+
+def build_parser(command: str) -> argparse.ArgumentParser:
+    """The parser of one sub-command, or of the live view."""
+    if command == LIVE:
+        listing = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
+        parser = _Parser(
+            prog="onnxtop",
+            usage="onnxtop [MODEL] [options]\n       onnxtop COMMAND ...",
+            description=f"top for an ONNX model.\n\ncommands:\n{listing}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+    else:
+        description = COMMANDS[command][0].upper() + COMMANDS[command][1:] + "."
+        parser = _Parser(prog=f"onnxtop {command}", description=description, allow_abbrev=False)
+    module = importlib.import_module(f"onnxtop.tui.commands.{command}")
+    module.add_arguments(parser)
+    parser.set_defaults(run=module.run)
+    return parser
