@@ -1,7 +1,7 @@
 """A frame: all that is known about a run at one moment, frozen.
 
 The screen draws frames and a snapshot stores one, so these structures are a file format: a new
-field needs a default, and any other change needs a migration in `formats/snapshot.py`.
+field needs a default, and any other change needs a migration in `formats/snapshot/reading.py`.
 `None` always means "not measured". A frame made from someone else's report has many of them.
 
 What a graph has thousands of is `gc=False`: it holds no cycles, and a collection that searched it
@@ -188,6 +188,8 @@ class Timing(msgspec.Struct, frozen=True):
 
 
 class Device(msgspec.Struct, frozen=True):
+    """A GPU, or the host's processor."""
+
     vendor: str
     """That of its backend: `amd`, `nvidia` or `cpu`."""
     name: str
@@ -270,7 +272,7 @@ class Setup(msgspec.Struct, frozen=True):
     model_name: str
     model_path: str
     provider: str
-    """`migraphx`, `rocm`, `cuda` or `cpu`."""
+    """As `--provider` takes it."""
     provider_label: str
     runtime_version: str
     device: Device
@@ -282,7 +284,7 @@ class Setup(msgspec.Struct, frozen=True):
     tf32: bool = False
     """fp32 convolutions and matrix products run as TF32."""
     fused: bool = False
-    """The provider compiles the graph, so instructions are kernel launches."""
+    """The provider hides the nodes, so instructions are kernel launches."""
     graph_capture: bool = False
     flops_by_type: dict[str, float] = {}
     """FLOPs of one run's convolutions and matrix products, from the graph. Only when `fused`."""
@@ -332,6 +334,8 @@ class Failure(msgspec.Struct, frozen=True):
 
 
 class Status(msgspec.Struct, frozen=True):
+    """How the run is going."""
+
     state: State = "starting"
     stage: str = msgspec.field(default="", name="phase")
     """The text of its `Stage`, such as `compiling`. Empty while it is measuring."""
@@ -348,6 +352,8 @@ class Status(msgspec.Struct, frozen=True):
 
 
 class Frame(msgspec.Struct, frozen=True):
+    """All that is known about a run at one moment."""
+
     taken_at: float | None = None
     """Seconds since the epoch."""
     status: Status = Status()

@@ -50,7 +50,7 @@ class Syntax:
 
 
 class Switch(Syntax):
-    """`--fp16`"""
+    """A flag with no value: `--fp16`."""
 
     def __init__(self) -> None:
         super().__init__(action="store_true")
@@ -60,7 +60,7 @@ class Switch(Syntax):
 
 
 class Repeated(Syntax):
-    """`--custom-op-library a.so --custom-op-library b.so`"""
+    """A flag for each item: `--custom-op-library a.so --custom-op-library b.so`."""
 
     def __init__(self, metavar: str) -> None:
         super().__init__(action="append", metavar=metavar)
@@ -71,7 +71,7 @@ class Repeated(Syntax):
 
 
 class Assignments(Repeated):
-    """`--provider-option a=1 --provider-option b=2`"""
+    """A flag for each key: `--provider-option a=1 --provider-option b=2`."""
 
     def __init__(self) -> None:
         super().__init__("KEY=VALUE")
@@ -90,7 +90,7 @@ class Assignments(Repeated):
 
 
 class Words(Repeated):
-    """`--fill1 mask ids`"""
+    """A list after one flag: `--fill1 mask ids`."""
 
     takes_the_rest = True
 
@@ -99,7 +99,7 @@ class Words(Repeated):
 
 
 class Named(Words):
-    """`--load-arg @x x.npy @y y.npy`"""
+    """A word for each name: `--load-arg @x x.npy @y y.npy`."""
 
     def __init__(self, metavar: str) -> None:
         super().__init__(("@NAME", metavar))
@@ -126,14 +126,14 @@ class Named(Words):
 
 
 class NamedSizes(Named):
-    """`--dim-param @seq 384 @heads 12`"""
+    """A size for each name: `--dim-param @seq 384 @heads 12`."""
 
     def _read_one(self, flag: str, name: str, words: Sequence[str]) -> int:
         return _size(flag, super()._read_one(flag, name, words))
 
 
 class NamedShapes(Named):
-    """`--input-dim @x 1 3 224 224 @y 1 8`"""
+    """A shape for each name: `--input-dim @x 1 3 224 224 @y 1 8`."""
 
     def _read_one(self, flag: str, name: str, words: Sequence[str]) -> tuple[int, ...]:
         return tuple(_size(flag, word) for word in words)

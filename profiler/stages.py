@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 
 class Stage(enum.StrEnum):
+    """What the runner is doing."""
+
     STARTING = "starting"
     DOWNLOADING = "downloading"
     DOWNLOADING_WEIGHTS = "downloading weights"
@@ -26,5 +28,5 @@ OnStage = Callable[[Stage, int | None], None]
 
 
 def stage_text(stage: str, percent: int | None) -> str:
-    """`compiling`, or `downloading 45%`."""
+    """A stage in words: `compiling`, or `downloading 45%`."""
     return stage if percent is None else f"{stage} {percent}%"

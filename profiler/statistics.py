@@ -12,9 +12,10 @@ def middle_half(count: int) -> slice:
 
 
 def trimmed_mean(samples: NDArray[Any]) -> float:
+    """The mean of the middle half."""
     return float(np.sort(samples)[middle_half(len(samples))].mean())
 
 
 def percentile(ordered: NDArray[Any], fraction: float) -> float:
-    """One of the sorted samples, with no interpolation."""
+    """The sample at that fraction of the sorted ones, with no interpolation."""
     return float(ordered[int(fraction * (len(ordered) - 1))])

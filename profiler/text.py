@@ -34,7 +34,7 @@ def printable_lines(text: str) -> str:
 
 
 def require_utf8(*names: str) -> None:
-    """Python carries the other bytes of a path as surrogates, which ONNX Runtime refuses."""
+    """Raise `InputError` for a name that is not UTF-8, since ONNX Runtime would refuse it."""
     for name in names:
         try:
             name.encode()

@@ -6,7 +6,7 @@ MISSING = "n/a"
 
 
 def duration(ms: float) -> str:
-    """`820 µs`, `11.07 ms`, `30.00 s`."""
+    """A time with its unit: `820 µs`, `11.07 ms`, `30.00 s`."""
     if ms == 0:
         return "0 ms"
     if abs(ms) < 0.9995:
@@ -22,12 +22,12 @@ def size(count: float) -> str:
 
 
 def energy(joules: float) -> str:
-    """`98.4 mJ`."""
+    """An energy with its unit: `98.4 mJ`."""
     return _scaled(joules * 1e6, ("µJ", "mJ", "J", "kJ"), step=1000)
 
 
 def percent(share: float) -> str:
-    """`70%`, `1.9%`. Only nothing reads as 0%, and only everything as 100%."""
+    """A share: `70%`, `1.9%`. Only nothing reads as 0%, and only everything as 100%."""
     if 0 < share < 0.0005:
         return "<0.1%"
     if 0.995 <= share < 1:
@@ -41,17 +41,17 @@ def change(share: float) -> str:
 
 
 def rate(per_second: float) -> str:
-    """The number alone: `5,781`, `23.32`."""
+    """A rate without its unit: `5,781`, `23.32`."""
     return significant(per_second, digits=4)
 
 
 def count(value: float) -> str:
-    """`1,024`, or `4.5` for a mean over runs that differ."""
+    """A count: `1,024`, or `4.5` for a mean over runs that differ."""
     return f"{value:,.1f}".removesuffix(".0")
 
 
 def counted(value: float, noun: str, plural: str = "") -> str:
-    """`1 node`, `219 launches`."""
+    """A count with its noun: `1 node`, `219 launches`."""
     number = count(value)
     return f"{number} {noun if number == '1' else plural or noun + 's'}"
 

@@ -54,11 +54,11 @@ class Backend:
     """Kernels that compute, although their names may list a transpose that is fused into them."""
 
     def providers(self) -> "Sequence[type[Provider]]":
-        """One for each of `builds`, in that order."""
+        """Its providers: one for each of `builds`, in that order."""
         return ()
 
     def device_tracers(self) -> "Mapping[str, type[DeviceTracer]]":
-        """By name. A name with none here stands for ONNX Runtime's own profile of the nodes."""
+        """Its tracers by name. A name with none stands for ONNX Runtime's profile of the nodes."""
         return {}
 
     def sensors(self) -> "Sequence[Callable[[Device], Sensor]]":

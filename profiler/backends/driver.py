@@ -12,12 +12,14 @@ _DISPLAY_CONTROLLER, _ACCELERATOR = "0x03", "0x12"  # classes of PCI device; the
 
 
 class Fault(NamedTuple):
+    """What is wrong with a machine, and how to mend it."""
+
     cause: str
     fix: str
 
 
 class Driver(NamedTuple):
-    """Each method looks at the machine whose files are under `root`."""
+    """The facts of one driver. Each method looks at the machine whose files are under `root`."""
 
     module: str
     pci_vendor: str

@@ -1,7 +1,7 @@
 """What onnxtop needs to know about an execution provider.
 
 The front process reads the class attributes. Methods that touch ONNX Runtime or a GPU library
-run in the runner alone, so they import it when called.
+run in the runner alone, so they load it when called.
 """
 
 from abc import ABC, abstractmethod

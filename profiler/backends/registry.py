@@ -34,7 +34,7 @@ def provider_named(name: str) -> "type[Provider]":
 
 
 def gpu_backends(root: Path = ROOT) -> list[Backend]:
-    """Those with a GPU in this machine, the one that the user most likely wants first.
+    """The backends with a GPU in this machine, the one that the user most likely wants first.
 
     A running driver comes before one that is not, and a card before built-in graphics.
     """

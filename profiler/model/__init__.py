@@ -1,1 +1,1 @@
-"""Reading a model: its source, shapes, inputs, precision and operator cost."""
+"""Reading a model: its source, graph, shapes, inputs and cost."""

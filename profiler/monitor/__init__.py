@@ -1,1 +1,1 @@
-"""The front process's side of a run: bounded records of what arrives, and frames made of them."""
+"""The front process's side of a run: its runners, bounded records, and the frames they make."""

@@ -12,13 +12,16 @@ _TUNING = options_with(Trait.TUNES_DEVICE)
 
 
 class KnownCeilings:
-    """They belong to a device and a provider's settings, whatever the model, batch or precision."""
+    """The ceilings measured so far.
+
+    They belong to a device and a provider's settings, whatever the model, batch or precision.
+    """
 
     def __init__(self) -> None:
         self._measured: dict[Hashable, Ceilings] = {}
 
     def for_frame(self, frame: Frame) -> Ceilings | None:
-        """The frame's own, which are noted, or else those of an earlier run like it."""
+        """The ceilings for a frame: its own, which are noted, or else those of a run like it."""
         setup, settings = frame.setup, frame.settings
         if not (setup and settings):
             return None

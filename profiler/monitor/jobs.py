@@ -30,6 +30,8 @@ _POLL_S = 0.2
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The results of one run of a model."""
+
     setup: Setup
     outputs: dict[str, NDArray[Any]]
     """Items of sequences and maps are named `output[0]`. Types that numpy lacks are float32."""

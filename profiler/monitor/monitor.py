@@ -136,7 +136,10 @@ class _Attempt(threading.Thread):
         self.record.end(failure)
 
     def _follow_runner(self, request: Measure) -> GaveUp | NeedsRenewal | None:
-        """Returns why another runner must follow this one, if one must."""
+        """Start a runner, and record what it says until it ends.
+
+        Returns why another runner must follow this one, if one must.
+        """
         record = self.record
         with RunnerProcess(request) as runner:
             record.runner_pid = runner.pid
@@ -169,7 +172,7 @@ class _Attempt(threading.Thread):
         return None
 
     def _pass_on_wish_for_ceilings(self, runner: RunnerProcess) -> None:
-        """Once to each runner, until one sets about it."""
+        """Ask for the ceilings if the user has: once of each runner, until one sets about it."""
         is_due = self.wants_ceilings.is_set() and self.record.is_measuring
         if is_due and runner is not self._asked_for_ceilings:
             self._asked_for_ceilings = runner
@@ -184,7 +187,10 @@ class _Attempt(threading.Thread):
         return GaveUp(suspect.name, f"it did not return in {silence_s:.0f} s")
 
     def _renewal(self) -> Measure:
-        """The run goes on under its old labels, so `auto` and a hub must not choose again."""
+        """The request for a runner that takes over.
+
+        The run goes on under its old labels, so `auto` and a hub must not choose again.
+        """
         setup = self.record.frame().setup
         assert setup
         settings = self._request.settings.changed(model=setup.model_path, provider=setup.provider)

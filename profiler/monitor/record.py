@@ -34,7 +34,10 @@ _SENSOR_START_S = 5.0
 
 
 class Record:
-    """One thread applies messages, while any may reset it or take a frame."""
+    """What the runners of one run have said.
+
+    One thread applies messages, while any may reset it or take a frame.
+    """
 
     def __init__(self, settings: RunSettings, *, live: bool) -> None:
         self.settings = settings
@@ -100,7 +103,10 @@ class Record:
                 self._poller.stop()
 
     def reset(self) -> None:
-        """The figures stay until others arrive, which in a stall or a pause may be never."""
+        """Start the statistics again.
+
+        The figures stay until others arrive, which in a stall or a pause may be never.
+        """
         with self._lock:
             if self._state != "running":
                 return

@@ -79,11 +79,11 @@ class RunnerProcess:
         os.close(self._log_pipe)
 
     def was_killed(self) -> bool:
-        """After `stop`: whether something outside ended it, as against a crash."""
+        """Whether something outside ended it, as against a crash. Known after `stop`."""
         return self._runner.returncode in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
 
     def cause_of_death(self) -> str:
-        """After `stop`: how a runner that left no message ended."""
+        """How a runner that left no message ended. Known after `stop`."""
         status = self._runner.returncode
         if status is None:
             return "stopped answering"

@@ -8,7 +8,10 @@ from onnxtop.profiler.settings import RunSettings
 
 
 class Source(Protocol):
-    """Any thread may call any method, and only `stop` waits."""
+    """A run that can be watched and steered.
+
+    Any thread may call any method, and only `stop` waits.
+    """
 
     def start(self) -> None: ...
 

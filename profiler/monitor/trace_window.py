@@ -45,6 +45,8 @@ class _Run:
 
 
 class TraceWindow:
+    """Turns each burst into a profile of the last few traced runs."""
+
     def __init__(self, device: Device, *, fused: bool) -> None:
         self._backend = backend_of(device.vendor)
         self._on_device, self._fused = device.is_gpu, fused
@@ -71,7 +73,7 @@ class TraceWindow:
         return self._profile()
 
     def forget_runs(self) -> None:
-        """The next burst starts afresh. Unlike `add`, this may be called from any thread."""
+        """Have the next burst start afresh. Unlike `add`, this may be called from any thread."""
         self._is_outdated = True
 
     def _tabulate(self, run: TracedRun, names: list[str]) -> _Run:
@@ -135,7 +137,7 @@ class TraceWindow:
         return self._assemble(instructions, self._bars(members), varies)
 
     def _unique_names(self) -> list[str]:
-        """Nodes of different subgraphs may share a name."""
+        """A name for each node, numbered where nodes of different subgraphs share one."""
         names: dict[str, None] = {}
         repeats: Counter[str] = Counter()
         for traced in self._nodes:
@@ -228,7 +230,7 @@ class TraceWindow:
 
 
 class _Figures(NamedTuple):
-    """For each column, over the runs in the window."""
+    """The calls and times of each column, over the runs in the window."""
 
     calls: list[float]
     time_ms: list[float]

@@ -31,6 +31,8 @@ class Pace(msgspec.Struct, frozen=True):
 
 
 class Measure(msgspec.Struct, tag=True):
+    """A request to time a model."""
+
     settings: RunSettings
     plan: Plan | None
     """None runs until stopped."""
@@ -40,16 +42,18 @@ class Measure(msgspec.Struct, tag=True):
 
 
 class Evaluate(msgspec.Struct, tag=True):
+    """A request for the outputs of one run."""
+
     settings: RunSettings
     optimise: bool
 
 
 class ProbeProviders(msgspec.Struct, tag=True):
-    pass
+    """A request to try every provider."""
 
 
 class MeasureCeilings(msgspec.Struct, tag=True):
-    """Sent while a `Measure` is under way."""
+    """A request to measure the device, sent while a `Measure` is under way."""
 
 
 Request = Measure | Evaluate | ProbeProviders | MeasureCeilings
@@ -63,6 +67,8 @@ class InStage(msgspec.Struct, tag=True):
 
 
 class Loaded(msgspec.Struct, tag=True):
+    """The provider has started, and the model and its inputs are settled."""
+
     setup: Setup
     batch: int
     empty_run_ms: float
@@ -80,12 +86,14 @@ class Runs(msgspec.Struct, tag=True):
 
 
 class TracerState(msgspec.Struct, tag=True):
+    """The tracer in use, or why there is none."""
+
     name: str | None
     unavailable: str | None = None
 
 
 class Suspect(msgspec.Struct, tag=True):
-    """Should the runner crash from here on, this tracer or provider is to blame. None clears it."""
+    """The tracer or provider to blame, should the runner crash from here on. None clears it."""
 
     name: str | None
     expected_s: float | None = None
@@ -104,6 +112,8 @@ class NeedsRenewal(msgspec.Struct, tag=True):
 
 
 class TracedNode(msgspec.Struct, frozen=True, gc=False):
+    """A node that has been seen to execute."""
+
     node: Node
     on_cpu: bool = False
     host_ms: float | None = None
@@ -118,6 +128,8 @@ class Call(msgspec.Struct, array_like=True, gc=False):
 
 
 class Launch(msgspec.Struct, array_like=True, gc=False):
+    """One kernel, copy or fill of a traced run."""
+
     node: int
     name: int
     """Index into `Burst.names`."""
@@ -129,7 +141,10 @@ class Launch(msgspec.Struct, array_like=True, gc=False):
 
 
 class TracedRun(msgspec.Struct):
-    """Its calls and launches are timed from `start_ns`, which is on the tracer's clock."""
+    """One run of a burst.
+
+    Its calls and launches are timed from `start_ns`, which is on the tracer's clock.
+    """
 
     start_ns: int
     duration_ns: int
@@ -138,6 +153,8 @@ class TracedRun(msgspec.Struct):
 
 
 class Burst(msgspec.Struct, tag=True):
+    """A few runs under the tracer."""
+
     runs: list[TracedRun]
     names: list[str] = []
     nodes: list[TracedNode] | None = None
@@ -156,11 +173,15 @@ class CeilingsMeasured(msgspec.Struct, tag=True):
 
 
 class Output(msgspec.Struct, tag=True):
+    """One output of an `Evaluate`, as the bytes of an .npy file."""
+
     name: str
     npy: bytes
 
 
 class ProviderProbe(msgspec.Struct, frozen=True):
+    """What came of trying one provider."""
+
     name: str
     label: str
     installed: bool
@@ -169,6 +190,8 @@ class ProviderProbe(msgspec.Struct, frozen=True):
 
 
 class Probe(msgspec.Struct, frozen=True, tag=True):
+    """The answer to `ProbeProviders`."""
+
     runtime_version: str
     providers: tuple[ProviderProbe, ...]
 

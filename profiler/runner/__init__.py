@@ -1,1 +1,1 @@
-"""The runner process, which alone loads ONNX Runtime, and the means to talk to it."""
+"""The runner process, which alone loads ONNX Runtime, a model or a tracer."""

@@ -1,4 +1,4 @@
-"""The runner process: the only one that loads ONNX Runtime, a model or a tracer."""
+"""The runner's entry point: it serves one request, and reports however that ends."""
 
 import contextlib
 import os

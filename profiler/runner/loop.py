@@ -40,6 +40,7 @@ _FINAL_TRACING_S = 1.0
 
 
 def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
+    """Serve a `Measure`."""
     began = time.monotonic()
     loaded = LoadedModel(request.settings, request.given_up, outbox)
     loop = _Loop(loaded, inbox, outbox)
@@ -89,7 +90,7 @@ class _Loop:
         loaded.enter_stage(Stage.MEASURING)
 
     def run_until_renewal(self, pacer: Pacer, leaks: LeakGuard) -> None:
-        """For ever, unless the tracer leaks."""
+        """Time and trace for ever, or until the tracer has leaked and a new runner must follow."""
         # A tracer cannot detach from a captured graph, so the clean figure is taken first.
         captures = self._loaded.provider.captures_graph()
         pacer.due = time.monotonic() + (_BEFORE_ATTACH_S if captures else _SLICE_S)
@@ -108,7 +109,7 @@ class _Loop:
                 leaks.forgive()
 
     def run_to_plan(self, plan: Plan) -> None:
-        """All the clean runs first, so that tracing cannot touch them."""
+        """Time the plan's runs, and only then trace, so that tracing cannot touch them."""
         runs, deadline = 0, time.monotonic() + plan.seconds
         while runs < plan.runs or time.monotonic() < deadline:
             runs += self._clean_slice(_SLICE_S, None if plan.seconds else plan.runs - runs)
@@ -119,7 +120,10 @@ class _Loop:
             traced_runs += self._trace()
 
     def _announce_renewal(self) -> bool:
-        """Returns whether there can be one: the next runner must measure the same thing."""
+        """Tell the user of a leak, and return whether the runner can be renewed.
+
+        It cannot once a file has changed, since the next runner must measure the same thing.
+        """
         loaded, leaks = self._loaded, f"{self._tracers.name} leaks"
         if changed := loaded.files.first_changed():
             loaded.note(f"{leaks}, and {changed} has changed: memory grows until you restart")
@@ -153,7 +157,7 @@ class _Loop:
         return durations
 
     def _trace(self, pacer: Pacer | None = None) -> int:
-        """One burst, if there is a tracer. Returns the number of runs in it."""
+        """Take one burst, if there is a tracer. Returns the number of runs in it."""
         if not (self._bursts and self._tracers.name):
             return 0
         started, run_s = time.monotonic(), self._run_s

@@ -14,13 +14,18 @@ _NEEDED, _RPATH, _RUNPATH = 1, 15, 29
 
 
 class Needs(NamedTuple):
+    """The libraries that a shared library links."""
+
     libraries: tuple[str, ...] = ()
     folders: tuple[Path, ...] = ()
     """Where it was built to look for them."""
 
 
 def read_needs(library: Path) -> Needs:
-    """Nothing for a file that is no shared library: loading it will say what is wrong."""
+    """Read what a library links.
+
+    That is nothing for any other file: loading it will say what is wrong.
+    """
     try:
         with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
             entries = _dynamic_strings(image) if image[: len(_MAGIC)] == _MAGIC else []

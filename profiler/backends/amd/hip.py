@@ -45,7 +45,7 @@ class Hip:
         return version.value // 10_000_000, version.value // 100_000 % 100
 
     def gpus(self) -> list[Gpu]:
-        """Those that this process may use, in the order of `--device`."""
+        """The GPUs that this process may use, in the order of `--device`."""
         count = ctypes.c_int()
         status = self._library.hipGetDeviceCount(ctypes.byref(count))
         if status or not count.value:

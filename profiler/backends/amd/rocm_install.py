@@ -113,7 +113,7 @@ def _load(
 
 
 def _load_file(file: Path, folders: Sequence[Path], mode: int, depth: int = 0) -> ctypes.CDLL:
-    """Libraries from pip often cannot find each other, so what one lacks is loaded for it."""
+    """Load a library, and first whatever it lacks: those from pip often cannot find each other."""
     tried = set()
     while True:
         try:

@@ -9,7 +9,7 @@ _COMPUTE_CAPABILITY_MAJOR = 75
 
 
 class CudaDriver:
-    """The calls that need no context. Any of them may raise `ProviderUnavailableError`."""
+    """libcuda, for the calls that need no context. Any may raise `ProviderUnavailableError`."""
 
     def __init__(self) -> None:
         try:

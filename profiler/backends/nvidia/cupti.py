@@ -74,7 +74,7 @@ class Cupti:
         return activities
 
     def detach(self) -> None:
-        """Disabling is not enough: launches stay about 13% slower until this."""
+        """Take CUPTI out of the process. Merely disabled, it slows launches by about 13%."""
         self._call("cuptiFinalize")
 
     def _lend(
@@ -138,7 +138,10 @@ class Cupti:
 
 
 def _as_copy(kernel: Activity) -> Activity | None:
-    """A captured graph may do its fills and copies with kernels of the driver's own."""
+    """The fill or copy that a kernel stands for, if any.
+
+    A captured graph may do its fills and copies with kernels of the driver's own.
+    """
     if not (found := _DRIVER_KERNEL.fullmatch(kernel.name)):
         return None
     if found[1] == "set":
@@ -156,7 +159,10 @@ def _load_library() -> ctypes.CDLL:
 
 
 def _candidates() -> Iterator[str]:
-    """Wheels first, since they come with the CUDA that ONNX Runtime uses. The newest leads."""
+    """The files that may be CUPTI, the newest first.
+
+    Wheels lead, since they come with the CUDA that ONNX Runtime uses.
+    """
     toolkit = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda")
     places = [(Path(folder), "nvidia/*/lib") for folder in sys.path]
     for root, folder in [*places, (toolkit, "lib64"), (toolkit, "extras/CUPTI/lib64")]:

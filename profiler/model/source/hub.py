@@ -68,7 +68,7 @@ def _bar_class(stage: Stage, on_stage: OnStage) -> type:
                 on_stage(stage, percent)
 
         def update_transfer(self, n: int = 1) -> None:
-            """Having this keeps the Xet client from opening a second bar."""
+            """Do nothing. Having this keeps the Xet client from opening a second bar."""
 
         def set_transfer_postfix_str(self, *_: Any, **__: Any) -> None:
             pass

@@ -17,7 +17,10 @@ _TYPES_NUMPY_LACKS = ("bfloat16", "float8", "float4", "int4", "int2")
 
 
 def can_bind(values: Mapping[str, Any]) -> bool:
-    """ONNX Runtime keeps only numeric tensors on a device: not strings, sequences or maps."""
+    """Whether these values can stay on a device.
+
+    ONNX Runtime keeps only numeric tensors there: not strings, sequences or maps.
+    """
     return not any(
         isinstance(value, list | dict | None)
         or (isinstance(value, np.ndarray) and value.dtype.kind in "OSU")
@@ -26,7 +29,10 @@ def can_bind(values: Mapping[str, Any]) -> bool:
 
 
 class BoundSession:
-    """Calls `run` with no work of its own in between, so that a time is the model's alone."""
+    """A session with its feed.
+
+    It calls `run` with no work of its own in between, so that a time is the model's alone.
+    """
 
     def __init__(
         self, session: OrtObject, values: Mapping[str, Any], provider: Provider, *, on_device: bool
@@ -106,7 +112,10 @@ class BoundSession:
         self.run = functools.partial(self.session.run_with_iobinding, self._binding)
 
     def _placed(self, value: Any) -> OrtObject:
-        """One that is left on the host is copied to the device once, when it is bound."""
+        """A value where it is to be bound.
+
+        One that is left on the host is copied to the device once, when it is bound.
+        """
         if not isinstance(value, np.ndarray):
             return value
         if _numpy_lacks(value) or value.size == 0:

@@ -38,7 +38,7 @@ _UPGRADE = "upgrade ONNX Runtime, or export the model for an older one"
 
 
 def explain_load_failure(model: Model, message: str) -> OnnxtopError:
-    """For the message of an `InferenceSession` that could not be built."""
+    """The error for the message of an `InferenceSession` that could not be built."""
     name, message = model.path.name, message[:_MAX_MESSAGE]
     if found := _IR_VERSION.search(message):
         return InputError(

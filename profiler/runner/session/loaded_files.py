@@ -1,4 +1,4 @@
-"""Whether a new runner would load the same files as this one did."""
+"""Telling whether a new runner would load the same files as this one did."""
 
 import contextlib
 import os
@@ -10,7 +10,10 @@ from onnxtop.profiler.settings import RunSettings
 
 
 class LoadedFiles:
-    """People export a model again, or remove it, while the old one is still on screen."""
+    """The files that a runner has read, and whether they have changed since.
+
+    People export a model again, or remove it, while the old one is still on screen.
+    """
 
     def __init__(self, model_and_data: Iterable[Path], settings: RunSettings) -> None:
         # What was read from a folder is among the data, and its other files are no matter.

@@ -32,7 +32,11 @@ from onnxtop.profiler.version import VERSION
 
 
 class LoadedModel:
-    """Building one reads the model, makes its inputs and picks the provider. `open` loads it."""
+    """The user's model with its inputs, provider and tracer.
+
+    Building one reads the model, makes its inputs and picks the provider. `open` then gives it a
+    session.
+    """
 
     bound: BoundSession
 

@@ -24,6 +24,8 @@ _MISSING_LIBRARY = re.compile(r"([\w.+-]+\.so[.\d]*): cannot open shared object 
 
 @dataclass(frozen=True)
 class Selection:
+    """A provider that has run something, and what was learnt on the way."""
+
     provider: Provider
     devices: tuple[Device, ...]
     empty_run_ms: float

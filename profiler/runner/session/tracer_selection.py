@@ -23,6 +23,8 @@ class TracerExhaustedError(Exception):
 
 
 class TracerSelection:
+    """The tracer in use, and those that have failed."""
+
     def __init__(self, settings: RunSettings, failed: dict[str, str], outbox: Outbox) -> None:
         self.name: str | None = None
         self.device_tracer: DeviceTracer | None = None

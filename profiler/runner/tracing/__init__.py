@@ -1,1 +1,1 @@
-"""Tracers, which yield the kernels and copies of a burst, and their attribution to nodes."""
+"""Taking bursts within a budget, and giving their kernels to nodes."""

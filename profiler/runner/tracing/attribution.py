@@ -59,6 +59,8 @@ def owners_by_launch_time(
 
 @dataclass(frozen=True)
 class Attribution:
+    """The nodes behind the activities of one run."""
+
     calls: tuple[int, ...]
     """The nodes that executed, in order."""
     owners: tuple[int, ...]
@@ -88,7 +90,10 @@ class KnownSequences:
 
 
 def _agreed(one: int, other: int) -> int:
-    """A launch that one run lost is taken from another. One that they disagree on has no node."""
+    """The node of a launch, from what two runs say.
+
+    A launch that one run lost is taken from another. One that they disagree on has no node.
+    """
     if NO_NODE in (one, other):
         return other if one == NO_NODE else one
     return one if one == other else _DISPUTED

@@ -15,7 +15,10 @@ _ERRORS_ONLY = 3
 
 
 class Bursts(ABC):
-    """Call `open`, `early_run` and `survey` in that order, then `burst` at will."""
+    """A way to trace a model.
+
+    Call `open`, `early_run` and `survey` in that order, then `burst` at will.
+    """
 
     def __init__(self, loaded: LoadedModel) -> None:
         self._loaded = loaded
@@ -38,7 +41,7 @@ class Bursts(ABC):
         self._nodes = NodeTable(loaded.model, self._optimised, on_gpu=loaded.provider.on_gpu)
 
     def early_run(self) -> None:
-        """A run before the survey."""
+        """Run the model once before the survey."""
         self._loaded.bound.time_runs(0)
 
     @abstractmethod
@@ -55,7 +58,7 @@ class Bursts(ABC):
 
     @abstractmethod
     def _session_options(self) -> OrtObject:
-        """For the session of the clean runs."""
+        """The options for the session of the clean runs."""
 
     def _profiling_options(self) -> OrtObject:
         options = self._loaded.options()
@@ -64,7 +67,7 @@ class Bursts(ABC):
         return options
 
     def _saving_options(self) -> OrtObject:
-        """The copy's weights go apart, where they load by mapping."""
+        """Options that also save the optimised graph, with its weights apart to load by mapping."""
         options = self._session_options()
         options.optimized_model_filepath = str(self._loaded.scratch / _GRAPH_FILE)
         options.log_severity_level = _ERRORS_ONLY  # or it warns that the copy suits this CPU alone

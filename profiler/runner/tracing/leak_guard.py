@@ -8,7 +8,7 @@ _BURSTS_FOR_A_SECOND_OF_START_UP = 100  # so starting again takes under 1% of th
 
 
 class LeakGuard:
-    """Says when only a new runner can give the memory back."""
+    """Watches the runner's memory, and says when only a new runner can give it back."""
 
     def __init__(self, start_up_s: float) -> None:
         self._fewest_bursts = start_up_s * _BURSTS_FOR_A_SECOND_OF_START_UP
@@ -16,7 +16,7 @@ class LeakGuard:
         self._baseline_bytes: int | None = None
 
     def forgive(self) -> None:
-        """What has been taken so far was not the tracer's doing."""
+        """Count growth from now on: what has been taken so far was not the tracer's doing."""
         self._baseline_bytes = None
 
     def has_leaked_after_burst(self) -> bool:

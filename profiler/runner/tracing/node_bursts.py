@@ -110,7 +110,10 @@ class NodeBursts(Bursts):
         return TracedRun(run.start_ns, run.duration_ns, calls)
 
     def _drop_dead_inputs(self, path: Path) -> None:
-        """The copy of an IR 3 model demands, as inputs, weights that were folded away."""
+        """Mend the saved graph so that it asks for no input that it does not use.
+
+        The copy of an IR 3 model demands, as inputs, weights that were folded away.
+        """
         copy = onnx.load(path, load_external_data=False)
         known = {*self._loaded.inputs.values, *(tensor.name for tensor in copy.graph.initializer)}
         live = [value for value in copy.graph.input if value.name in known]

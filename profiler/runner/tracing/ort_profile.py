@@ -58,6 +58,8 @@ class NodeEvent:
 
 @dataclass(frozen=True)
 class ProfiledRun:
+    """One run, as ONNX Runtime's profile has it."""
+
     start_ns: int
     duration_ns: int
     nodes: list[NodeEvent]
@@ -86,7 +88,10 @@ def take_profile(session: OrtObject, skip: int) -> list[ProfiledRun]:
 
 
 def parse_profile(text: bytes, origin_ns: int = 0) -> list[ProfiledRun]:
-    """Events are written as they end, so each comes after all that it contains."""
+    """The runs in a profile.
+
+    Events are written as they end, so each comes after all that it contains.
+    """
     runs: list[ProfiledRun] = []
     nodes: list[NodeEvent] = []
     orphans: list[NodeEvent] = []

@@ -34,6 +34,8 @@ _WITHOUT_HIPBLASLT = ("gfx900", "gfx906", "gfx908", "gfx10")
 
 
 class AmdProvider(Provider):
+    """A provider that runs on HIP."""
+
     vendor = "amd"
     starts_slowly = True
 
@@ -93,7 +95,10 @@ class AmdProvider(Provider):
         )
 
     def _load_needs_of(self, library: Path) -> None:
-        """ONNX Runtime would fall back to the CPU, and name one missing library at most."""
+        """Load all that the provider links, or name all that is missing.
+
+        ONNX Runtime would fall back to the CPU, and name one missing library at most.
+        """
         needs = read_needs(library)
         missing = []
         for name in sorted(needs.libraries, key=lambda name: not name.startswith(HIP_LIBRARY)):
@@ -123,13 +128,13 @@ class AmdProvider(Provider):
             os.environ["ROCBLAS_USE_HIPBLASLT"] = str(int(self.settings.gemm == "hipblaslt"))
 
     def _drop_variable(self, name: str, flag: str) -> None:
-        """Such a variable beats the options, so the report would describe another run."""
+        """Unset a variable, with a note. It would beat the options, and so falsify the report."""
         if os.environ.pop(name, ""):
             self._notes.append(f"{name} is ignored: use {flag}")
 
 
 def _device_type() -> str:
-    """Up to 1.22, ONNX Runtime's Python calls AMD's GPUs `cuda`."""
+    """The name of AMD's GPUs in ONNX Runtime's Python, which up to 1.22 is `cuda`."""
     version = tuple(int(part) for part in load_runtime().__version__.split(".")[:2])
     return "cuda" if version < (1, 23) else "gpu"
 

@@ -41,7 +41,10 @@ def folder_for(model: Sequence[Path], others: Sequence[Path], facts: Mapping[str
 
 
 def _identity(file: Path) -> tuple[str, int, int, int]:
-    """Hashing gigabytes of weights would take much of the time that the cache saves."""
+    """What tells that a file is unchanged.
+
+    Hashing gigabytes of weights would take much of the time that the cache saves.
+    """
     status = file.stat()
     return str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

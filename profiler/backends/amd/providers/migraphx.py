@@ -132,7 +132,7 @@ class MigraphxProvider(AmdProvider):
             ) from None
 
     def _compiler_options(self) -> dict[str, str]:
-        """Only what was asked for: a build raises on a key that it does not know."""
+        """The options for what was asked, and no more: a build raises on a key that it lacks."""
         options = {f"migraphx_{name}_enable": "true" for name in self.settings.precisions}
         if table := self.settings.calibration_table:
             options["migraphx_int8_calibration_table_name"] = str(Path(table).resolve())
@@ -155,7 +155,11 @@ class MigraphxProvider(AmdProvider):
             os.environ["MIGRAPHX_ENABLE_HIPBLASLT_GEMM"] = str(int(gemm == "hipblaslt"))  # ROCm 6.3
 
     def _cache_folder(self, model: SessionModel) -> str:
-        """The provider names its files by the graph alone: not by weights, shapes or precision."""
+        """The folder for this model's compiled program, or "" if none is to be kept.
+
+        Each way to compile needs its own, since the provider names its files by the graph alone:
+        not by weights, shapes or precision.
+        """
         settings = self.settings
         if not model.declares_ranks:  # with its cache on, the provider would crash
             return ""
@@ -200,13 +204,13 @@ def _register_plugin(library: Path) -> None:
 
 
 def _plugin_devices() -> list[OrtObject]:
-    """In HIP's order."""
+    """ONNX Runtime's devices for the plugin, in HIP's order."""
     devices = load_runtime().get_ep_devices()
     return [device for device in devices if device.ep_name == MigraphxProvider.runtime_name]
 
 
 def _migraphx_files() -> list[Path]:
-    """All of its libraries: whoever works on MIGraphX rebuilds them one at a time."""
+    """All of MIGraphX's libraries, since whoever works on it rebuilds them one at a time."""
     interface = loaded_library("libmigraphx_c")
     if interface is None:
         return []
@@ -215,7 +219,10 @@ def _migraphx_files() -> list[Path]:
 
 
 def _is_text_table(table: Path) -> bool:
-    """TensorRT's text, as against ONNX Runtime's flatbuffer. Others crash the provider."""
+    """Whether a calibration table is TensorRT's text, as against ONNX Runtime's flatbuffer.
+
+    Any other file is refused, since it would crash the provider.
+    """
     try:
         with table.open("rb") as file:
             start = file.read(4)

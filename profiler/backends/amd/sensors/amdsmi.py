@@ -36,7 +36,10 @@ _HOTSPOT_THROTTLES_FROM_C = 100
 
 
 class EnergyCheck:
-    """On some cards, such as MI100, the counter stalls or jumps. One such step rules it out."""
+    """Tells whether an energy counter follows the power.
+
+    On some cards, such as MI100, the counter stalls or jumps. One such step rules it out.
+    """
 
     _MIN_INTERVAL_S = 0.25  # the firmware's table is cached for less
     _MIN_SHARE = 0.1  # of the power at both ends: the load may have dipped in between
@@ -108,7 +111,10 @@ class AmdsmiSensor:
         pass
 
     def _find(self, device: Device) -> Any:
-        """By PCI address: amdsmi has an order of its own, and ignores the visibility variables."""
+        """The handle at the device's PCI address.
+
+        amdsmi has an order of its own, and ignores the visibility variables.
+        """
         try:
             listed = self._smi.amdsmi_get_processor_handles()
         except self._smi.AmdSmiException as error:
@@ -156,7 +162,7 @@ class AmdsmiSensor:
         return None if mebibytes < low or mebibytes == 2**32 - 1 else int(mebibytes) * _MIB
 
     def _clock(self) -> float | None:
-        """The mean over the chiplets, where each has a clock."""
+        """The core clock: the mean over the chiplets, where each has its own."""
         chiplets = [each for each in self._metrics().current_gfxclks if 0 < each <= _MAX_MHZ]
         if chiplets:
             return float(sum(chiplets) / len(chiplets))

@@ -69,7 +69,10 @@ def _execute(name: str, file: Path, **names: object) -> ModuleType:
 
 
 def _refuse_other_rocm(version: str) -> None:
-    """Structures change with each ROCm: a mismatch gives wrong figures, or overruns memory."""
+    """Raise `ImportError` if the package was made for another ROCm than its library.
+
+    Structures change with each ROCm: a mismatch gives wrong figures, or overruns memory.
+    """
     library = loaded_library("libamd_smi.so")
     record = library.parent.parent / ".info" / "version" if library else None
     made_for = re.match(r"(\d+)\.\d+", version)
@@ -89,5 +92,5 @@ def _initialise(package: Any) -> Any:
 
 
 def describe_error(error: Exception) -> str:
-    """One line: amdsmi's messages start with the error's number on a line of its own."""
+    """An error on one line. amdsmi puts the error's number on a line of its own."""
     return " ".join(str(error).rpartition("|")[2].split()) or type(error).__name__

@@ -90,7 +90,10 @@ def _name(card: Path) -> str:
 
 
 def _text(card: Path, pattern: str) -> str:
-    """Empty if the file is absent, or fails as it does while the GPU resets or sleeps."""
+    """The text of a card's file.
+
+    It is empty if the file is absent, or fails as it does while the GPU resets or sleeps.
+    """
     try:
         return next(card.glob(pattern)).read_text(errors="replace").strip()
     except (OSError, StopIteration):

@@ -37,7 +37,10 @@ def loaded_hip() -> Hip:
 
 
 def classify_kernel(name: str) -> tuple[ActivityKind, str]:
-    """HIP does many of its copies and all of its fills with kernels of its own."""
+    """What a kernel really is, and its name as such.
+
+    HIP does many of its copies and all of its fills with kernels of its own.
+    """
     if name.startswith("__amd_rocclr_copy"):
         return "copy", OTHER_COPY
     if name.startswith("__amd_rocclr_fill"):
@@ -45,7 +48,7 @@ def classify_kernel(name: str) -> tuple[ActivityKind, str]:
     return "kernel", name
 
 
-class Burst:
+class BurstRecords:
     """The records of one burst, which a thread of the vendor's library delivers."""
 
     def __init__(self) -> None:

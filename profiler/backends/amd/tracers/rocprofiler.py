@@ -17,7 +17,7 @@ from onnxtop.profiler.activity import (
 from onnxtop.profiler.backends.amd.hip import Hip
 from onnxtop.profiler.backends.amd.tracers import rocprofiler_types as sdk
 from onnxtop.profiler.backends.amd.tracers.common import (
-    Burst,
+    BurstRecords,
     classify_kernel,
     load_library,
     loaded_hip,
@@ -55,7 +55,7 @@ class RocprofilerSdk:
         self._library.rocprofiler_get_status_string.restype = ctypes.c_char_p
         self._layouts = sdk.layouts(self._major_version())
         self._names: dict[int, str] = {}
-        self._burst = Burst()
+        self._burst = BurstRecords()
         self._hip: Hip | None = None
         self._started: list[_Recorder] = []
         self._problem: str | None = "rocprofiler-sdk did not call back to be set up"
@@ -74,7 +74,7 @@ class RocprofilerSdk:
 
     def start(self, *, launches: bool = False) -> None:
         self._hip = self._hip or loaded_hip()
-        self._burst = Burst()
+        self._burst = BurstRecords()
         for recorder in [self._device_work, self._host_calls] if launches else [self._device_work]:
             self._call("start_context", recorder.context)
             self._started.append(recorder)
@@ -93,7 +93,10 @@ class RocprofilerSdk:
         return self._burst.activities()
 
     def detach(self) -> None:
-        """The SDK cannot let go of the queues. With no context started, it passes work through."""
+        """Do nothing.
+
+        The SDK cannot let go of the queues, but with no context started it passes work through.
+        """
 
     def _major_version(self) -> int:
         major, minor, patch = c_uint32(), c_uint32(), c_uint32()
@@ -122,11 +125,11 @@ class RocprofilerSdk:
         return 0
 
     def _finalize(self, finalize: Any, client: ctypes.Structure) -> None:
-        """A method, so that `atexit` keeps the callbacks alive until then."""
+        """Shut the SDK down. As a method, it has `atexit` keep the callbacks alive until then."""
         finalize(client)
 
     def _create_services(self) -> None:
-        """The SDK allows this only while it initialises us."""
+        """Set up the contexts and buffers, which the SDK allows only while it initialises us."""
         symbols = self._create_context()
         service = (sdk.CALLBACK_TRACING_CODE_OBJECT, *_ALL_OPERATIONS, self._symbol_callback, None)
         self._call("configure_callback_tracing_service", symbols, *service)

@@ -17,7 +17,7 @@ from onnxtop.profiler.activity import (
 )
 from onnxtop.profiler.backends.amd.hip import Hip
 from onnxtop.profiler.backends.amd.tracers.common import (
-    Burst,
+    BurstRecords,
     classify_kernel,
     load_library,
     loaded_hip,
@@ -86,7 +86,7 @@ class Roctracer:
         )
         self._pool = c_void_p()
         self._hip: Hip | None = None
-        self._burst = Burst()
+        self._burst = BurstRecords()
 
     def start(self, *, launches: bool = False) -> None:
         if self._hip is None:
@@ -94,7 +94,7 @@ class Roctracer:
             self._hip = loaded_hip()
             self._call("open_pool_expl", ctypes.byref(self._properties), ctypes.byref(self._pool))
             atexit.register(self._disable)  # no record may call into a Python that has gone
-        self._burst = Burst()
+        self._burst = BurstRecords()
         # A pool of our own: a build of ONNX Runtime that traces uses the default one.
         for op in (OP_DISPATCH, OP_COPY):
             self._call("enable_op_activity_expl", DOMAIN_HIP_OPS, op, self._pool)
@@ -116,7 +116,7 @@ class Roctracer:
         return self._burst.activities()
 
     def detach(self) -> None:
-        """`stop` has removed the hook."""
+        """Do nothing, since `stop` has removed the hook."""
 
     def _flush(self) -> None:
         self._call("flush_activity_expl", self._pool)
@@ -126,7 +126,10 @@ class Roctracer:
             self._call("disable_domain_activity", domain)
 
     def _receive(self, begin: int, end: int, _argument: int | None) -> None:
-        """Names live in the buffer, which is reused once this returns."""
+        """Copy a buffer's records out.
+
+        Their names live in it, and it is reused once this returns.
+        """
         for address in range(begin, end, ctypes.sizeof(Record)):
             record = Record.from_address(address)
             if record.domain == DOMAIN_HIP_API:

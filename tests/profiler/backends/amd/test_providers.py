@@ -1,4 +1,4 @@
-"""What AMD's providers decide without ROCm. tests/amd runs them."""
+"""What AMD's providers decide without ROCm. test_runs.py runs them."""
 
 import struct
 
