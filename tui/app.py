@@ -69,7 +69,7 @@ class OnnxtopApp(App[None]):
             self.register_theme(ScreenTheme(name, colors))
         if theme:
             self._themes.require(theme)
-        self.theme = theme or self._usual_theme()
+        self.theme = theme or self._starting_theme()
         if self._themes.problems:
             self.announce("\n".join(self._themes.problems.values()), is_error=True)
 
@@ -107,7 +107,7 @@ class OnnxtopApp(App[None]):
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
         """Textual has no public hook between composing an update and writing it."""
         if isinstance(renderable, ChopsUpdate):
-            renderable = self._changed_text.thinned(renderable)
+            renderable = self._changed_text.only_changes(renderable)
         elif renderable is not None:
             self._changed_text.forget()
         super()._display(screen, renderable)
@@ -155,7 +155,7 @@ class OnnxtopApp(App[None]):
         self.poll()
 
     def action_restart(self) -> None:
-        self._run(self._live.settings, pin=False)
+        self._restart_with(self._live.settings, pin=False)
 
     def action_measure_ceilings(self) -> None:
         if self.session.latest().status.failure:
@@ -165,12 +165,12 @@ class OnnxtopApp(App[None]):
             self.announce("Measuring the ceilings. The model waits meanwhile.")
 
     def action_options(self) -> None:
-        self._ask(OptionsDialog(self._live), self._run)
+        self._ask(OptionsDialog(self._live), self._restart_with)
 
     def action_pick_model(self) -> None:
         def picked(model: str | None) -> None:
             if model:
-                self._run(self._live.settings_for(model), pin=False)
+                self._restart_with(self._live.settings_for(model), pin=False)
             elif self.session.is_choosing:
                 self.exit()
 
@@ -216,7 +216,7 @@ class OnnxtopApp(App[None]):
         assert isinstance(self.session, LiveSession)
         return self.session
 
-    def _usual_theme(self) -> str:
+    def _starting_theme(self) -> str:
         """With few colours or none, only a theme of the terminal's own stays legible."""
         usable = self._themes.colors
         fallback = DEFAULT_THEME
@@ -263,14 +263,14 @@ class OnnxtopApp(App[None]):
         if isinstance(self.screen, Page):
             self.pop_screen()
 
-    def _run(self, settings: RunSettings, *, pin: bool = True) -> None:
+    def _restart_with(self, settings: RunSettings, *, pin: bool = True) -> None:
         if pin and (previous := self.session.latest()).timing:
             self.session.baseline = previous
         self._live.restart(settings)
         self.poll()
 
     def _move_to(self, gpu: Device) -> None:
-        if not (device := self.session.usable(gpu)):
+        if not (device := self.session.visible_device(gpu)):
             self.announce(
                 "This run's provider does not see that GPU. Choose another provider with o, or "
                 "check the variables that end in _VISIBLE_DEVICES.",
@@ -279,4 +279,4 @@ class OnnxtopApp(App[None]):
             return
         self._close_page()
         if device.ordinal != self._live.settings.device:
-            self._run(self._live.settings.changed(device=device.ordinal))
+            self._restart_with(self._live.settings.changed(device=device.ordinal))

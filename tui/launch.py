@@ -63,13 +63,13 @@ class _Launch:
             frame = session.latest()
             session.source.stop()  # first, since the disk may be slow
             if frame.timing and (self._signal or crashed):
-                self._rescue(frame)
+                self._save_recovery(frame)
             if frame.status.state == "failed" and (failure := frame.status.failure):
                 self._say(f"onnxtop: {failure.message}")
                 return failure.exit_status
         return EXIT_RUN_FAILED if crashed else EXIT_OK
 
-    def _rescue(self, frame: Frame) -> None:
+    def _save_recovery(self, frame: Frame) -> None:
         try:
             path = save_recovery(frame, fallback=self._session.snapshot_dir)
         except InputError as error:

@@ -56,7 +56,7 @@ def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
 
 
 def read_stream(stream: BinaryIO, name: str, note: Note = _ignore) -> list[Opened]:
-    with _explained(name):
+    with _reading(name):
         text = _stream_text(stream, name)
     return _open(text, name, note)
 
@@ -71,12 +71,12 @@ def _snapshot_of(text: str, json_path: Path, note: Note) -> list[Opened]:
 
 
 def _read_text(path: Path) -> str:
-    with _explained(str(path)), path.open("rb") as stream:
+    with _reading(str(path)), path.open("rb") as stream:
         return _stream_text(stream, str(path))
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _reading(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

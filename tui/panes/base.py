@@ -40,7 +40,7 @@ class Pane(Widget):
             self._lines = self._fitted()
         theme = theme_of(self.app)
         line = self._lines[y] if y < len(self._lines) else []
-        return Strip([Segment(text, theme.style(look)) for text, look in line if text])
+        return Strip([Segment(text, theme.style(style_name)) for text, style_name in line if text])
 
     def _fitted(self) -> list[Line]:
         width, height = self.size

@@ -19,7 +19,7 @@ from onnxtop.tui.render.drawing import (
     spread,
     wrap,
 )
-from onnxtop.tui.render.figures import NEEDS_JSON, absence
+from onnxtop.tui.render.figures import NEEDS_JSON, why_missing
 from onnxtop.tui.state.session import LiveSession
 
 _ROWS_FOR_A_HEADLINE = 12
@@ -66,7 +66,7 @@ class FailurePane(FittedPane):
             title=[(title, "bad bold")],
             corner=corner,
             footnote=footnote,
-            look="bad",
+            style="bad",
         )
 
 
@@ -86,7 +86,7 @@ class FindingsPage(Document):
         if not lines:
             nothing = "Nothing that was measured stands out."
             lines = wrap(
-                nothing if frame.setup else absence(frame, NEEDS_JSON), text_width, "muted"
+                nothing if frame.setup else why_missing(frame, NEEDS_JSON), text_width, "muted"
             )
         lines += [*section("Precision", width), *_precision(frame, text_width)]
         if notes := _notes(frame):

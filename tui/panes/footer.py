@@ -30,7 +30,7 @@ class KeyBar(Pane):
         self._hints = hints
 
     def draw(self, width: int, height: int) -> list[Line]:
-        return [[run for binding in self._shown(width) for run in _hint(binding)]]
+        return [[piece for binding in self._shown(width) for piece in _hint(binding)]]
 
     def on_click(self, event: events.Click) -> None:
         x = event.x

@@ -101,9 +101,9 @@ class ListPane(ScrollingPane):
         """A row behind the cursor's gutter, two cells wide. Its first run takes the cursor."""
         if index != self.cursor:
             return [("  ", "text"), *line]
-        (name, look), *rest = line
-        selected = [(text, f"{look} selected") for text, look in rest]
-        return [("› ", "accent bold selected"), (name, f"{look} cursor"), *selected]
+        (name, style), *rest = line
+        selected = [(text, f"{style} selected") for text, style in rest]
+        return [("› ", "accent bold selected"), (name, f"{style} cursor"), *selected]
 
     def row_at(self, y: int) -> int | None:
         index = self.top + y - self.first_row_y

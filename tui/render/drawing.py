@@ -10,9 +10,9 @@ from rich.cells import cell_len, set_cell_size
 
 from onnxtop.profiler.text import printable
 
-Run = tuple[str, str]
-"""Some text and its look: a colour role of the theme, then any of the words in `ScreenTheme`."""
-Line = list[Run]
+StyledText = tuple[str, str]
+"""Some text and its style: a colour role of the theme, then any of the words in `ScreenTheme`."""
+Line = list[StyledText]
 
 BOX_MARGIN = 4
 """The columns that a box takes for its sides and padding."""
@@ -45,11 +45,11 @@ def fit_name(name: str, width: int) -> str:
 def fit_line(line: Line, width: int) -> Line:
     """Pad or cut a line to exactly `width` cells."""
     fitted: Line = []
-    for text, look in line:
+    for text, style in line:
         text = printable(text)
         if (cells := cell_len(text)) > width:
-            return [*fitted, (fit(text, width), look)]
-        fitted.append((text, look))
+            return [*fitted, (fit(text, width), style)]
+        fitted.append((text, style))
         width -= cells
     return [*fitted, (" " * width, "text")]
 
@@ -72,20 +72,20 @@ def first_that_fits(choices: Sequence[Line], width: int) -> Line:
     return next((line for line in choices if width_of(line) <= width), choices[-1])
 
 
-def wrap(text: str, width: int, look: str = "text") -> list[Line]:
+def wrap(text: str, width: int, style: str = "text") -> list[Line]:
     """A paragraph. Line breaks in `text` are kept."""
     lines: list[Line] = []
     for paragraph in map(printable, text.split("\n")):
         widest = 1 if cell_len(paragraph) <= len(paragraph) else 2
         rows = textwrap.wrap(paragraph, max(width // widest, 1), break_on_hyphens=False)
-        lines += [[(row, look)] for row in rows or [""]]
+        lines += [[(row, style)] for row in rows or [""]]
     return lines
 
 
-def hanging(label: Run, text: str, width: int, look: str = "text") -> list[Line]:
+def hanging(label: StyledText, text: str, width: int, style: str = "text") -> list[Line]:
     """A paragraph that is indented by the label before its first line."""
     indent = width_of([label])
-    lines = wrap(text, width - indent, look)
+    lines = wrap(text, width - indent, style)
     return [[(" " * indent, "text") if y else label, *line] for y, line in enumerate(lines)]
 
 
@@ -106,16 +106,16 @@ def box(
     title: Line,
     corner: Line | None = None,
     footnote: Line | None = None,
-    look: str = "border",
+    style: str = "border",
     thumb: range = range(0),
 ) -> list[Line]:
     """Frame `body`. `corner` and `footnote` sit in the top and bottom edges, at the right."""
     inner = max(width - BOX_MARGIN, 0)
-    lines = [_edge("╭╮", title, corner or [], width, look)]
+    lines = [_edge("╭╮", title, corner or [], width, style)]
     for y in range(height - 2):
-        side = (" ┃", "muted") if y in thumb else (" │", look)
-        lines.append([("│ ", look), *fit_line(body[y] if y < len(body) else [], inner), side])
-    return [*lines, _edge("╰╯", [], footnote or [], width, look)]
+        side = (" ┃", "muted") if y in thumb else (" │", style)
+        lines.append([("│ ", style), *fit_line(body[y] if y < len(body) else [], inner), side])
+    return [*lines, _edge("╰╯", [], footnote or [], width, style)]
 
 
 def message_box(title: str, message: str, width: int, height: int) -> list[Line]:
@@ -134,10 +134,10 @@ def scroll_thumb(top: int, shown: int, total: int) -> range:
     return range(start, start + length)
 
 
-def _edge(corners: str, left: Line, right: Line, width: int, look: str) -> Line:
+def _edge(corners: str, left: Line, right: Line, width: int, style: str) -> Line:
     room = max(width - BOX_MARGIN, 0)
     if width_of(left) + width_of(right) + (3 if left else 0) > room:
         left, right = fit_line(left or right, min(width_of(left or right), room)), []
-    left, right = ([(" ", look), *part, (" ", look)] if part else [] for part in (left, right))
+    left, right = ([(" ", style), *part, (" ", style)] if part else [] for part in (left, right))
     rule = "─" * (width - 2 - width_of(left) - width_of(right))
-    return [(corners[0], look), *left, (rule, look), *right, (corners[1], look)]
+    return [(corners[0], style), *left, (rule, style), *right, (corners[1], style)]

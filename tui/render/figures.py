@@ -52,7 +52,7 @@ def throughput(value: float | None) -> str:
     return units.significant(value) if value >= 1 else f"{value:.3f}" if value >= 5e-4 else "<0.001"
 
 
-def absence(frame: Frame, when_saved: str = "not in this report") -> str:
+def why_missing(frame: Frame, when_saved: str = "not in this report") -> str:
     """Why a figure that takes a running model is missing."""
     reasons = {"failed": "the run failed", "finished": when_saved}
     reason = reasons.get(frame.status.state)

@@ -72,7 +72,7 @@ def screen_svg(lines: Sequence[Iterable[Segment]], columns: int, base: Style) ->
                     shapes[f'fill="{ink}"'] += "".join(f"M{x} {y}{path}" for path in paths)
                 elif not glyph.isspace():
                     paint = f'fill="{ink}"' + (' font-weight="bold"' if style.bold else "")
-                    _write(words, _Word(x, y, paint, glyph, cells * _WIDTH))
+                    _add_glyph(words, _Word(x, y, paint, glyph, cells * _WIDTH))
                 x += cells * _WIDTH
     width, height = columns * _WIDTH + 2 * _MARGIN, len(lines) * _HEIGHT + 2 * _MARGIN
     return "\n".join(
@@ -105,7 +105,7 @@ def _filled(glyph: str) -> list[str]:
     ]
 
 
-def _write(words: list[_Word], glyph: _Word) -> None:
+def _add_glyph(words: list[_Word], glyph: _Word) -> None:
     last = words[-1] if words else None
     if last and (last.x + last.width, last.y, last.paint) == (glyph.x, glyph.y, glyph.paint):
         last.text += glyph.text

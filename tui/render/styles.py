@@ -11,9 +11,9 @@ from onnxtop.tui.render.themes import Colors
 
 
 class ScreenTheme(Theme):
-    """A Textual theme that also resolves the looks of `drawing.Run`.
+    """A Textual theme that also resolves the style names of `drawing.StyledText`.
 
-    A look is a role, then any of: `bold`; a strength such as `60%`; `selected`, for the row under
+    A name is a role, then any of: `bold`; a strength such as `60%`; `selected`, for the row under
     the cursor; `cursor`, for the part of that row which must stand out even with no colour.
     """
 
@@ -37,10 +37,10 @@ class ScreenTheme(Theme):
         self._colors = colors
         self._styles: dict[str, Style] = {}
 
-    def style(self, look: str) -> Style:
-        if look not in self._styles:
-            self._styles[look] = self._resolve(*look.split())
-        return self._styles[look]
+    def style(self, style_name: str) -> Style:
+        if style_name not in self._styles:
+            self._styles[style_name] = self._resolve(*style_name.split())
+        return self._styles[style_name]
 
     def _resolve(self, role: str, *words: str) -> Style:
         color, background = self._colors[role], self._colors["background"]

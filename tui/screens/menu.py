@@ -91,7 +91,7 @@ class Menu(Dialog[str]):
 
     def on_input_changed(self, event: Input.Changed) -> None:
         words = event.value.lower().split()
-        found = [c for c in self._items if all(w in f"{c.label} {c.note}".lower() for w in words)]
+        found = [i for i in self._items if all(w in f"{i.label} {i.note}".lower() for w in words)]
         text = event.value.strip()
         found.sort(key=lambda item: item.label != text)
         if text and not (found and found[0].label == text) and (typed := self._typed(text)):

@@ -47,7 +47,7 @@ class Query:
     sort: str = "time"
     """`order` of execution, or the name of a column."""
     reverse: bool = False
-    needle: str = ""
+    filter_text: str = ""
     toggled: frozenset[str] = frozenset()
     """Modules that the user folded or unfolded."""
 
@@ -78,7 +78,7 @@ class Rows:
     def contents(self) -> Contents:
         return Contents(self.profile.instructions)
 
-    def holds(self, profile: Profile) -> bool:
+    def has_same_figures(self, profile: Profile) -> bool:
         """Whether `profile` has the same figures, so that nothing need be grouped again."""
         mine = self.profile
         same_burst = (profile.bursts, profile.kernel_ms) == (mine.bursts, mine.kernel_ms)
@@ -98,14 +98,14 @@ class Rows:
         pinned = baseline.times(query) if baseline else {}
         if query.grouping == "module":
             tree = _Tree(query, pinned, len(self.profile.instructions))
-            before = baseline._nodes_matching(query.needle) if baseline else []
-            return list(tree.branches(self._nodes_matching(query.needle), before))
+            before = baseline._nodes_matching(query.filter_text) if baseline else []
+            return list(tree.branches(self._nodes_matching(query.filter_text), before))
         rows = self.flat(query.grouping)
         if baseline:
             present = self.times(query)
             gone = (row for row in baseline.flat(query.grouping) if row.key not in present)
             rows = [*rows, *(Row(row.key, row.name, 0.0, 0.0, ()) for row in gone)]
-        return _ordered(_matching(rows, query.needle), query, pinned)
+        return _ordered(_matching(rows, query.filter_text), query, pinned)
 
     def of_operator(self, name: str) -> "Rows":
         """The same profile, with only the instructions of one operator."""
@@ -129,17 +129,18 @@ class Rows:
 
     def times(self, query: Query) -> dict[str, float]:
         """The time of every row that a query can have, by key. A module's is of what matches."""
-        grouping, needle = query.grouping, query.needle if query.grouping == "module" else ""
-        if grouping not in self._times or self._times[grouping][0] != needle:
+        grouping = query.grouping
+        filter_text = query.filter_text if grouping == "module" else ""
+        if grouping not in self._times or self._times[grouping][0] != filter_text:
             times = defaultdict(float, {row.key: row.time_ms for row in self.flat(grouping)})
-            for each in self._nodes_matching(needle) if grouping == "module" else ():
+            for each in self._nodes_matching(filter_text) if grouping == "module" else ():
                 for key in accumulate(f"{part}/" for part in _module_path(each)):
                     times[key] += each.time_ms
-            self._times[grouping] = needle, dict(times)
+            self._times[grouping] = filter_text, dict(times)
         return self._times[grouping][1]
 
-    def _nodes_matching(self, needle: str) -> list[Instruction]:
-        return [row.instructions[0] for row in _matching(self.flat("node"), needle)]
+    def _nodes_matching(self, filter_text: str) -> list[Instruction]:
+        return [row.instructions[0] for row in _matching(self.flat("node"), filter_text)]
 
 
 @dataclass(frozen=True)
@@ -195,16 +196,17 @@ def _module_path(instruction: Instruction) -> list[str]:
     return module.split("/", _DEEPEST_MODULE) if module else []
 
 
-def _matching(rows: list[Row], needle: str) -> list[Row]:
+def _matching(rows: list[Row], filter_text: str) -> list[Row]:
     """A node is also found by its operator, and a kernel by that of any node which launches it."""
-    if not (needle := needle.lower()):
+    if not (filter_text := filter_text.lower()):
         return rows
     operators = {each.group for row in rows for each in row.instructions}
-    found = {operator for operator in operators if needle in operator.lower()}
+    found = {operator for operator in operators if filter_text in operator.lower()}
     return [
         row
         for row in rows
-        if needle in row.name.lower() or (found and any(i.group in found for i in row.instructions))
+        if filter_text in row.name.lower()
+        or (found and any(i.group in found for i in row.instructions))
     ]
 
 

@@ -44,7 +44,7 @@ class Session:
         """The run as it is now, even while the display is paused."""
         return self.frame
 
-    def usable(self, gpu: Device) -> Device | None:
+    def visible_device(self, gpu: Device) -> Device | None:
         """A GPU of the node as the run's provider numbers it, if the provider sees it."""
         visible = self.frame.setup.visible_devices if self.frame.setup else ()
         return next(
@@ -63,7 +63,7 @@ class Session:
 def _rows_of(frame: Frame | None, known: Rows | None) -> Rows | None:
     if not (frame and frame.profile):
         return None
-    return known if known and known.holds(frame.profile) else Rows(frame.profile)
+    return known if known and known.has_same_figures(frame.profile) else Rows(frame.profile)
 
 
 class SavedSession(Session):
@@ -104,7 +104,7 @@ class LiveSession(Session):
         self.refusal: Failure | None = None
         """Bad input on the command line, which ends the session."""
         self._make_source = make_source
-        self._on_trial = bool(settings.model)
+        self._quits_on_bad_input = bool(settings.model)
         self._remembered = ""
 
     @property
@@ -141,7 +141,7 @@ class LiveSession(Session):
     def restart(self, settings: RunSettings) -> None:
         self.settings = settings
         self.frame = Frame()
-        self.paused = self._on_trial = False
+        self.paused = self._quits_on_bad_input = False
         if self.source:
             self.source.restart(settings)
         else:
@@ -163,11 +163,11 @@ class LiveSession(Session):
         if not self.paused:
             self.frame = frame
         if frame.timing:
-            self._on_trial = False
+            self._quits_on_bad_input = False
             if self._remembered != self.settings.model:
                 self._remembered = self.settings.model
                 remember_model(self._remembered)
-        elif self._on_trial and failure and failure.exit_status == EXIT_BAD_INPUT:
+        elif self._quits_on_bad_input and failure and failure.exit_status == EXIT_BAD_INPUT:
             self.refusal = failure
 
     def _start(self) -> None:

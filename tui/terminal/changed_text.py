@@ -41,11 +41,11 @@ class ChangedText:
     def forget(self) -> None:
         self._rows.clear()
 
-    def thinned(self, update: ChopsUpdate) -> ChopsUpdate:
-        return _ThinUpdate(update, self._rows)
+    def only_changes(self, update: ChopsUpdate) -> ChopsUpdate:
+        return _ChangesOnlyUpdate(update, self._rows)
 
 
-class _ThinUpdate(ChopsUpdate):
+class _ChangesOnlyUpdate(ChopsUpdate):
     def __init__(self, update: ChopsUpdate, rows: dict[int, set[_Piece]]) -> None:
         super().__init__(update.chops, update.spans, update.chop_ends)
         self._rows = rows
@@ -58,7 +58,7 @@ class _ThinUpdate(ChopsUpdate):
             for piece in self._changes(y, colors):
                 if piece.start != cursor:
                     parts.append(f"\x1b[{y + 1};{piece.start + 1}H")
-                parts += [_switch(held, piece.pen), piece.text]
+                parts += [_pen_change(held, piece.pen), piece.text]
                 cursor, held = piece.end, piece.pen
         return "".join(parts) + "\x1b[0m"
 
@@ -81,7 +81,7 @@ def _pen(style: Style | None, colors: ColorSystem) -> _Pen:
     return _Pen(*(Strip.render_ansi(part, colors) for part in parts))
 
 
-def _switch(held: _Pen, pen: _Pen) -> str:
+def _pen_change(held: _Pen, pen: _Pen) -> str:
     if pen == held:
         return ""
     if pen.attributes == held.attributes and pen.ink and pen.paper:

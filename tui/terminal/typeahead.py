@@ -10,7 +10,7 @@ from textual import events
 from textual.app import App
 from textual.message import Message
 
-_ACTS = (events.Key, events.Paste, events.MouseUp)
+_USER_ACTIONS = (events.Key, events.Paste, events.MouseUp)
 _QUIET_TURNS = 3
 _PATIENCE_S = 0.5
 
@@ -35,10 +35,10 @@ class Typeahead:
     async def _feed(self) -> None:
         while self._waiting:
             self._deliver(message := self._waiting.popleft())
-            if isinstance(message, _ACTS):
-                await self._take_effect()
+            if isinstance(message, _USER_ACTIONS):
+                await self._wait_for_effect()
 
-    async def _take_effect(self) -> None:
+    async def _wait_for_effect(self) -> None:
         """A message is in no queue while it is handled, so one quiet turn proves nothing."""
         quiet_turns, deadline = 0, time.monotonic() + _PATIENCE_S
         while quiet_turns < _QUIET_TURNS and time.monotonic() < deadline:

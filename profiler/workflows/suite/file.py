@@ -60,7 +60,7 @@ class Entry:
 
 def read_suite(path: Path) -> list[Entry]:
     """Raises `InputError`, which names the entry and the key at fault."""
-    with _at(str(path)):
+    with _errors_at(str(path)):
         document = _load(path)
         for key in document.keys() - {"defaults", "models"}:
             if key in _SHARED_KEYS:
@@ -71,14 +71,14 @@ def read_suite(path: Path) -> list[Entry]:
             raise InputError("it lists no models: start each with a line [[models]]")
         if len(tables) > MAX_MODELS:
             raise InputError(f"it lists {len(tables)} models, and the limit is {MAX_MODELS}")
-        with _at("[defaults]"):
+        with _errors_at("[defaults]"):
             defaults = _table(document.get("defaults", {}), _SHARED_KEYS)
 
         entries: dict[str, Entry] = {}
         for number, table in enumerate(tables, 1):
             name = table.get("name") if isinstance(table, dict) else None
-            with _at(f"model {number}" + (f" ({name})" if isinstance(name, str) else "")):
-                values = _over(defaults, _table(table, _MODEL_KEYS))
+            with _errors_at(f"model {number}" + (f" ({name})" if isinstance(name, str) else "")):
+                values = _with_defaults(defaults, _table(table, _MODEL_KEYS))
                 entry = _entry(values, path.absolute().parent)
                 # Some file systems ignore case.
                 if entries.setdefault(entry.name.lower(), entry) is not entry:
@@ -87,7 +87,7 @@ def read_suite(path: Path) -> list[Entry]:
 
 
 @contextlib.contextmanager
-def _at(place: str) -> Iterator[None]:
+def _errors_at(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -130,7 +130,7 @@ def _table(table: object, keys: Mapping[str, tuple[object, str]]) -> dict[str, A
             raise InputError(f"{key}: {value!r} is not {expected}") from None
     if values.keys() >= _LENGTH_KEYS:
         raise InputError("iterations and duration exclude each other: choose one")
-    with _at("options"):
+    with _errors_at("options"):
         words = _words(values.get("options", []))
         fields = read_flags(words)
         RunSettings.checked(model="", **fields)
@@ -150,7 +150,7 @@ def _words(options: str | list[str]) -> list[str]:
         raise InputError(str(error).lower()) from None
 
 
-def _over(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+def _with_defaults(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     replaced = _LENGTH_KEYS if own.keys() & _LENGTH_KEYS else frozenset()
     inherited = {key: value for key, value in defaults.items() if key not in replaced}
     return inherited | own | {"options": defaults["options"] + own["options"]}
@@ -163,7 +163,7 @@ def _entry(values: dict[str, Any], folder: Path) -> Entry:
     name = values.get("name", stem.replace("/", "-"))
     if fault := _fault_as_file_name(name):
         raise InputError(f"name: {name!r} cannot name a file: {fault}")
-    with _at("options"):
+    with _errors_at("options"):
         settings = RunSettings.checked(model=values["model"], **read_flags(values["options"]))
     settings, files = _anchored(settings, folder)
     return Entry(

@@ -52,7 +52,7 @@ class _Record(msgspec.Struct, frozen=True):
     request: dict[str, Any]
     verdict: Verdict | None = None
 
-    def answers(self, request: dict[str, Any]) -> bool:
+    def matches(self, request: dict[str, Any]) -> bool:
         """Whether it is of this request. The command names the files, so their order is free."""
         mine, theirs = (each | {"files": sorted(each["files"])} for each in (self.request, request))
         return mine == theirs
@@ -63,7 +63,7 @@ def claim_folder(folder: Path) -> Iterator[None]:
     """Make the folder, and keep other suites out of it."""
     make_folder(folder)
     make_folder(folder / _RECORDS)
-    with _explained(folder):
+    with _saving_in(folder):
         lock = (folder / _RECORDS / "lock").open("w")
     with lock:
         try:
@@ -82,24 +82,24 @@ def run_entry(
     on_stage: Callable[[str], None],
 ) -> Outcome:
     """Do what an earlier run has not done for this entry. A failure is part of the outcome."""
-    slot = _Slot(folder, entry.name)
+    files = _EntryFiles(folder, entry.name)
     request = _request(entry)
-    frame, verdict = slot.recall(request)
+    frame, verdict = files.recall(request)
     kept, error = frame is not None, None
     try:
         if frame is None:
-            slot.clear(request)
+            files.clear(request)
             measured = measure(
                 entry.settings,
                 iterations=entry.iterations,
                 duration=entry.duration,
                 on_progress=on_progress,
             )
-            save_snapshot_as(measured, slot.snapshot)
+            save_snapshot_as(measured, files.snapshot)
             frame = measured
         if entry.verify and verdict is None:
             verdict = Verifier(entry.tolerance).verify(entry.settings, on_stage)
-            slot.remember(_Record(request, verdict))
+            files.remember(_Record(request, verdict))
     except OnnxtopError as failure:
         error = str(failure)
     return Outcome(entry, frame, verdict if entry.verify else None, error, kept)
@@ -149,7 +149,7 @@ def _request(entry: Entry) -> dict[str, Any]:
     }
 
 
-class _Slot:
+class _EntryFiles:
     """The files of one entry."""
 
     def __init__(self, folder: Path, name: str) -> None:
@@ -159,13 +159,13 @@ class _Slot:
     def recall(self, request: dict[str, Any]) -> tuple[Frame | None, Verdict | None]:
         with contextlib.suppress(OSError, msgspec.DecodeError, InputError, KeyError, TypeError):
             record = msgspec.json.decode(self._record.read_bytes(), type=_Record)
-            if record.answers(request) and self.snapshot.exists():
+            if record.matches(request) and self.snapshot.exists():
                 return read_frames(snapshot_paths(self.snapshot)[1])[0], record.verdict
         return None, None
 
     def clear(self, request: dict[str, Any]) -> None:
         """Make room for a new result. Files that no suite wrote are refused, and not moved."""
-        with _explained(self.snapshot.parent):
+        with _saving_in(self.snapshot.parent):
             if self._record.exists():
                 self._set_aside()
                 self._record.unlink()
@@ -173,7 +173,7 @@ class _Slot:
         self.remember(_Record(request))
 
     def remember(self, record: _Record) -> None:
-        with _explained(self.snapshot.parent):
+        with _saving_in(self.snapshot.parent):
             replace_file(self._record, msgspec.json.encode(record))
 
     def _set_aside(self) -> None:
@@ -181,16 +181,16 @@ class _Slot:
         if not stale:
             return
         for number in itertools.count(1):
-            shelf = self.snapshot.parent / _SUPERSEDED / str(number)
-            if not any(os.path.lexists(shelf / p.name) for p in snapshot_paths(self.snapshot)):
+            archive = self.snapshot.parent / _SUPERSEDED / str(number)
+            if not any(os.path.lexists(archive / p.name) for p in snapshot_paths(self.snapshot)):
                 break
-        shelf.mkdir(parents=True, exist_ok=True)
+        archive.mkdir(parents=True, exist_ok=True)
         for path in stale:
-            path.rename(shelf / path.name)
+            path.rename(archive / path.name)
 
 
 @contextlib.contextmanager
-def _explained(folder: Path) -> Iterator[None]:
+def _saving_in(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

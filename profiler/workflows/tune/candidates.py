@@ -31,7 +31,7 @@ class Candidate:
         return set(other.labels) <= set(self.labels)
 
 
-class Space:
+class SearchSpace:
     """Every combination of a provider's tweaks, one of each axis at most."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Space:
     ) -> None:
         self.baseline = Candidate((), (), settings)
         self._sweep = [Tweak(BATCH_AXIS, f"batch {n}", {"batch": n}) for n in batches]
-        self.tweaks = [*self._sweep, *(c for c in tweaks if _is_open(c, settings))]
+        self.tweaks = [*self._sweep, *(t for t in tweaks if _is_applicable(t, settings))]
 
     def first_tries(self, best: Candidate, tried: Collection[str]) -> Iterator[Candidate]:
         """Each tweak whose label is not in `tried`, on top of the best so far.
@@ -70,7 +70,7 @@ class Space:
     def _combine(self, combinations: Iterable[Sequence[Tweak]]) -> Iterator[Candidate]:
         for combination in combinations:
             last_of_axis = {tweak.axis: tweak for tweak in combination}
-            tweaks = tuple(c for c in self.tweaks if c in last_of_axis.values())
+            tweaks = tuple(tweak for tweak in self.tweaks if tweak in last_of_axis.values())
             with contextlib.suppress(InputError):  # the tweaks contradict each other
                 settings = self.baseline.settings
                 for tweak in tweaks:
@@ -83,7 +83,7 @@ def _apply(tweak: Tweak, settings: RunSettings) -> RunSettings:
     return settings.changed(**{**tweak.fields, "provider_options": options})
 
 
-def _is_open(tweak: Tweak, settings: RunSettings) -> bool:
+def _is_applicable(tweak: Tweak, settings: RunSettings) -> bool:
     """Whether it changes something, and nothing that the user has set."""
     try:
         changed = _apply(tweak, settings)

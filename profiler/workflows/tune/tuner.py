@@ -18,7 +18,7 @@ from onnxtop.profiler.errors import OnnxtopError, RunError
 from onnxtop.profiler.frame import Frame, Setup
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.profiler.workflows.tune.candidates import Candidate, Space
+from onnxtop.profiler.workflows.tune.candidates import Candidate, SearchSpace
 from onnxtop.profiler.workflows.tune.ranking import Figures, Trial, beats, by_merit
 from onnxtop.profiler.workflows.verify import NoReferenceError, Verdict, Verifier
 
@@ -50,7 +50,7 @@ class Tuner:
         on_progress: Callable[[str, str], None] = lambda job, stage: None,
     ) -> None:
         self.setup: Setup | None = None
-        self._space = Space(settings, ())
+        self._space = SearchSpace(settings, ())
         self.baseline = Trial(self._space.baseline)
         self.trials = [self.baseline]
         self._allow_lower_precision = allow_lower_precision
@@ -97,20 +97,20 @@ class Tuner:
         # Naming the provider keeps a candidate that it refuses from running on another.
         settings = self.baseline.candidate.settings.changed(provider=frame.setup.provider)
         tweaks = provider_named(frame.setup.provider)(settings).tweaks()
-        allowed = [c for c in tweaks if self._allow_lower_precision or not c.lowers_precision]
-        self._space = Space(settings, allowed, [n for n in self._batches if n != frame.batch])
+        allowed = [t for t in tweaks if self._allow_lower_precision or not t.lowers_precision]
+        self._space = SearchSpace(settings, allowed, [n for n in self._batches if n != frame.batch])
         self.baseline.candidate = self._space.baseline
 
     # What to do next. Each gives None when it has nothing to do, or no time for it.
 
     def _search(self) -> _Job | None:
         best = self.ranking[0].candidate
-        fresh = self._new(self._space.first_tries(best, _labels(self.trials)))
+        fresh = self._worth_trying(self._space.first_tries(best, _labels(self.trials)))
         # One slow start, such as a download, must not make every job look too dear.
         early = self._time_left_s() > self._budget_s * 2 / 3
         if fresh and (early or self._has_time_for(1 + _JOBS_FOR_A_WIN)):
             return functools.partial(self._try, fresh[0], is_last=len(fresh) == 1)
-        spare = self._new(self._space.refinements(best, _labels(self.ranking)))
+        spare = self._worth_trying(self._space.refinements(best, _labels(self.ranking)))
         if spare and self._has_time_for(1 + _JOBS_FOR_FULL_FINALS):
             return functools.partial(self._try, spare[0], is_last=False)
         return None
@@ -128,10 +128,10 @@ class Tuner:
         rivals = [t for t in self._finalists if t is not self.baseline and not t.dropped]
         behind = min((len(trial.rounds) for trial in rivals), default=_ROUNDS)
         # The baseline runs in every round, so that a drift of the machine touches both sides.
-        runners = [self.baseline, *(trial for trial in rivals if len(trial.rounds) == behind)]
-        if behind >= _ROUNDS or not self._has_time_for(len(runners) - 0.5):
+        due = [self.baseline, *(trial for trial in rivals if len(trial.rounds) == behind)]
+        if behind >= _ROUNDS or not self._has_time_for(len(due) - 0.5):
             return None
-        return functools.partial(self._measure_again, runners)
+        return functools.partial(self._measure_again, due)
 
     def _check(self) -> _Job | None:
         unchecked = next((trial for trial in self.ranking if not trial.verdict), None)
@@ -139,7 +139,7 @@ class Tuner:
             return functools.partial(self._verify, unchecked)
         return None
 
-    def _new(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+    def _worth_trying(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Leave out what was tried, and what only adds to a candidate that was dropped."""
         tried = {trial.candidate for trial in self.trials}
         dropped = [trial.candidate for trial in self.trials if trial.dropped]

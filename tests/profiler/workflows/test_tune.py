@@ -2,7 +2,7 @@ import pytest
 
 from onnxtop.profiler.backends.provider import Tweak
 from onnxtop.profiler.errors import RunError
-from onnxtop.profiler.workflows.tune.candidates import Space
+from onnxtop.profiler.workflows.tune.candidates import SearchSpace
 from onnxtop.profiler.workflows.tune.ranking import Figures, Trial, beats
 from tests.support.scripted_gpu import SETTINGS, Bench, bert_1, resnet_1, resnet_64
 
@@ -136,7 +136,7 @@ def test_what_the_user_set_is_kept():
         Tweak("precision", "bf16", {"bf16": True}),
         Tweak("capture", "graph", {"provider_options": {"graph": "1"}}),
     ]
-    space = Space(given, tweaks)
+    space = SearchSpace(given, tweaks)
     [only] = space.first_tries(space.baseline, tried=())
     assert only.settings == given.changed(provider_options={"layout": "a", "graph": "1"})
 

@@ -31,7 +31,7 @@ def test_the_trunk_of_the_tree_starts_unfolded():
         ("bare", 1),
     ]
     assert tree(names, toggled=frozenset(["encoder/"]))[:2] == [("encoder", 3), ("pool/a", 1)]
-    assert tree(names, needle="LAYER.0") == [
+    assert tree(names, filter_text="LAYER.0") == [
         ("encoder", 2),
         ("  layer.0", 2),
         ("    a", 1),
@@ -41,7 +41,7 @@ def test_the_trunk_of_the_tree_starts_unfolded():
 
 @pytest.mark.parametrize("grouping", GROUPINGS)
 def test_a_filter_makes_no_change_against_the_same_run(grouping):
-    source, query = Rows(gpu_frame().profile), Query(grouping, needle="relu")
+    source, query = Rows(gpu_frame().profile), Query(grouping, filter_text="relu")
     source.times(Query(grouping))
     rows, pinned = source.select(query, source), source.times(query)
     assert rows
@@ -52,7 +52,7 @@ def test_a_kernel_is_found_by_the_operator_that_launches_it():
     shared, own = kernel("gemm", 1.0), kernel("other", 1.0)
     nodes = [node(name, "Conv", kernels=(shared,)) for name in "ab"]
     rows = Rows(profile([*nodes, node("c", "Relu", kernels=(own,))]))
-    assert [row.name for row in rows.select(Query("kernel", needle="conv"))] == ["gemm"]
+    assert [row.name for row in rows.select(Query("kernel", filter_text="conv"))] == ["gemm"]
 
 
 def test_the_tree_lists_what_only_the_baseline_has():
@@ -77,7 +77,7 @@ def test_a_very_deep_module_is_no_trouble():
 
 def test_a_profile_is_grouped_again_only_after_a_burst():
     first = cpu_nodes_frame().profile
-    assert Rows(first).holds(replace(first))
-    assert not Rows(first).holds(replace(first, bursts=first.bursts + 1))
+    assert Rows(first).has_same_figures(replace(first))
+    assert not Rows(first).has_same_figures(replace(first, bursts=first.bursts + 1))
     report = replace(first, bursts=0)
-    assert not Rows(report).holds(replace(report))
+    assert not Rows(report).has_same_figures(replace(report))

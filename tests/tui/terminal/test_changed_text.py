@@ -43,15 +43,17 @@ def play(output, row):
 def test_the_terminal_ends_up_as_with_whole_lines(frames):
     changed_text, row = ChangedText(), [None] * WIDTH
     for cells, cut in frames:
-        play(changed_text.thinned(update(cells, cut)).render_segments(CONSOLE), row)
+        play(changed_text.only_changes(update(cells, cut)).render_segments(CONSOLE), row)
         assert row == play(update(cells, cut).render_segments(CONSOLE), [None] * WIDTH)
 
 
 def test_only_what_changed_is_sent():
     changed_text, red = ChangedText(), STYLES[1]
     before = [("ab", red), ("cd", None), ("ef", red), ("gh", red)]
-    changed_text.thinned(update(before)).render_segments(CONSOLE)
+    changed_text.only_changes(update(before)).render_segments(CONSOLE)
     after = update([*before[:2], ("XY", red), before[3]])
-    assert changed_text.thinned(after).render_segments(CONSOLE) == "\x1b[1;5H\x1b[31;44mXY\x1b[0m"
+    assert (
+        changed_text.only_changes(after).render_segments(CONSOLE) == "\x1b[1;5H\x1b[31;44mXY\x1b[0m"
+    )
     changed_text.forget()
-    assert "cd" in changed_text.thinned(after).render_segments(CONSOLE)
+    assert "cd" in changed_text.only_changes(after).render_segments(CONSOLE)

@@ -17,7 +17,7 @@ from onnxtop.tui.render.drawing import (
     message_box,
     width_of,
 )
-from onnxtop.tui.render.figures import absence, change
+from onnxtop.tui.render.figures import change, why_missing
 
 _HOTTEST_C = 100.0
 _GIB = 2**30
@@ -58,7 +58,7 @@ class DevicePane(Pane):
         pinned = baseline.sensors if baseline else None
         corner = _energy(sensors, pinned, inner - width_of(title) - 3)
         footnote = joined([(gauge.text, "text")] for gauge in spare if gauge.text)
-        footnote = footnote or _held(sensors, pinned, inner)
+        footnote = footnote or _run_memory(sensors, pinned, inner)
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
 
 
@@ -70,7 +70,7 @@ def _energy(sensors: Sensors, pinned: Sensors | None, width: int) -> Line:
     return first_that_fits([joined([wording, versus], " ") for wording in wordings], width)
 
 
-def _held(sensors: Sensors, pinned: Sensors | None, width: int) -> Line:
+def _run_memory(sensors: Sensors, pinned: Sensors | None, width: int) -> Line:
     """The memory of this run, as against that of all processes."""
     if (held := sensors.run_memory_bytes) is None:
         return []
@@ -155,4 +155,4 @@ def _lines(gauge: _Gauge, reading: Reading, width: int, text_width: int, height:
 def _why_no_sensors(frame: Frame) -> str:
     if frame.timing and frame.status.state == "running":
         return f"{units.MISSING}: no sensor can be read; 'onnxtop doctor' says why"
-    return absence(frame)
+    return why_missing(frame)

@@ -16,7 +16,7 @@ from onnxtop.tui.render.drawing import (
     spread,
     width_of,
 )
-from onnxtop.tui.render.figures import absence, change
+from onnxtop.tui.render.figures import change, why_missing
 
 _MARGIN = 0.05
 """The graph leaves room round the rates, so that noise does not look like drama."""
@@ -27,7 +27,7 @@ class RatePane(Pane):
         frame, baseline = self.session.frame, self.session.baseline
         inner = width - BOX_MARGIN
         if not (timing := frame.timing):
-            return message_box("Rate", absence(frame), width, height)
+            return message_box("Rate", why_missing(frame), width, height)
         pinned = baseline.timing.rate if baseline and baseline.timing else None
         versus = change(timing.rate, pinned, more_is_better=True)
         rate = (units.rate(timing.rate), "accent bold")
@@ -72,10 +72,10 @@ def _latency(timing: Timing, width: int) -> tuple[Line, str]:
 
     def written(figures: dict[str, float | None], gap: str, digits: int) -> Line:
         return [
-            run
+            piece
             for name, ms in figures.items()
             if ms is not None
-            for run in (
+            for piece in (
                 (f"{name} ", "muted"),
                 (units.significant(ms * scale, digits), "text"),
                 (gap, "text"),

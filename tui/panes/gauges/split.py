@@ -15,7 +15,7 @@ from onnxtop.tui.render.drawing import (
     width_of,
     wrap,
 )
-from onnxtop.tui.render.figures import absence, change, whole_percent
+from onnxtop.tui.render.figures import change, whole_percent, why_missing
 
 _LABEL_WIDTH = 9
 _FIGURE_WIDTH = 10
@@ -27,7 +27,7 @@ class SplitPane(Pane):
         frame, baseline = self.session.frame, self.session.baseline
         inner = width - BOX_MARGIN
         if not (timing := frame.timing):
-            return message_box("Run", absence(frame), width, height)
+            return message_box("Run", why_missing(frame), width, height)
         title = [("Run ", "text bold"), (units.duration(timing.total_ms), "text")]
         pinned_ms = baseline.timing.total_ms if baseline and baseline.timing else None
         corner, footnote = change(timing.total_ms, pinned_ms), _excess(timing, frame.profile)
@@ -50,8 +50,8 @@ class SplitPane(Pane):
         for role, ms in parts.items():
             figures: Line = []
             if width >= _ROOM_FOR_FIGURES:
-                text, look = (change(ms, pinned.get(role)) or [(units.duration(ms), "muted")])[0]
-                figures.append((fit(text, _FIGURE_WIDTH, right=True), look))
+                text, style = (change(ms, pinned.get(role)) or [(units.duration(ms), "muted")])[0]
+                figures.append((fit(text, _FIGURE_WIDTH, right=True), style))
             figures.append((fit(whole_percent(ms / whole), 5, right=True), "text"))
             room = width - _LABEL_WIDTH - sum(len(text) for text, _ in figures)
             label = (fit(labels.get(role, role), _LABEL_WIDTH), "text")
@@ -89,4 +89,4 @@ def _why_no_split(frame: Frame) -> str:
         return f"{units.MISSING}: no kernel times"
     if frame.status.state == "running":
         return "waiting for the first trace"
-    return absence(frame)
+    return why_missing(frame)

@@ -10,7 +10,7 @@ from onnxtop.profiler import units
 from onnxtop.profiler.analysis.grouping import Group
 from onnxtop.tui.render.abbreviations import abbreviate, tell_apart
 from onnxtop.tui.render.charts import bar, trend
-from onnxtop.tui.render.drawing import Line, Run, fit, fit_name
+from onnxtop.tui.render.drawing import Line, StyledText, fit, fit_name
 from onnxtop.tui.render.figures import change, gigabytes_per_s, teraflops, throughput
 from onnxtop.tui.state.rows import Query, Row, Rows
 
@@ -106,12 +106,12 @@ class Columns:
     def headings(self, layout: Sequence[Column]) -> Line:
         line: Line = []
         for column in layout:
-            words, look = [column.heading], "muted"
+            words, style = [column.heading], "muted"
             if column.name == self._query.sort:
                 arrow = "↑" if self._query.reverse != (column.name == "name") else "↓"
-                words, look = [arrow, *words] if column.right else [*words, arrow], "accent bold"
+                words, style = [arrow, *words] if column.right else [*words, arrow], "accent bold"
             text = " ".join(words) if column.right else " " * _GAP + " ".join(words)
-            line.append((fit(text, _GAP + column.width, right=column.right), look))
+            line.append((fit(text, _GAP + column.width, right=column.right), style))
         return line
 
     def sort_at(self, layout: Sequence[Column], x: int) -> str | None:
@@ -128,8 +128,8 @@ class Columns:
         lines = [self._name(row, width, short_names.get(row.name)) for row in rows]
         for row, line in zip(rows, lines, strict=True):
             for column in layout[1:]:
-                text, look = self._cell(row, column)
-                line.append((" " * _GAP + fit(text, column.width, right=column.right), look))
+                text, style = self._cell(row, column)
+                line.append((" " * _GAP + fit(text, column.width, right=column.right), style))
         return lines
 
     def _name(self, row: Row, width: int, short_name: str | None) -> Line:
@@ -147,7 +147,7 @@ class Columns:
         padded_tag = fit(tag, width - cell_len(name))
         return [(name, "text" if row.instructions else "muted"), (padded_tag, "warning")]
 
-    def _cell(self, row: Row, column: Column) -> Run:
+    def _cell(self, row: Row, column: Column) -> StyledText:
         if column.name == "change":
             return self._change(row)
         if not row.instructions:
@@ -157,7 +157,7 @@ class Columns:
             host_ms = sum(each.host_ms or 0.0 for each in row.instructions)
             on_host = {"time": units.duration(host_ms), "share": "host"}
             return (on_host if host_ms else {"time": units.MISSING}).get(column.name, ""), "warning"
-        cells: dict[str, Callable[[], Run]] = {
+        cells: dict[str, Callable[[], StyledText]] = {
             "calls": lambda: (units.count(row.calls) if row.calls else "", "text"),
             "time": lambda: (units.duration(row.time_ms), "text"),
             "bar": lambda: (bar(row.time_ms / self.full_bar_ms, column.width), _role(row)),
@@ -170,7 +170,7 @@ class Columns:
         }
         return cells[column.name]()
 
-    def _change(self, row: Row) -> Run:
+    def _change(self, row: Row) -> StyledText:
         if self._pinned is None:  # the parts of a row, in the layout of its table
             return "", "text"
         if not row.instructions:

@@ -24,7 +24,7 @@ from onnxtop.tui.render.drawing import (
     joined,
     wrap,
 )
-from onnxtop.tui.render.figures import absence, stopwatch
+from onnxtop.tui.render.figures import stopwatch, why_missing
 from onnxtop.tui.state.rows import GROUPINGS, Query, Row, Rows
 from onnxtop.tui.state.session import LiveSession, Session
 
@@ -53,11 +53,11 @@ class KernelTable(ListPane):
         self._columns: Columns | None = None
         self._layout: Sequence[Column] = ()
         self._parts: parts.Parts | None = None
-        self._selected_for: tuple[object, ...] = ()
+        self._rows_for: tuple[object, ...] = ()
 
     @property
     def rows(self) -> list[Row]:
-        self._select()
+        self._update_rows()
         return self._rows
 
     @property
@@ -93,20 +93,20 @@ class KernelTable(ListPane):
 
     def action_group(self) -> None:
         following = GROUPINGS[(GROUPINGS.index(self.view.grouping) + 1) % len(GROUPINGS)]
-        self._ask(grouping=following)
+        self._change_view(grouping=following)
 
     def action_sort(self, step: int) -> None:
         if self._columns:
             orders = self._columns.sort_orders()
             now = orders.index(self.view.sort) if self.view.sort in orders else 0
-            self._ask(sort=orders[(now + step) % len(orders)], reverse=False)
+            self._change_view(sort=orders[(now + step) % len(orders)], reverse=False)
 
     def action_reverse(self) -> None:
-        self._ask(reverse=not self.view.reverse)
+        self._change_view(reverse=not self.view.reverse)
 
     def action_clear_filter(self) -> None:
-        if self.view.needle:
-            self._ask(needle="")
+        if self.view.filter_text:
+            self._change_view(filter_text="")
 
     def action_unfold(self) -> None:
         if (row := self.selected) and row.unfolded is False:
@@ -123,59 +123,61 @@ class KernelTable(ListPane):
 
     def on_key(self, event: events.Key) -> None:
         """The filter is typed here, so the arrows still move through the rows."""
-        needle = self.view.needle
+        filter_text = self.view.filter_text
         if not self.typing:
             if event.key != "slash":
                 return
             self.typing = True
         elif event.key in ("enter", "escape"):
             self.typing = False
-            needle = needle if event.key == "enter" else ""
+            filter_text = filter_text if event.key == "enter" else ""
         elif event.key in ("backspace", "ctrl+u"):
-            needle = needle[:-1] if event.key == "backspace" else ""
+            filter_text = filter_text[:-1] if event.key == "backspace" else ""
         elif event.is_printable and event.character:
-            needle += event.character
+            filter_text += event.character
         else:
             return
         event.stop()
-        self._filter(needle)
+        self._filter(filter_text)
 
     def on_paste(self, event: events.Paste) -> None:
         if self.typing:
-            self._filter(self.view.needle + event.text.strip())
+            self._filter(self.view.filter_text + event.text.strip())
 
     def on_click(self, event: events.Click) -> None:
         if self._columns and event.y == self.first_row_y - 1:
             if sort := self._columns.sort_at(self._layout, event.x - 2):
-                self._ask(sort=sort, reverse=sort == self.view.sort and not self.view.reverse)
+                self._change_view(
+                    sort=sort, reverse=sort == self.view.sort and not self.view.reverse
+                )
         elif (index := self.row_at(event.y)) is not None:
             row = self._rows[index]
             if row.unfolded is not None and event.x < 6 + 2 * row.depth:  # on the arrow
                 self._toggle(row)
 
-    def _filter(self, needle: str) -> None:
-        if needle == self.view.needle:
+    def _filter(self, filter_text: str) -> None:
+        if filter_text == self.view.filter_text:
             self.action_step(0)
         else:
-            self._ask(needle=needle[:_LONGEST_FILTER])
+            self._change_view(filter_text=filter_text[:_LONGEST_FILTER])
 
     def _toggle(self, row: Row) -> None:
         self.view = replace(self.view, toggled=self.view.toggled ^ {row.key})
         self.action_step(0)
 
-    def _ask(self, **changes: Any) -> None:
+    def _change_view(self, **changes: Any) -> None:
         self.view = replace(self.view, **changes)
         self.cursor = 0
         self.action_step(0)
 
-    def _select(self) -> None:
+    def _update_rows(self) -> None:
         """Make the rows anew if anything that they depend on has changed."""
         source, baseline = self.session.rows(), self.session.baseline_rows()
-        if (source, baseline, self.view) == self._selected_for:
+        if (source, baseline, self.view) == self._rows_for:
             return
         if self.view.sort == "change" and not self.baseline:
             self.view = replace(self.view, sort="time")
-        self._selected_for = (source, baseline, self.view)
+        self._rows_for = (source, baseline, self.view)
         followed = self._rows[self.cursor].key if 0 < self.cursor < len(self._rows) else None
         if not source:
             self._rows, self._columns = [], None
@@ -225,8 +227,10 @@ class KernelTable(ListPane):
     def _footnote(self) -> Line:
         view, profile = self.view, self.session.frame.profile
         notes: list[Line] = []
-        if self.typing or view.needle:
-            notes.append([("filter ", "muted"), (view.needle + "_" * self.typing, "accent bold")])
+        if self.typing or view.filter_text:
+            notes.append(
+                [("filter ", "muted"), (view.filter_text + "_" * self.typing, "accent bold")]
+            )
             share = sum(row.time_ms for row in self._rows if not row.depth)
             if profile and profile.total_ms:
                 notes.append([(f"{units.percent(share / profile.total_ms)} of the time", "text")])
@@ -248,13 +252,13 @@ class KernelTable(ListPane):
         status = frame.status
         if self.session.is_choosing:
             return []
-        if frame.profile and self.view.needle:
+        if frame.profile and self.view.filter_text:
             return [[("No row matches the filter. Esc clears it.", "muted")]]
         if frame.profile or frame.tracing.unavailable:
             reason = frame.tracing.unavailable or "nothing was timed"
             return wrap(f"No kernel times: {reason}", width, "muted")
         if status.state in ("failed", "finished"):
-            return wrap(absence(frame), width, "muted")
+            return wrap(why_missing(frame), width, "muted")
         if status.state == "starting" or status.stage:
             stage = stage_text(status.stage or Stage.STARTING, status.stage_percent)
             return [*wrap(stage, width, "accent bold"), [(stopwatch(status.stage_s), "muted")]]

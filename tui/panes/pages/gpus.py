@@ -71,7 +71,7 @@ class GpuList(ListPane):
 
     def _row(self, poll: Poll, name_width: int, bar_width: int) -> Line:
         device, reading, setup = poll.device, poll.reading, self.session.frame.setup
-        usable = self.session.usable(device)
+        usable = self.session.visible_device(device)
         is_ours = setup is not None and setup.device == usable
         number = f"{usable.ordinal}{' ● ours' * is_ours}" if usable else "hidden"
         name = f"{device.name}  {device.pci_address or ''}"

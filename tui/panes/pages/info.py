@@ -3,7 +3,7 @@
 from onnxtop.profiler.formats.report.details import describe
 from onnxtop.tui.panes.scrolling import Document
 from onnxtop.tui.render.drawing import Line, fit, hanging, section, wrap
-from onnxtop.tui.render.figures import NEEDS_JSON, absence
+from onnxtop.tui.render.figures import NEEDS_JSON, why_missing
 
 _ON_OTHER_PAGES = ("Finding", "Evidence", "Try")
 
@@ -18,10 +18,10 @@ class InfoPage(Document):
         for fact in describe(frame)[1:]:
             label, _, text = fact.strip().partition(": ")
             if label not in _ON_OTHER_PAGES:
-                look = "bad bold" if label == "Failure" else "text"
-                lines += hanging((fit(label, 14), "muted"), text, width, look)
+                style = "bad bold" if label == "Failure" else "text"
+                lines += hanging((fit(label, 14), "muted"), text, width, style)
         if not lines:
-            return wrap(absence(frame, NEEDS_JSON), width, "muted")
+            return wrap(why_missing(frame, NEEDS_JSON), width, "muted")
         if setup := frame.setup:  # not in the report, which people paste in public
             origin = {"Host": setup.host, "Driver": setup.driver, "onnxtop": setup.onnxtop_version}
             for label in filter(origin.get, origin):

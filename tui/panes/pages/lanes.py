@@ -99,8 +99,8 @@ def _shaded(row: str, owners: _Owners, selected: int, role: str) -> Line:
     """Neighbours differ in shade where they are wide enough to tell apart."""
     line: Line = []
     for owner, width in _stretches(owners):
-        look = f"{role} 70%" if width > 2 and owner and owner % 2 else role
-        line.append((row[:width], "accent" if owner == selected else look))
+        style = f"{role} 70%" if width > 2 and owner and owner % 2 else role
+        line.append((row[:width], "accent" if owner == selected else style))
         row = row[width:]
     return line
 

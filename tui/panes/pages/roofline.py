@@ -16,14 +16,20 @@ from onnxtop.tui.panes.scrolling import ListPane
 from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     Line,
-    Run,
+    StyledText,
     box,
     fit,
     fit_name,
     joined,
     message_box,
 )
-from onnxtop.tui.render.figures import absence, gigabytes_per_s, intensity, teraflops, throughput
+from onnxtop.tui.render.figures import (
+    gigabytes_per_s,
+    intensity,
+    teraflops,
+    throughput,
+    why_missing,
+)
 from onnxtop.tui.state.rows import Grouping, Rows
 from onnxtop.tui.state.session import LiveSession
 
@@ -55,7 +61,7 @@ class Roofline(ListPane):
             if frame.setup and frame.setup.fused:
                 reason += f", and {frame.setup.provider_label} compiles the nodes away"
             return message_box(
-                "Roofline", reason if frame.timing else absence(frame), width, height
+                "Roofline", reason if frame.timing else why_missing(frame), width, height
             )
         listed = max(min(len(points), (height - 2) // 4), 1)
         shown = self.rows_around_cursor(listed)
@@ -101,8 +107,8 @@ class Roofline(ListPane):
         return [("no ceilings were measured", "muted")]
 
 
-def _mark(point: Group, run: Run) -> Mark:
-    return Mark(intensity(point) or 0.0, teraflops(point) or 0.0, run)
+def _mark(point: Group, symbol: StyledText) -> Mark:
+    return Mark(intensity(point) or 0.0, teraflops(point) or 0.0, symbol)
 
 
 def _letter(index: int, otherwise: str) -> str:

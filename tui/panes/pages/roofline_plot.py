@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from onnxtop.profiler.frame import Ceilings
 from onnxtop.tui.render.charts import BRAILLE_BLANK, BRAILLE_DOTS
-from onnxtop.tui.render.drawing import Line, Run, fit
+from onnxtop.tui.render.drawing import Line, StyledText, fit
 
 _AXIS_WIDTH = 8
 _AXIS_ROWS = 3
 
-_Cells = dict[tuple[int, int], Run]
+_Cells = dict[tuple[int, int], StyledText]
 """By column and row, counted from the bottom left."""
 
 
@@ -20,7 +20,7 @@ class Mark:
     intensity: float
     """FLOP a byte."""
     teraflops: float
-    run: Run
+    symbol: StyledText
 
 
 class _Scale:
@@ -53,7 +53,7 @@ def plot(marks: Sequence[Mark], ceilings: Ceilings | None, width: int, height: i
     up = _Scale([*(mark.teraflops for mark in marks), *peaks.values()], height - _AXIS_ROWS)
     cells = _roofs(peaks, bandwidth, across, up)
     for mark in marks:
-        cells[int(across.place(mark.intensity)), int(up.place(mark.teraflops))] = mark.run
+        cells[int(across.place(mark.intensity)), int(up.place(mark.teraflops))] = mark.symbol
     return _with_axes(cells, across, up)
 
 

@@ -13,7 +13,7 @@ from onnxtop.tui.keys import TIMELINE_KEYS
 from onnxtop.tui.panes.pages.lanes import LABEL_WIDTH, Axis, Lanes
 from onnxtop.tui.panes.scrolling import ListPane
 from onnxtop.tui.render.drawing import BOX_MARGIN, Line, box, fit, fit_name, joined, message_box
-from onnxtop.tui.render.figures import absence, change
+from onnxtop.tui.render.figures import change, why_missing
 
 _MOST_ZOOM = 2**16
 _HEADINGS = ("Start", "Time", "Idle before")
@@ -72,7 +72,7 @@ class Timeline(ListPane):
         if not (frame.profile and frame.profile.timeline):
             self._run = None
             return message_box(
-                "Timeline", frame.tracing.unavailable or absence(frame), width, height
+                "Timeline", frame.tracing.unavailable or why_missing(frame), width, height
             )
         if not self._run or self._run.profile is not frame.profile:
             self._run = _TracedRun(frame.profile)
@@ -131,5 +131,5 @@ def _row(run: _TracedRun, index: int, width: int) -> Line:
     instruction = run.profile.instructions[span.instruction]
     kernel = "" if span.kernel is None else instruction.kernels[span.kernel].symbol
     figures = [units.duration(ms) for ms in (span.start_ms, span.duration_ms, run.gaps[index])]
-    looks = ("text", "muted" if span.kind == "kernel" else "copy", "text")
-    return list(zip(_cells(run, instruction.name, kernel, figures, width), looks, strict=True))
+    styles = ("text", "muted" if span.kind == "kernel" else "copy", "text")
+    return list(zip(_cells(run, instruction.name, kernel, figures, width), styles, strict=True))
