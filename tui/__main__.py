@@ -1,3 +1,5 @@
+"""Runs the command line for `python -m onnxtop.tui`."""
+
 import sys
 
 from onnxtop.tui.cli import main

@@ -45,6 +45,8 @@ _LIVE_ACTIONS = ("snapshot", "pause", "reset", "restart", "options", "pick_model
 
 
 class OnnxtopApp(App[None]):
+    """The Textual app that shows a session, whether live or saved."""
+
     TITLE = "onnxtop"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -57,7 +59,7 @@ class OnnxtopApp(App[None]):
     def __init__(
         self, session: Session, *, theme: str | None = None, glyphs: Glyphs = "unicode"
     ) -> None:
-        """Raises `InputError` if `theme` cannot be used."""
+        """Set up the app and its themes. Raises `InputError` if `theme` cannot be used."""
         super().__init__(ansi_color=True)
         self.session = session
         self.animation_level = "none"
@@ -93,7 +95,10 @@ class OnnxtopApp(App[None]):
         self.redraw()
 
     def redraw(self) -> None:
-        """Only the top screen: under a dialog, every change would resend the whole terminal."""
+        """Redraw the panes of the top screen, and of no other.
+
+        Under a dialog, every change would resend the whole terminal.
+        """
         if self.screen_stack:
             redraw_panes(self.screen)
 
@@ -105,7 +110,11 @@ class OnnxtopApp(App[None]):
         return [*filters, self._glyph_filter] if self._glyph_filter.enabled else filters
 
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
-        """Textual has no public hook between composing an update and writing it."""
+        """Cut an update down to the text that changed, and write it.
+
+        This overrides a private method, since Textual has no public hook between composing an
+        update and writing it.
+        """
         if isinstance(renderable, ChopsUpdate):
             renderable = self._changed_text.only_changes(renderable)
         elif renderable is not None:
@@ -177,6 +186,7 @@ class OnnxtopApp(App[None]):
         self.push_screen(model_picker(self.session), picked)
 
     def action_turn(self, pages: int) -> None:
+        """Go forwards or back among the reports of a file."""
         assert isinstance(self.session, SavedSession)
         self.session.turn(pages)
         self.redraw()
@@ -217,7 +227,10 @@ class OnnxtopApp(App[None]):
         return self.session
 
     def _starting_theme(self) -> str:
-        """With few colours or none, only a theme of the terminal's own stays legible."""
+        """The remembered theme if this terminal can show it, or else a default.
+
+        With few colours or none, only a theme of the terminal's own stays legible.
+        """
         usable = self._themes.colors
         fallback = DEFAULT_THEME
         if self.no_color or self.console.color_system not in ("256", "truecolor"):
@@ -235,6 +248,7 @@ class OnnxtopApp(App[None]):
             self.announce(str(error), is_error=True)
 
     def _ask(self, dialog: Dialog[Answer], then: Callable[[Answer], None]) -> None:
+        """Open a dialog, and pass its answer to `then` unless it is cancelled."""
         self.push_screen(dialog, lambda answer: None if answer is None else then(answer))
 
     def _tick(self) -> None:
@@ -247,6 +261,7 @@ class OnnxtopApp(App[None]):
         self.set_timer(_STARTING_TICK_S if starting else _TICK_S, self._tick)
 
     def _has_figures(self, verb: str) -> bool:
+        """Whether a run has finished. If none has, tell the user there is nothing to `verb`."""
         if not self.session.frame.timing:
             self.announce(f"There is nothing to {verb} until a run has finished.")
         return self.session.frame.timing is not None

@@ -28,6 +28,8 @@ def run_screen(session: Session, *, theme: str | None = None, ascii_only: bool =
 
 
 class _Launch:
+    """One showing of the screen, from its opening to the last words after it has closed."""
+
     def __init__(self, session: Session, theme: str | None, ascii_only: bool) -> None:
         glyphs = "ascii" if ascii_only else detect_glyphs()
         self._session = session
@@ -78,5 +80,5 @@ class _Launch:
             self._say(f"saved a recovery snapshot: {path}")
 
     def _say(self, text: str) -> None:
-        """Like `note`, but it does not wait for the terminal."""
+        """Print a line as `note` does, but without waiting for the terminal."""
         self._terminal.write(printable_lines(text) + "\n")

@@ -1,1 +1,1 @@
-"""What the measurements mean: statistics, findings, comparison, accuracy and tuning."""
+"""What the measurements mean: groups, findings, comparison, noise, precision and accuracy."""

@@ -19,22 +19,28 @@ TOLERANCES = {
     "int4": 3e-1,
     "fp4": 3e-1,
 }
+"""The relative error that passes, for each precision."""
 PEAK_FACTOR = 10
-"""One value may be this many times further off than the output as a whole."""
+"""How many times further off one value may be than the output as a whole."""
 
 _MASKED = -1e4  # models fill masked scores with this or less, which would drown all other values
 
 
 class OutputCheck(msgspec.Struct, frozen=True):
+    """How one output compares with the reference."""
+
     name: str
     passed: bool
     error: float | None
-    """None where no number says it: another shape or type, a stray NaN, a missing output."""
+    """The relative error.
+
+    None where no number says it: another shape or type, a stray NaN, a missing output.
+    """
     detail: str
     blank: bool = False
-    """The reference holds no value but 0, NaN and infinity, so a match shows nothing."""
+    """Whether the reference holds no value but 0, NaN and infinity. A match then shows nothing."""
     random: bool = False
-    """Two runs of the reference differ, so a mismatch shows nothing."""
+    """Whether two runs of the reference differ. A mismatch then shows nothing."""
 
     @property
     def summary(self) -> str:
@@ -47,7 +53,7 @@ class OutputCheck(msgspec.Struct, frozen=True):
 
 
 def coarsest(precisions: Iterable[str]) -> str:
-    """Of the precisions that take part in a run, the one that sets its tolerance."""
+    """The least exact of the precisions that take part in a run. It sets the run's tolerance."""
     known = [name for name in precisions if name in TOLERANCES]
     return max(known, key=TOLERANCES.__getitem__, default="fp32")
 
@@ -73,6 +79,7 @@ def _is_blank(values: NDArray[Any]) -> bool:
 
 
 def _error(expected: NDArray[Any], actual: NDArray[Any]) -> tuple[float | None, str]:
+    """An output's error, if a number can say it, and a few words on where it differs."""
     if actual.shape != expected.shape:
         return None, f"shape {list(actual.shape)}, expected {list(expected.shape)}"
     if actual.dtype.kind != expected.dtype.kind:

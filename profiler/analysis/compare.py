@@ -13,7 +13,9 @@ from onnxtop.profiler.frame import Frame, Profile
 from onnxtop.profiler.settings import OPTIONS
 
 Mark = Literal["ok", "faster", "slower", "missing"]
+"""How one test's rate compares with its old one."""
 Verdict = Literal["ok", "check", "not recommended"]
+"""What all the tests together say of a build."""
 
 DEFAULT_THRESHOLD = 0.03
 
@@ -42,8 +44,9 @@ class Comparison(msgspec.Struct, frozen=True):
     threshold: float
     mark: Mark
     change_ms: float | None = None
-    """In the time of one run. None where the batches differ."""
+    """The change in the time of one run. None where the batches differ."""
     noise: float | None = None
+    """The difference that the runs' own wander explains. None with too few samples."""
     within_noise: bool | None = None
     causes: tuple[Cause, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -56,7 +59,10 @@ def compare(
     threshold: float = DEFAULT_THRESHOLD,
     problems: Iterable[str] = (),
 ) -> Comparison:
-    """`problems` says why a side is None, or whatever else the reader should be warned of."""
+    """Compare the old and the new run of one test.
+
+    `problems` says why a side is None, or whatever else the reader should be warned of.
+    """
     rate_old, rate_new = _rate(old), _rate(new)
     batch = next((frame.batch for frame in (new, old) if frame and frame.batch), None)
     warnings = [*problems, *_reliability_warnings("old", old), *_reliability_warnings("new", new)]
@@ -86,6 +92,7 @@ def compare(
 
 
 def verdict(comparisons: Iterable[Comparison]) -> Verdict:
+    """Judge a build by the worst mark among its tests."""
     marks = {each.mark for each in comparisons}
     if marks & {"slower", "missing"}:
         return "not recommended"
@@ -93,7 +100,10 @@ def verdict(comparisons: Iterable[Comparison]) -> Verdict:
 
 
 def _rate(frame: Frame | None) -> float | None:
-    """From the total time, as MIGraphX's CI takes it, wherever the batch is known."""
+    """A frame's rate.
+
+    Wherever the batch is known it comes from the total time, as MIGraphX's CI takes it.
+    """
     if frame is None or frame.timing is None:
         return None
     return frame.batch * 1000 / frame.timing.total_ms if frame.batch else frame.timing.rate
@@ -107,6 +117,7 @@ def _mark(diff: float, threshold: float) -> Mark:
 
 
 def _causes(old: Profile | None, new: Profile | None, change_ms: float) -> tuple[Cause, ...]:
+    """The parts of a run that account for most of the change in its time."""
     if not (old and new and old.instructions and new.instructions) or old.clock != new.clock:
         return ()
     smallest_ms = _SMALLEST_CAUSE * abs(change_ms)

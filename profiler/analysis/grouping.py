@@ -13,13 +13,13 @@ GROUPINGS: tuple[GroupBy, ...] = get_args(GroupBy)
 
 
 class Group(msgspec.Struct, frozen=True):
-    """Figures are for one run of the model, over all the calls."""
+    """One row of a kernel table. Its figures are for one run of the model, over all the calls."""
 
     key: str
-    """Unique in its grouping, and the same from frame to frame."""
+    """What identifies the row. It is unique in its grouping, and the same from frame to frame."""
     name: str
     calls: float
-    """0 where a report gave no counts."""
+    """How often it executes in a run. 0 where a report gave no counts."""
     time_ms: float
     samples_ms: tuple[float, ...]
     flops: float | None
@@ -27,13 +27,13 @@ class Group(msgspec.Struct, frozen=True):
     compute_types: tuple[str, ...]
     libraries: tuple[str, ...]
     on_cpu: bool
-    """All of its nodes stayed on the CPU."""
+    """Whether all of its nodes stayed on the CPU."""
     instructions: tuple[Instruction, ...]
     kernels: tuple[Kernel, ...]
 
 
 def group(profile: Profile, by: GroupBy) -> list[Group]:
-    """The groups, slowest first. In every grouping their times add up to the same."""
+    """Group a profile's time, slowest first. In every grouping the times add up to the same."""
     if by == "node":
         groups = [merge(each.name, [each]) for each in profile.instructions]
     elif by == "operator":
@@ -50,7 +50,7 @@ def merge(key: str, instructions: Sequence[Instruction]) -> Group:
 
 
 def has_kernels_inside_nodes(profile: Profile) -> bool:
-    """Otherwise its kernels are its operators over again."""
+    """Whether a profile's kernels are anything more than its operators over again."""
     return any(
         each.kernels[0].symbol != each.group for each in profile.instructions if each.kernels
     )
@@ -92,7 +92,10 @@ def _row(
     kernels: Sequence[Kernel],
     whole_nodes: bool,
 ) -> Group:
-    """A node's work cannot be shared out among its kernels, so only `whole_nodes` have a cost."""
+    """Add up the times in `timed` as a group.
+
+    A node's work cannot be shared out among its kernels, so only `whole_nodes` have a cost.
+    """
     nodes = [(each.node, each.calls) for each in instructions if each.node and not each.on_cpu]
     costed = whole_nodes and bool(nodes)
     flops = [node.flops * calls for node, calls in nodes if node.flops is not None]
@@ -114,4 +117,5 @@ def _row(
 
 
 def _added(series: Sequence[tuple[float, ...]]) -> tuple[float, ...]:
+    """The sum of several series, sample by sample."""
     return series[0] if len(series) == 1 else tuple(map(sum, zip(*series, strict=False)))

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 STRETCHES = 8
+"""How many consecutive parts the runs of a measurement are cut into."""
 DEVIATIONS = 2
+"""How many standard deviations still count as noise."""
 
 
 def noise_between(old_ms: Sequence[float], new_ms: Sequence[float]) -> float | None:

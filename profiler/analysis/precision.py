@@ -10,7 +10,7 @@ from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame, Instruction, Setup
 
 UNTYPED = "other"
-"""The share of time in copies, and in nodes whose arithmetic has no known type."""
+"""The name for the share of time in copies, and in nodes whose arithmetic has no known type."""
 
 _HEAVY_OPERATOR = re.compile("Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN")
 _PROMISES = {  # the compute type and its bits
@@ -31,19 +31,25 @@ _PROMISE_KEPT_FROM = 0.5
 
 
 class PrecisionAudit(msgspec.Struct, frozen=True):
-    """Shares are by compute type, the largest first, and empty where they are not known."""
+    """How a run's time and FLOPs divide among compute types.
+
+    The largest share comes first, and shares are empty where they are not known.
+    """
 
     time_shares: dict[str, float]
     flop_shares: dict[str, float]
     tf32: bool
-    """Heavy fp32 operators are present, and run as TF32."""
+    """Whether heavy fp32 operators are present, and run as TF32."""
     warnings: tuple[str, ...]
     promised: tuple[str, ...] = ()
     """The types that the file name or a flag leads one to expect."""
 
 
 def audit(frame: Frame) -> PrecisionAudit | None:
-    """None where no type is known, as in someone else's report."""
+    """Find the types that a run computes in, and warn if they are not the promised ones.
+
+    None where no type is known, as in someone else's report.
+    """
     setup = frame.setup
     if setup is None:
         return None
@@ -71,12 +77,15 @@ def audit(frame: Frame) -> PrecisionAudit | None:
 
 
 def describe_shares(shares: Mapping[str, float]) -> str:
-    """`97% f16, 3.0% f32`."""
+    """Shares in words, such as `97% f16, 3.0% f32`."""
     return ", ".join(f"{units.percent(share)} {name}" for name, share in shares.items())
 
 
 def promised_types(setup: Setup, flags: Iterable[str]) -> dict[str, str]:
-    """Each promised type, and who promised it. With int8 and fp16, the heavy work is to be int8."""
+    """Each type that the file name or a flag promises, and which of them promised it.
+
+    Only the narrowest count: with int8 and fp16, the heavy work is to be int8.
+    """
     file_name = setup.model_name.rpartition("/")[2]
     words = _PROMISE_IN_NAME.findall(_CAMEL_HUMP.sub("_", file_name).lower())
     said = {word: f"the file name says {word}" for word in words}

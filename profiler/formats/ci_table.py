@@ -17,6 +17,7 @@ VERDICTS: dict[Verdict, tuple[str, Mark]] = {
     "check": ("Check results before merge", "faster"),
     "not recommended": ("This build is not recommended to merge", "slower"),
 }
+"""For each verdict, its sentence and the mark that it is shown with."""
 
 _EMOJI: dict[Mark, str] = {
     "ok": ":white_check_mark:",
@@ -30,7 +31,7 @@ _PLAIN_WORD = re.compile(r"(?!.*www\.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[-+.,;%/(
 
 
 def cells(comparison: Comparison) -> tuple[str, ...]:
-    """A row, but for its mark."""
+    """The cells of a comparison's row, all but its mark."""
     rates = (comparison.rate_new, comparison.rate_old)
     return (
         printable(comparison.test),
@@ -56,7 +57,7 @@ def remarks(comparison: Comparison) -> list[str]:
 
 
 def noise_remark(comparisons: Iterable[Comparison]) -> str:
-    """One sentence for the tests that passed, so that each does not need its own."""
+    """One sentence on the tests that passed within the noise, so that each needs none itself."""
     quiet = [
         printable(each.test) for each in comparisons if each.mark == "ok" and each.within_noise
     ]
@@ -64,6 +65,7 @@ def noise_remark(comparisons: Iterable[Comparison]) -> str:
 
 
 def markdown(comparisons: Sequence[Comparison]) -> str:
+    """The whole comment as Markdown: the table, the verdict, and the remarks on each test."""
     rows = []
     for each in comparisons:
         name, *figures = cells(each)
@@ -87,7 +89,7 @@ def comparison_object(comparisons: Sequence[Comparison]) -> dict[str, Any]:
 
 
 def markdown_text(text: str) -> str:
-    """Text that Markdown shows as it is, except at the very start of a line."""
+    """Escape text so that Markdown shows it as it is, except at the very start of a line."""
     words = printable(text).split(" ")
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else _code(word) for word in words)
 
@@ -105,6 +107,7 @@ def _about_the_change(comparison: Comparison) -> Iterator[str]:
 
 
 def _code(text: str) -> str:
+    """Text as a code span of Markdown, whatever backticks it holds."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}"

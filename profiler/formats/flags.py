@@ -11,7 +11,10 @@ from onnxtop.profiler.settings import OPTIONS, RunSettings
 from onnxtop.profiler.text import unknown_name
 
 CHOICES = {"provider": ("auto", *PROVIDER_NAMES), "tracer": ("auto", *TRACER_NAMES, "none")}
-"""The values of the options that name a part of a backend, which `settings` lies below."""
+"""The values of the options that name a part of a backend.
+
+They are listed here because `settings` lies below the backends, and cannot import them.
+"""
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -72,5 +75,7 @@ def refuse_unknown_choices(settings: RunSettings) -> None:
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises `InputError` in place of exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(message)

@@ -25,13 +25,16 @@ _JSON_START = re.compile(r'\s*+(?:\[\s*+)*+(?:\{\s*+["}]|\])')
 _MOST_QUOTED = 3
 
 Note = Callable[[str], None]
+"""A callback that passes a remark on to the user."""
 
 
 class Opened(NamedTuple):
+    """One report of a file, with its frame."""
+
     report: Report
     frame: Frame
     is_snapshot: bool
-    """The frame is the one that was saved, and not one made from the report's figures."""
+    """Whether the frame is the one that was saved, and not one made from the report's figures."""
 
 
 def _ignore(note: str) -> None:
@@ -39,12 +42,15 @@ def _ignore(note: str) -> None:
 
 
 def read_frames(path: Path, note: Note = _ignore) -> list[Frame]:
-    """One frame for each report in the file. `InputError` if there is none."""
+    """One frame for each report in the file. Raises `InputError` if there is none."""
     return [each.frame for each in read_reports(path, note)]
 
 
 def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
-    """Like `read_frames`. `note` is told of what had to be left out."""
+    """Each report in the file, with its frame. Raises `InputError` if there is none.
+
+    `note` is told of what had to be left out.
+    """
     text = _read_text(path)
     json_path = snapshot_paths(path)[1]
     try:
@@ -56,13 +62,17 @@ def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
 
 
 def read_stream(stream: BinaryIO, name: str, note: Note = _ignore) -> list[Opened]:
+    """Each report in a stream, with its frame. `name` is what messages call the stream."""
     with _reading(name):
         text = _stream_text(stream, name)
     return _open(text, name, note)
 
 
 def _snapshot_of(text: str, json_path: Path, note: Note) -> list[Opened]:
-    """The JSON stands for the text only if it says the same: either may have been replaced."""
+    """Open the JSON file beside a snapshot's text.
+
+    It stands for the text only if it says the same, since either may have been replaced.
+    """
     opened = _open(_read_text(json_path), str(json_path), note)
     dialects = (report_text(opened[0].report, units_in_labels=each) for each in (False, True))
     if len(opened) > 1 or not any(each.split() == text.split() for each in dialects):
@@ -77,6 +87,7 @@ def _read_text(path: Path) -> str:
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
+    """Turn an `OSError` into an `InputError` that names what was being read."""
     try:
         yield
     except OSError as error:

@@ -16,14 +16,20 @@ _RESULT_SUFFIXES = (".txt", ".log", ".out", ".json")
 
 
 class Pair(NamedTuple):
+    """The old and the new run of one test. A side that is missing or unreadable is None."""
+
     test: str
     old: Frame | None
     new: Frame | None
     problems: tuple[str, ...]
+    """Why a side is None, and whatever else the reader should be warned of."""
 
 
 def read_pairs(old: Path, new: Path, note: Note) -> Iterator[Pair]:
-    """Pairs are read one at a time, since a folder of large snapshots may not fit in memory."""
+    """Pair the reports of two files, or of two folders.
+
+    Pairs are read one at a time, since a folder of large snapshots may not fit in memory.
+    """
     old_files, new_files = _listing(old, note), _listing(new, note)
     if old_files is None and new_files is None:
         problems: list[str] = []
@@ -60,6 +66,7 @@ def _listing(folder: Path, note: Note) -> dict[str, Path] | None:
 
 
 def _preference(path: Path) -> tuple[int, str]:
+    """A sort key for the files of one test, which puts the likeliest result first."""
     return (*_RESULT_SUFFIXES, path.suffix).index(path.suffix), path.name
 
 
@@ -88,7 +95,7 @@ def _folder_pairs(test: str, old: Path | None, new: Path | None, note: Note) -> 
 def _in_order(
     test: str, old: Sequence[Opened], new: Sequence[Opened], problems: Sequence[str]
 ) -> Iterator[Pair]:
-    """Where files hold several reports, the first goes with the first, and so on."""
+    """Pair the reports of two files by position: the first with the first, and so on."""
     pairs = list(zip_longest(old, new)) or [(None, None)]
     for number, (before, after) in enumerate(pairs, start=1):
         causes = list(problems)

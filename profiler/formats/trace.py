@@ -13,7 +13,7 @@ _TRACKS = {"kernel": "Kernels", "copy": "Copies", "fill": "Copies"}
 
 _Event = dict[str, Any]
 _Slice = tuple[str, float, float, _Event]
-"""Its track, start and end."""
+"""One bar of the trace: its track, its start and end, and its event."""
 
 
 def trace_json(frame: Frame) -> str:
@@ -29,14 +29,20 @@ def trace_json(frame: Frame) -> str:
 
 
 class _Tracks:
-    """Perfetto drops slices that overlap on one track, so concurrent ones get further lanes."""
+    """Gives each slice a track to lie on.
+
+    Perfetto drops slices that overlap on one track, so concurrent ones get further lanes.
+    """
 
     def __init__(self) -> None:
         self._ids: dict[tuple[str, int], int] = {}
         self._busy_until_ns: dict[tuple[str, int], int] = {}
 
     def place(self, track: str, start_ms: float, end_ms: float, event: _Event) -> _Event:
-        """Slices of a track must come in the order of their starts."""
+        """The event of a slice, in the first lane of its track that is free.
+
+        Slices of a track must come in the order of their starts.
+        """
         start_ns, end_ns = round(start_ms * 1e6), round(end_ms * 1e6)
         lane = 0
         while self._busy_until_ns.get((track, lane), start_ns) > start_ns:

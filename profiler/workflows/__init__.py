@@ -1,1 +1,1 @@
-"""Jobs that start runs and judge them."""
+"""Jobs that start runs and judge them: `doctor`, `suite`, `tune` and `verify`."""

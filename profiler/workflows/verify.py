@@ -19,16 +19,19 @@ class NoReferenceError(RunError):
 
 
 class Verdict(msgspec.Struct, frozen=True):
-    """What `verify --json` prints and a suite keeps, so a new field needs a default."""
+    """The result of verifying a model's outputs.
+
+    `verify --json` prints it and a suite keeps it, so a new field needs a default.
+    """
 
     status: Literal["passed", "failed", "inconclusive"]
     summary: str
     provider: str
     precision: str
-    """The coarsest that took part."""
+    """The coarsest precision that took part."""
     tolerance: float
     outputs: tuple[OutputCheck, ...]
-    """The worst first."""
+    """The check of each output, the worst first."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -44,7 +47,10 @@ class Verifier:
         self._references: dict[tuple[bytes, int], Evaluation] = {}
 
     def verify(self, settings: RunSettings, on_stage: Callable[[str], None]) -> Verdict:
-        """An exception that `on_stage` raises stops the runner and propagates."""
+        """Run the model with `settings`, and check its outputs against the reference.
+
+        An exception that `on_stage` raises stops the runner and propagates.
+        """
         tested = evaluate(settings, on_stage=on_stage)
         reference = self._reference(settings, on_stage)
         precision = coarsest(_precisions(reference, tested))
@@ -66,6 +72,7 @@ class Verifier:
     def _reference(
         self, settings: RunSettings, on_stage: Callable[[str], None], run: int = 1
     ) -> Evaluation:
+        """The reference's outputs for these settings. Another `run` number runs it again."""
         fields = {"model": settings.model, **settings.given(*options_with(Trait.DEFINES_OUTPUTS))}
         key = (msgspec.json.encode(fields), run)
         if key not in self._references:

@@ -1,1 +1,4 @@
-"""One module per sub-command, each with `add_arguments(parser)` and `run(args) -> int`."""
+"""The sub-commands, and the parser that lists them.
+
+Each has a module with `add_arguments(parser)` and `run(args) -> int`.
+"""

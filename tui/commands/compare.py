@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def print_comparisons(comparisons: Sequence["Comparison"], *, markdown: bool = False) -> None:
-    """Styled on a terminal, and Markdown anywhere else."""
+    """Print the CI table: styled on a terminal, and as Markdown anywhere else."""
     from onnxtop.profiler.formats import ci_table
 
     styled = sys.stdout.isatty() and not markdown

@@ -22,6 +22,8 @@ COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises `InputError` in place of exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see '{self.prog} --help')")
 

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def report(settings: RunSettings) -> int:
-    """`perf` with none of its own flags: what the live view does without a terminal."""
+    """Run `perf` with none of its own flags. The live view does this without a terminal."""
     from onnxtop.profiler.formats.report.writing import write_report
 
     result(write_report(_measure(settings)))

@@ -105,7 +105,10 @@ def _figures(frame: Frame | None) -> tuple[str, str, str]:
 
 
 def _accuracy(outcome: "Outcome") -> str:
-    """In the words of MIGraphX's CI. Empty for a model that ran and was not to be verified."""
+    """An outcome's verdict or error, in the words of MIGraphX's CI.
+
+    It is empty for a model that ran and was not to be verified.
+    """
     if outcome.error:
         return f"ERROR - {' '.join(outcome.error.split())}"
     if not (verdict := outcome.verdict):

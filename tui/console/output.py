@@ -16,7 +16,7 @@ _SPELL_OUT = "onnxtop.spell_out"
 
 
 def tolerate_any_encoding() -> None:
-    """What the locale cannot spell is escaped, and does not end the command."""
+    """Make stdout and stderr escape what the locale cannot spell, so it cannot end the command."""
     codecs.register_error(_SPELL_OUT, _spell_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -41,12 +41,16 @@ def result(text: str) -> None:
 
 
 def note(text: str) -> None:
+    """Print a remark on stderr, with any control characters escaped."""
     with contextlib.suppress(OSError):  # the terminal may be gone
         print(printable_lines(text), file=sys.stderr, flush=True)
 
 
 class Progress:
-    """One line that is rewritten on a terminal. In a log, each new stage is printed once."""
+    """Shows on stderr what a command is doing.
+
+    On a terminal it is one line that is rewritten. In a log, each new stage is printed once.
+    """
 
     def __init__(self) -> None:
         self._on_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
@@ -61,7 +65,10 @@ class Progress:
         self._stage = stage
 
     def show_stage(self, stage: str, percent: int | None, detail: str = "") -> None:
-        """Like `show`. The percent is a detail, or a log would get a line for each."""
+        """Show a stage with its percent.
+
+        The percent goes in the detail, or a log would get a line for each.
+        """
         self.show(stage, detail if percent is None else f"{percent}% {detail}")
 
     def note(self, text: str) -> None:

@@ -8,7 +8,7 @@ from onnxtop.tui.console.output import Progress
 
 
 def show_progress(progress: Progress, label: str = "") -> Callable[[Frame], None]:
-    """An `on_progress` for `measure`. It prints each of the set-up's notes once."""
+    """Make an `on_progress` for `measure`. It prints each of the set-up's notes once."""
     prefix = f"{label}: " if label else ""
     told: set[str] = set()
 

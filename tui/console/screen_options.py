@@ -26,7 +26,10 @@ def add_screen_options(parser: argparse.ArgumentParser) -> None:
 
 
 def has_terminal() -> bool:
-    """The screen reads keys from stdin and draws on stderr. A redirected stdout wants a report."""
+    """Whether stdin, stdout and stderr are all on a terminal that can show the screen.
+
+    The screen reads keys from stdin and draws on stderr. A redirected stdout wants a report.
+    """
     streams = (sys.stdin, sys.stdout, sys.stderr)
     return all(s and s.isatty() for s in streams) and os.environ.get("TERM") != "dumb"
 

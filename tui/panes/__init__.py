@@ -1,1 +1,1 @@
-"""The widgets of the live view."""
+"""The widgets that the screens are made of."""

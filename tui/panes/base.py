@@ -11,7 +11,7 @@ from onnxtop.tui.state.session import Session
 
 
 class Pane(Widget):
-    """Shows what `draw` returns. Call `redraw` when that may have changed."""
+    """A widget that shows what `draw` returns. Call `redraw` when that may have changed."""
 
     ALLOW_SELECT = False
 
@@ -23,9 +23,11 @@ class Pane(Widget):
         self._drawn_size: Size | None = None
 
     def draw(self, width: int, height: int) -> list[Line]:
+        """The pane's lines at this size. They are padded or cut to fit it."""
         raise NotImplementedError
 
     def redraw(self) -> None:
+        """Draw again, and repaint the lines that changed."""
         if self.size != self._drawn_size:
             self.refresh()
             return

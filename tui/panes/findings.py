@@ -26,6 +26,8 @@ _ROWS_FOR_A_HEADLINE = 12
 
 
 class Headlines(FittedPane):
+    """A line for each of the first findings and notes, under the kernel table."""
+
     def draw(self, width: int, height: int) -> list[Line]:
         frame = self.session.frame
         lines = [[(" ! ", "warning bold"), (each.headline, "text")] for each in frame.findings]
@@ -71,6 +73,8 @@ class FailurePane(FittedPane):
 
 
 class FindingsPage(Document):
+    """Every finding with its evidence and advice, then the precision audit and the notes."""
+
     def heading(self) -> Line:
         return [("Findings", "text bold")]
 

@@ -23,7 +23,10 @@ class NoticeLine(FittedPane):
 
 
 class KeyBar(Pane):
-    """Lists keys, and presses the one that is clicked. Narrow, it keeps the first and last."""
+    """Lists keys, and presses the one that is clicked.
+
+    When it is narrow, it keeps the first keys and the last.
+    """
 
     def __init__(self, session: Session, hints: Callable[[], Sequence[Binding]]) -> None:
         super().__init__(session)

@@ -15,7 +15,10 @@ from onnxtop.tui.render.figures import stopwatch
 from onnxtop.tui.state.session import LiveSession, SavedSession
 
 HEIGHT_FOR_GAUGES = 14
-"""On a lower screen the rate pane is hidden, and the header shows the rate."""
+"""The least height of a screen that has the gauges.
+
+On a lower one the rate pane is hidden, and the header shows the rate.
+"""
 
 _LONG_RUN_S = 3
 _SHOWN_AS_FLAGS = options_without(Trait.HEADLINE)
@@ -81,7 +84,10 @@ def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
 
 
 def _facts(frame: Frame) -> list[str]:
-    """The most telling first, since a narrow screen cuts the end."""
+    """A run's batch, precision, provider and device, in words.
+
+    The most telling come first, since a narrow screen cuts the end.
+    """
     facts = [f"batch {frame.batch}"] if frame.batch else []
     if setup := frame.setup:
         device = setup.device

@@ -13,6 +13,8 @@ _FAR = 10**9
 
 
 class ScrollingPane(Pane, can_focus=True):
+    """A pane that the arrow keys, the page keys and the wheel move through."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "step(-1)"),
         Binding("down,j", "step(1)"),
@@ -27,6 +29,7 @@ class ScrollingPane(Pane, can_focus=True):
     rows_in_view = 1
 
     def step(self, lines: int) -> None:
+        """Move down by some lines, or up if they are negative."""
         raise NotImplementedError
 
     def action_step(self, lines: int) -> None:
@@ -50,7 +53,7 @@ class ScrollingPane(Pane, can_focus=True):
 
 
 class Document(ScrollingPane):
-    """Text in a box."""
+    """Text that scrolls in a box, under a heading."""
 
     def heading(self) -> Line:
         raise NotImplementedError
@@ -87,6 +90,7 @@ class ListPane(ScrollingPane):
         self.cursor = max(min(self.cursor + lines, self.row_count() - 1), 0)
 
     def rows_around_cursor(self, rows: int) -> range:
+        """The rows in view, scrolled so that the cursor is among them."""
         self.cursor = max(min(self.cursor, self.row_count() - 1), 0)
         self.top = min(max(self.top, self.cursor - rows + 1), self.cursor)
         return self.window(self.row_count(), rows)
@@ -98,7 +102,10 @@ class ListPane(ScrollingPane):
         return range(rows.start + headings, rows.stop + headings)
 
     def marked(self, index: int, line: Line) -> Line:
-        """A row behind the cursor's gutter, two cells wide. Its first run takes the cursor."""
+        """A row behind the cursor's gutter, which is two cells wide.
+
+        In the selected row, the first piece of text takes the cursor.
+        """
         if index != self.cursor:
             return [("  ", "text"), *line]
         (name, style), *rest = line

@@ -1,1 +1,1 @@
-"""Turning figures into lines of styled text, with no widget involved."""
+"""Turning figures into styled text, with no widget involved: lines, charts, themes and SVG."""

@@ -12,7 +12,7 @@ _WORD = re.compile(r"[A-Za-z0-9]+")
 
 
 def abbreviate(names: Iterable[str]) -> dict[str, str]:
-    """For names that start alike: that start, then only the words that not all of them have."""
+    """Short forms of names that start alike: that start, then the words that not all have."""
     families: defaultdict[str, list[str]] = defaultdict(list)
     for name in names:
         if head := _HEAD.match(name):
@@ -27,7 +27,10 @@ def abbreviate(names: Iterable[str]) -> dict[str, str]:
 
 
 def tell_apart(names: Iterable[str], width: int) -> dict[str, str]:
-    """For names that `fit_name` would make the same: the part from shortly before they differ."""
+    """Short forms of names that `fit_name` would make the same.
+
+    Each is the part from shortly before they differ.
+    """
     alike: defaultdict[str, set[str]] = defaultdict(set)
     for name in names:
         alike[fit_name(name, width)].add(name)

@@ -18,7 +18,7 @@ _MOST_BINS = 32
 
 
 def bar(share: float, width: int) -> str:
-    """Up to `width` cells, filled to `share` in steps of half a cell."""
+    """A bar of up to `width` cells, filled to `share` in steps of half a cell."""
     whole, half = divmod(round(_within_one(share) * max(width, 0) * 2), 2)
     return "━" * whole + "╸" * half
 
@@ -49,7 +49,7 @@ def trend(values: Sequence[float], usual: float, width: int) -> str:
 def graph(
     values: Sequence[float], width: int, height: int, low: float, high: float, role: str
 ) -> list[Line]:
-    """A history, newest at the right, on a dotted base line. It fades towards that line."""
+    """A graph of a history, newest at the right, on a dotted base line that it fades towards."""
     recent = values[-width:] if width > 0 else ()
     shares = [max((value - low) / (high - low or 1.0), 1e-9) for value in recent]
     rows = columns(shares, height, _DOT_LEVELS)
@@ -64,9 +64,10 @@ def graph(
 def histogram(
     samples_ms: Sequence[float], width: int, height: int, role: str, median_ms: float | None = None
 ) -> list[Line]:
-    """`height` rows and a line of labels. The outer hundredths fall in the end bins.
+    """A histogram of times, in `height` rows and a line of labels.
 
-    `median_ms` is for samples that are only some of the runs.
+    The outer hundredths fall in the end bins. `median_ms` is for samples that are only some of the
+    runs.
     """
     ordered = sorted(samples_ms)
     low, high = ordered[len(ordered) // 100], ordered[-1 - len(ordered) // 100]

@@ -11,13 +11,17 @@ from rich.cells import cell_len, set_cell_size
 from onnxtop.profiler.text import printable
 
 StyledText = tuple[str, str]
-"""Some text and its style: a colour role of the theme, then any of the words in `ScreenTheme`."""
+"""Some text and the name of its style, such as "accent bold".
+
+The name is a colour role of the theme, then any of the words in `ScreenTheme`.
+"""
 Line = list[StyledText]
+"""One line of the screen, as its pieces from left to right."""
 
 BOX_MARGIN = 4
 """The columns that a box takes for its sides and padding."""
 WIDEST_TEXT = 110
-"""Paragraphs stay this narrow on a wide screen, to be easy to read."""
+"""The greatest width of a paragraph, so that it is easy to read on a wide screen."""
 
 
 def width_of(line: Line) -> int:
@@ -34,7 +38,10 @@ def fit(text: str, width: int, *, right: bool = False) -> str:
 
 
 def fit_name(name: str, width: int) -> str:
-    """Like `fit`, but keep what tells names apart: a path's end, and a function's start."""
+    """Pad or cut a name to `width` cells.
+
+    It keeps what tells names apart: a path's end, and a function's start.
+    """
     name = printable(name)
     if cell_len(name) <= width or width < 8 or "<" in name:
         return fit(name, width)
@@ -55,13 +62,14 @@ def fit_line(line: Line, width: int) -> Line:
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
-    """`left` and `right` at the two ends of a line. `left` gives way."""
+    """Put `left` and `right` at the two ends of a line. `left` gives way."""
     if not right:
         return left
     return [*fit_line(left, max(width - width_of(right) - 1, 0)), (" ", "text"), *right]
 
 
 def joined(parts: Iterable[Line], separator: str = " · ") -> Line:
+    """The parts that are not empty as one line, with a separator between them."""
     line: Line = []
     for part in filter(None, parts):
         line += [(separator, "muted"), *part] if line else part
@@ -69,11 +77,12 @@ def joined(parts: Iterable[Line], separator: str = " · ") -> Line:
 
 
 def first_that_fits(choices: Sequence[Line], width: int) -> Line:
+    """The first line that is no wider than `width`, or else the last."""
     return next((line for line in choices if width_of(line) <= width), choices[-1])
 
 
 def wrap(text: str, width: int, style: str = "text") -> list[Line]:
-    """A paragraph. Line breaks in `text` are kept."""
+    """Wrap text into a paragraph. Line breaks in `text` are kept."""
     lines: list[Line] = []
     for paragraph in map(printable, text.split("\n")):
         widest = 1 if cell_len(paragraph) <= len(paragraph) else 2
@@ -90,6 +99,7 @@ def hanging(label: StyledText, text: str, width: int, style: str = "text") -> li
 
 
 def section(heading: str, width: int) -> list[Line]:
+    """The start of a section: an empty line, then its heading on a rule."""
     return [[], [(f"{heading} ", "text bold"), ("─" * (width - cell_len(heading) - 1), "border")]]
 
 

@@ -27,6 +27,7 @@ def whole_percent(share: float) -> str:
 
 
 def stopwatch(seconds: float) -> str:
+    """A time as `01:05`, or as `1:01:05` from an hour on."""
     minutes, seconds = divmod(int(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes:02}:{seconds:02}"
@@ -41,12 +42,12 @@ def gigabytes_per_s(group: Group) -> float | None:
 
 
 def intensity(group: Group) -> float | None:
-    """FLOP a byte."""
+    """A group's arithmetic for each byte moved, in FLOP a byte."""
     return group.flops / group.bytes_moved if group.flops and group.bytes_moved else None
 
 
 def throughput(value: float | None) -> str:
-    """Blank for a row whose work cannot be counted."""
+    """A rate of work as text, with no unit. It is blank where the work cannot be counted."""
     if value is None:
         return ""
     return units.significant(value) if value >= 1 else f"{value:.3f}" if value >= 5e-4 else "<0.001"

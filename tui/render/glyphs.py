@@ -11,6 +11,7 @@ from textual.color import Color
 from textual.filter import LineFilter
 
 Glyphs = Literal["unicode", "console", "ascii"]
+"""The characters that a terminal can draw: all, those of the Linux console, or only ASCII."""
 
 # Each group of characters, and what stands in for it on the Linux console and in ASCII.
 _STAND_INS = (
@@ -26,7 +27,10 @@ _BRAILLE = range(0x2801, 0x2900)
 
 
 def detect_glyphs() -> Glyphs:
-    """Judge by the locale's name: over SSH it describes the terminal even if not installed."""
+    """Tell which characters the terminal can draw.
+
+    It goes by the locale's name: over SSH that describes the terminal even if not installed.
+    """
     names = [os.environ.get(variable) for variable in ("LC_ALL", "LC_CTYPE", "LANG")]
     if sys.flags.utf8_mode and names[1] == "C.UTF-8":
         del names[1]  # Python put it there, in place of the C locale

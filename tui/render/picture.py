@@ -53,7 +53,7 @@ class _Word:
 
 
 def screen_svg(lines: Sequence[Iterable[Segment]], columns: int, base: Style) -> str:
-    """`base` has the colours of plain text."""
+    """Draw a screen's lines as SVG. `base` has the colours of plain text."""
     backgrounds: defaultdict[str, str] = defaultdict(str)
     shapes: defaultdict[str, str] = defaultdict(str)
     words: list[_Word] = []
@@ -106,6 +106,7 @@ def _filled(glyph: str) -> list[str]:
 
 
 def _add_glyph(words: list[_Word], glyph: _Word) -> None:
+    """Add a glyph to the last word if it continues that word, or else start a new one."""
     last = words[-1] if words else None
     if last and (last.x + last.width, last.y, last.paint) == (glyph.x, glyph.y, glyph.paint):
         last.text += glyph.text
@@ -115,7 +116,10 @@ def _add_glyph(words: list[_Word], glyph: _Word) -> None:
 
 
 def _colors(style: Style) -> tuple[str, str]:
-    """Ink and paper. The terminal's own colours are not known, so a common set stands in."""
+    """A style's ink and paper.
+
+    The terminal's own colours are not known, so a common set stands in.
+    """
     assert style.color
     assert style.bgcolor
     ink = style.color.get_truecolor(MONOKAI).hex

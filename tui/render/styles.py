@@ -13,8 +13,8 @@ from onnxtop.tui.render.themes import Colors
 class ScreenTheme(Theme):
     """A Textual theme that also resolves the style names of `drawing.StyledText`.
 
-    A name is a role, then any of: `bold`; a strength such as `60%`; `selected`, for the row under
-    the cursor; `cursor`, for the part of that row which must stand out even with no colour.
+    A style name is a role, then any of: `bold`; a strength such as `60%`; `selected`, for the row
+    under the cursor; `cursor`, for the part of that row which must stand out even with no colour.
     """
 
     def __init__(self, name: str, colors: Colors) -> None:

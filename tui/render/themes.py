@@ -22,16 +22,19 @@ _HUES = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 _TERMINAL_COLORS = ("default", *_HUES, *(f"bright_{hue}" for hue in _HUES))
 
 Colors = dict[str, str]
-"""For each role, `#rrggbb` or the name of one of the terminal's colours."""
+"""A theme's colour for each role: `#rrggbb`, or the name of one of the terminal's colours."""
 
 
 @dataclass
 class Themes:
+    """All themes by name: the colours of the usable ones, and the faults of the rest."""
+
     colors: dict[str, Colors] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     """Why each of the user's unusable themes was left out."""
 
     def require(self, name: str) -> None:
+        """Raise `InputError` unless there is a usable theme of this name."""
         if name in self.problems:
             raise InputError(self.problems[name])
         if name not in self.colors:

@@ -1,1 +1,1 @@
-"""The screens and dialogs that are one key away from the live view."""
+"""The main screen, and the pages and dialogs that are one key away from it."""

@@ -25,16 +25,18 @@ def redraw_panes(screen: Screen[Any]) -> None:
 
 
 class FullScreen(Screen[None]):
-    """A header, some content, and the keys."""
+    """A screen that fills the terminal with a header, some content, and the keys."""
 
     def __init__(self, session: Session, name: str | None = None) -> None:
         super().__init__(name)
         self.session = session
 
     def content(self) -> ComposeResult:
+        """The widgets between the header and the bottom lines."""
         raise NotImplementedError
 
     def hints(self) -> Sequence[Binding]:
+        """The keys that the key bar lists."""
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
@@ -77,6 +79,8 @@ class FullScreen(Screen[None]):
 
 
 class Page(FullScreen):
+    """A screen whose content is one pane. Escape goes back from it."""
+
     BINDINGS: ClassVar[list[BindingType]] = [keys.BACK]
 
     def __init__(self, name: str, pane: Pane, own_keys: Sequence[Binding] = ()) -> None:

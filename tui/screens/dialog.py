@@ -14,11 +14,12 @@ Answer = TypeVar("Answer")
 
 
 class Dialog(ModalScreen[Answer | None]):
-    """Escape closes it with no answer."""
+    """A small window that closes with an answer. Escape closes it with none."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "answer(None)")]
 
     def window(self, title: str, keys: str) -> Vertical:
+        """The dialog's frame, with `title` in its top edge and `keys` in its bottom one."""
         window = Vertical(classes="window")
         window.border_title, window.border_subtitle = title, keys
         return window
@@ -29,7 +30,7 @@ class Dialog(ModalScreen[Answer | None]):
 
 
 class Field(Input):
-    """A line of text. Its cursor does not blink, so it sends nothing while it waits."""
+    """An input for a line of text. Its cursor does not blink, so it sends nothing as it waits."""
 
     def __init__(self, value: str = "", placeholder: str = "", name: str | None = None) -> None:
         super().__init__(printable(value), placeholder, name=name, compact=True, max_length=4096)

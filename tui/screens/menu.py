@@ -18,12 +18,16 @@ _MOST_ROWS = 14
 
 @dataclass(frozen=True)
 class MenuItem:
+    """One row of a menu. It shows `label` and `note`, and choosing it answers with `value`."""
+
     value: str
     label: str
     note: str = ""
 
 
 class MenuList(ListPane, can_focus=False):
+    """The rows of a menu that match what has been typed."""
+
     first_row_y = 0
 
     def __init__(self, session: Session, choose: Callable[[str], None]) -> None:
@@ -55,6 +59,8 @@ class MenuList(ListPane, can_focus=False):
 
 
 class Menu(Dialog[str]):
+    """A dialog that answers with the value of the item that the user chooses."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "step(-1)"),
         Binding("down", "step(1)"),
@@ -71,7 +77,7 @@ class Menu(Dialog[str]):
         placeholder: str = "type to search",
         typed: Callable[[str], MenuItem | None] = lambda text: None,
     ) -> None:
-        """`typed` may make one more item out of the text itself."""
+        """Make a menu of `items`. `typed` may make one more item out of the typed text itself."""
         super().__init__()
         self._title = title
         self._items = items

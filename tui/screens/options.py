@@ -28,7 +28,7 @@ _OTHER_OPTIONS = options_without(Trait.HEADLINE)
 
 
 class Switch(Pane, can_focus=True):
-    """One of a few words, all in view."""
+    """A control that chooses one of a few words, all in view."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "turn(-1)"),
@@ -61,7 +61,10 @@ class Switch(Pane, can_focus=True):
 
 
 class OptionsDialog(Dialog[RunSettings]):
-    """An empty field leaves the choice to onnxtop, and shows what it chose last."""
+    """A dialog that answers with the settings for the next run.
+
+    An empty field leaves the choice to onnxtop, and shows what it chose last.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "apply"),
@@ -143,7 +146,10 @@ def _parse_flags(text: str) -> dict[str, Any]:
 
 
 def _chosen_dims(session: LiveSession) -> dict[str, int]:
-    """The named dims but the batch. After a failed restart, only the pinned run knows them."""
+    """The sizes that the run gave to the named dims, all but the batch.
+
+    After a failed restart, only the pinned run knows them.
+    """
     for frame in (session.frame, session.baseline):
         model = frame.settings.model if frame and frame.settings else None
         if frame and frame.setup and model == session.settings.model:

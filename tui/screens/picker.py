@@ -31,7 +31,10 @@ def model_picker(session: Session) -> Menu:
 
 
 def model_items() -> list[MenuItem]:
-    """Each model once, where it first comes."""
+    """The picker's items: recent models, nearby files, then samples.
+
+    Each model is listed once, where it first comes.
+    """
     found = [
         *map(_recent, recent_models()),
         *(_file(path, "nearby") for path in sorted(_nearby())),
@@ -50,7 +53,7 @@ def _recent(model: str) -> MenuItem | None:
 
 
 def _file(path: Path, origin: str) -> MenuItem | None:
-    """None if the file is gone."""
+    """The item for a model's file. None if the file is gone."""
     try:
         path, size = path.absolute(), path.stat().st_size
         shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
@@ -60,7 +63,10 @@ def _file(path: Path, origin: str) -> MenuItem | None:
 
 
 def _nearby() -> Iterator[Path]:
-    """Breadth first, so that the nearest are found before the search is cut short."""
+    """The model files in and under the current folder.
+
+    The search is breadth first, so that the nearest are found before it is cut short.
+    """
     folders, budget = deque([Path()]), _MOST_ENTRIES
     while folders and budget > 0:
         folder = folders.popleft()

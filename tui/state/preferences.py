@@ -27,7 +27,7 @@ def remember_theme(name: str) -> None:
 
 
 def recent_models() -> list[str]:
-    """The latest first."""
+    """The models that were run lately, the latest first."""
     models = _read(state_folder() / "recent.json").get("models")
     return [model for model in models if isinstance(model, str)] if isinstance(models, list) else []
 

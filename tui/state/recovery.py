@@ -10,6 +10,7 @@ from onnxtop.profiler.formats.snapshot.writing import save_snapshot, snapshot_pa
 from onnxtop.profiler.frame import Frame
 
 KEPT = 20
+"""How many of the latest recovery snapshots stay when older ones are removed."""
 
 # A file with any other name is the user's, and is left alone.
 _NAME = re.compile(r".+-(?P<time>\d{8}-\d{6})(-\d+)?\.txt")
@@ -48,4 +49,5 @@ def recovery_news() -> str | None:
 
 
 def _told_mark(snapshot: Path) -> Path:
+    """The empty file which shows that the user has been told of a snapshot."""
     return snapshot.with_name(f".{snapshot.stem}.told")

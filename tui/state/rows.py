@@ -21,21 +21,25 @@ _DEEPEST_MODULE = 32
 
 @dataclass(slots=True, eq=False)
 class Row:
-    """Light enough to make 10,000 at a key press. The full figures wait until they are drawn."""
+    """One row of the kernel table.
+
+    It is light enough to make 10,000 at a key press: the full figures wait until they are drawn.
+    """
 
     key: str
     name: str
     time_ms: float
     calls: float
     instructions: Sequence[Instruction]
-    """Empty for a row that only the baseline has."""
+    """The instructions that it adds up. Empty for a row that only the baseline has."""
     merged: Group | None = None
     depth: int = 0
     unfolded: bool | None = None
-    """None for all but a module."""
+    """Whether a module's rows are shown under it. None for all but a module."""
 
     @property
     def group(self) -> Group:
+        """The row's full figures, which are worked out on first use."""
         if self.merged is None:
             self.merged = merge(self.key, self.instructions)
         return self.merged
@@ -43,13 +47,15 @@ class Row:
 
 @dataclass(frozen=True)
 class Query:
+    """How the user wants the rows grouped, sorted and filtered."""
+
     grouping: Grouping = "operator"
     sort: str = "time"
-    """`order` of execution, or the name of a column."""
+    """What to sort by: `order` of execution, or the name of a column."""
     reverse: bool = False
     filter_text: str = ""
     toggled: frozenset[str] = frozenset()
-    """Modules that the user folded or unfolded."""
+    """The modules that the user folded or unfolded."""
 
 
 class Contents:
@@ -67,7 +73,7 @@ class Contents:
 
 
 class Rows:
-    """Answers queries on one profile, and keeps its groupings for the next."""
+    """The rows of one profile. It answers queries, and keeps its groupings for the next."""
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
@@ -95,6 +101,7 @@ class Rows:
         return None if grouping != "kernel" or has_kernels_inside_nodes(measured[0]) else baseline
 
     def select(self, query: Query, baseline: "Rows | None" = None) -> list[Row]:
+        """The rows that a query asks for, in order, with those that only the baseline has."""
         pinned = baseline.times(query) if baseline else {}
         if query.grouping == "module":
             tree = _Tree(query, pinned, len(self.profile.instructions))
@@ -113,7 +120,7 @@ class Rows:
         return Rows(replace(self.profile, instructions=found))
 
     def flat(self, grouping: Grouping) -> list[Row]:
-        """In order of execution. The flat form of the module tree is its nodes."""
+        """All rows of a grouping, in order of execution. The module tree gives its nodes."""
         by = "node" if grouping == "module" else grouping
         if by not in self._flat:
             instructions = self.profile.instructions
@@ -145,6 +152,8 @@ class Rows:
 
 @dataclass(frozen=True)
 class _Tree:
+    """Builds the rows of the grouping by module."""
+
     query: Query
     pinned: dict[str, float]
     node_count: int
@@ -197,7 +206,10 @@ def _module_path(instruction: Instruction) -> list[str]:
 
 
 def _matching(rows: list[Row], filter_text: str) -> list[Row]:
-    """A node is also found by its operator, and a kernel by that of any node which launches it."""
+    """The rows that the filter finds.
+
+    A node is also found by its operator, and a kernel by that of any node which launches it.
+    """
     if not (filter_text := filter_text.lower()):
         return rows
     operators = {each.group for row in rows for each in row.instructions}
@@ -211,7 +223,10 @@ def _matching(rows: list[Row], filter_text: str) -> list[Row]:
 
 
 def _ordered(rows: list[Row], query: Query, pinned: dict[str, float]) -> list[Row]:
-    """Names from A, and figures from the largest. A change counts by its size in time."""
+    """Sort rows as the query asks.
+
+    Names go from A, and figures from the largest. A change counts by its size in time.
+    """
     keys: dict[str, Callable[[Row], Any]] = {
         "order": lambda row: 0,
         "name": lambda row: row.name.lower(),

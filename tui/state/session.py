@@ -16,10 +16,12 @@ from onnxtop.tui.state.rows import Rows
 
 @dataclass(frozen=True)
 class Notice:
+    """A passing message, which is shown above the keys."""
+
     text: str
     is_error: bool
     expires: float
-    """On the monotonic clock."""
+    """When it goes, on the monotonic clock."""
 
 
 class Session:
@@ -37,7 +39,7 @@ class Session:
 
     @property
     def is_choosing(self) -> bool:
-        """No model has been chosen yet."""
+        """Whether the user has yet to choose a model."""
         return False
 
     def latest(self) -> Frame:
@@ -67,7 +69,7 @@ def _rows_of(frame: Frame | None, known: Rows | None) -> Rows | None:
 
 
 class SavedSession(Session):
-    """The reports of one file."""
+    """A session that shows the reports of one file."""
 
     def __init__(
         self, frames: Sequence[Frame], baseline: Frame | None = None, snapshot_dir: Path = Path()
@@ -82,12 +84,13 @@ class SavedSession(Session):
         return f"report {self._index + 1} of {count}" if count > 1 else "saved"
 
     def turn(self, pages: int) -> None:
+        """Go forwards or back by some reports, round the ends of the file."""
         self._index = (self._index + pages) % len(self.frames)
         self.frame = self.frames[self._index]
 
 
 class LiveSession(Session):
-    """A model that is running, or is yet to be chosen."""
+    """A session that shows a model that is running, or is yet to be chosen."""
 
     def __init__(
         self,
@@ -97,12 +100,15 @@ class LiveSession(Session):
         baseline: Frame | None = None,
         snapshot_dir: Path = Path(),
     ) -> None:
-        """With an empty `settings.model`, the user picks one, and the other settings apply."""
+        """Set up the session. Its model starts when the session is entered.
+
+        With an empty `settings.model`, the user picks one, and the other settings apply.
+        """
         super().__init__(Frame(), baseline, snapshot_dir)
         self.settings = settings
         self.source: Source | None = None
         self.refusal: Failure | None = None
-        """Bad input on the command line, which ends the session."""
+        """The failure that bad input on the command line caused. It ends the session."""
         self._make_source = make_source
         self._quits_on_bad_input = bool(settings.model)
         self._remembered = ""

@@ -33,7 +33,7 @@ class _Piece(NamedTuple):
 
 
 class ChangedText:
-    """What the terminal is known to show, row by row."""
+    """Remembers what the terminal shows, row by row, so that updates can leave that out."""
 
     def __init__(self) -> None:
         self._rows: dict[int, set[_Piece]] = {}
@@ -42,6 +42,7 @@ class ChangedText:
         self._rows.clear()
 
     def only_changes(self, update: ChopsUpdate) -> ChopsUpdate:
+        """The same update, made to write only the text that the terminal does not show yet."""
         return _ChangesOnlyUpdate(update, self._rows)
 
 
@@ -82,6 +83,7 @@ def _pen(style: Style | None, colors: ColorSystem) -> _Pen:
 
 
 def _pen_change(held: _Pen, pen: _Pen) -> str:
+    """The escape sequence that goes from one pen to another."""
     if pen == held:
         return ""
     if pen.attributes == held.attributes and pen.ink and pen.paper:

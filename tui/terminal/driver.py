@@ -26,7 +26,10 @@ _SUSPEND_PATIENCE_S = 1.0
 
 
 class TerminalDriver(Driver):
-    """Runs wholly on the event loop. It raises SIGHUP when the terminal has vanished."""
+    """A Textual driver that runs wholly on the event loop.
+
+    It raises SIGHUP when the terminal has vanished.
+    """
 
     def __init__(self, app: App[Any], *, terminal: Terminal, **options: Any) -> None:
         super().__init__(app, **options)
@@ -55,11 +58,14 @@ class TerminalDriver(Driver):
         self._loop.remove_reader(KEYBOARD)
 
     def send_message(self, message: Message) -> None:
-        """At once, so that `Typeahead` finds it in the queue. Textual's goes by way of a task."""
+        # At once, so that `Typeahead` finds it in the queue. Textual's goes by way of a task.
         self._app.post_message(message)
 
     def write(self, data: str) -> None:
-        """A terminal that has fallen behind skips frames, and is drawn afresh when it is back."""
+        """Send output, or drop it if the terminal cannot take it.
+
+        A terminal that has fallen behind skips frames, and is drawn afresh when it is back.
+        """
         if not self._terminal.is_taken or self._terminal.backlog > _MOST_BACKLOG_BYTES:
             self._dropped_output = True
             return
@@ -134,7 +140,10 @@ class KeyParser:
         self._parser = XTermParser()
 
     def feed(self, typed: bytes) -> list[Message]:
-        """With nothing new, an Escape that began no sequence in time comes out as a key."""
+        """Turn typed bytes into messages.
+
+        With nothing new, an Escape that began no sequence in time comes out as a key.
+        """
         text = self._decoder.decode(typed)
         try:
             return list(self._parser.feed(text) if text else self._parser.tick())

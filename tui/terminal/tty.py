@@ -20,7 +20,10 @@ _USUAL_COLUMNS, _USUAL_ROWS = 80, 24
 
 
 class Terminal:
-    """No method fails when the terminal has vanished: `read` is the one that tells."""
+    """Takes the terminal over, reads and writes it, and gives it back.
+
+    No method fails when the terminal has vanished: `read` is the one that tells.
+    """
 
     def __init__(self) -> None:
         self._unsent = bytearray()
@@ -28,11 +31,12 @@ class Terminal:
 
     @property
     def is_taken(self) -> bool:
+        """Whether the terminal is in our modes, between `take` and `give_back`."""
         return self._users_modes is not None
 
     @property
     def backlog(self) -> int:
-        """Bytes that were written, and that the terminal has not accepted yet."""
+        """How many bytes were written that the terminal has not accepted yet."""
         return len(self._unsent)
 
     def in_background(self) -> bool:
@@ -43,7 +47,10 @@ class Terminal:
             return False
 
     def size(self) -> tuple[int, int]:
-        """Asked of the terminal itself, since $COLUMNS and $LINES do not follow a resize."""
+        """The terminal's columns and rows.
+
+        They are asked of the terminal itself, since $COLUMNS and $LINES do not follow a resize.
+        """
         try:
             columns, rows = os.get_terminal_size(DISPLAY)
         except OSError:
@@ -91,6 +98,7 @@ class Terminal:
         self.send()
 
     def send(self) -> None:
+        """Send as much of the backlog as the terminal accepts without waiting."""
         try:
             with _not_waiting(DISPLAY):
                 while self._unsent:
@@ -113,7 +121,7 @@ class Terminal:
 
 @contextlib.contextmanager
 def _not_waiting(descriptor: int) -> Iterator[None]:
-    """Only for a moment, because the shell shares this flag."""
+    """Make a descriptor non-blocking. It is only for a moment, as the shell shares this flag."""
     was_blocking = os.get_blocking(descriptor)
     os.set_blocking(descriptor, False)
     try:

@@ -1,4 +1,4 @@
-"""Keys that arrive together, as after a stalled link, act as if they were typed one by one."""
+"""Making keys that arrive together, as after a stalled link, act as if typed one by one."""
 
 import asyncio
 import time
@@ -16,7 +16,10 @@ _PATIENCE_S = 0.5
 
 
 class Typeahead:
-    """Textual routes a key by the focus of the moment, before earlier keys have moved it."""
+    """Delivers each key once the one before it has taken effect.
+
+    Textual routes a key by the focus of the moment, before earlier keys have moved it.
+    """
 
     def __init__(self, app: App[Any], deliver: Callable[[Message], object]) -> None:
         self._app, self._deliver = app, deliver
@@ -39,7 +42,10 @@ class Typeahead:
                 await self._wait_for_effect()
 
     async def _wait_for_effect(self) -> None:
-        """A message is in no queue while it is handled, so one quiet turn proves nothing."""
+        """Wait until the app has had no work for a few turns of the loop, or patience runs out.
+
+        A message is in no queue while it is handled, so one quiet turn proves nothing.
+        """
         quiet_turns, deadline = 0, time.monotonic() + _PATIENCE_S
         while quiet_turns < _QUIET_TURNS and time.monotonic() < deadline:
             await asyncio.sleep(0)

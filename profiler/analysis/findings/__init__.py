@@ -1,4 +1,4 @@
-"""What costs time or trust in a run: each with its evidence, and the next thing to try."""
+"""Findings: what costs time or trust in a run, each with its evidence and what to try next."""
 
 from onnxtop.profiler.analysis.findings.bottlenecks import find_bottlenecks
 from onnxtop.profiler.analysis.findings.reliability import find_unreliability

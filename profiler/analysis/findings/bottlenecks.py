@@ -61,6 +61,7 @@ def _idle_gpu(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]
 
 
 def _fewer_launches(frame: Frame, setup: Setup, profile: Profile) -> str:
+    """The advice for a launch-bound run."""
     larger_batch = f"more work for each launch: --batch {8 * (frame.batch or 1)}"
     option = provider_named(setup.provider).remedies.graph_capture
     if option is None or profile.varies:
@@ -145,7 +146,7 @@ def _unfused_elementwise(frame: Frame, setup: Setup, profile: Profile) -> Iterat
 
 
 def count_operators(instructions: list[Instruction], most: int = 5) -> str:
-    """`12 Gather, 3 Concat, 2 others`."""
+    """Count the commonest operators in words, such as `12 Gather, 3 Concat, 2 others`."""
     counts = Counter(each.group for each in instructions).most_common(most)
     rest = len(instructions) - sum(count for _, count in counts)
     named = [f"{count} {operator}" for operator, count in counts]

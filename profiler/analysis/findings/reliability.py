@@ -7,8 +7,11 @@ from onnxtop.profiler.frame import Finding, Frame, Setup
 from onnxtop.profiler.units import duration, percent, rate
 
 THROTTLED_SHARE = 0.10
+"""The share of the sensor's polls that must see throttling for it to count."""
 RESIDUAL = 0.03
+"""The slowdown from a tracer that cannot detach, as a share, from which it counts."""
 INFLATION = 1.5
+"""The ratio of the nodes' total time to a clean run's, from which they count as inflated."""
 
 
 def find_unreliability(frame: Frame, setup: Setup) -> Iterator[Finding]:
@@ -21,7 +24,7 @@ def find_unreliability(frame: Frame, setup: Setup) -> Iterator[Finding]:
 
 
 def gpu_processes(frame: Frame) -> int:
-    """How many hold memory on the device. 0 where that is not known."""
+    """How many processes hold memory on the device. 0 where that is not known."""
     return (frame.sensors and frame.sensors.latest.processes) or 0
 
 

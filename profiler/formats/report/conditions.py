@@ -19,7 +19,11 @@ _NOT_AN_INPUT = re.compile(r"(?:.*:)?(?:#output_\d+|output|scratch)")
 
 
 def caveats(old: Report, new: Report) -> Iterator[str]:
-    """What makes the two unlike. The driver and onnxtop word things too differently to tell."""
+    """Warnings of what makes two reports unlike.
+
+    Where one is the driver's and the other onnxtop's, conditions are not compared: the two word
+    things too differently to tell.
+    """
     conditions = _stated if old.details or new.details else _of_instructions
     yield from differences(conditions(old), conditions(new))
     for side, report in (("old", old), ("new", new)):
@@ -29,6 +33,7 @@ def caveats(old: Report, new: Report) -> Iterator[str]:
 
 
 def _stated(report: Report) -> dict[str, str]:
+    """The conditions that onnxtop's own section states."""
     conditions = {}
     for subject, pattern in _STATED.items():
         if found := list(filter(None, map(pattern.match, report.details))):
@@ -37,6 +42,7 @@ def _stated(report: Report) -> dict[str, str]:
 
 
 def _of_instructions(report: Report) -> dict[str, str]:
+    """The conditions that can be told from the driver's instruction lines."""
     inputs: list[str] = []
     times: defaultdict[str, float] = defaultdict(float)
     for line in report.instructions:

@@ -18,7 +18,10 @@ LABELS = (
     "Libraries", "On the CPU", "Power", "Energy", "Memory", "Throttling", "Precision", "Note",
     "Finding", "Evidence", "Try", "Command",
 )  # fmt: skip
-"""Every line after the heading starts with one, so a reader can tell where the section ends."""
+"""The labels of the section's lines.
+
+Every line after the heading starts with one, so a reader can tell where the section ends.
+"""
 
 _MICRO = re.compile(r"(?<=\d )µ(?=[sJ]\b)")  # our own words stay ASCII, for any locale
 _Lines = Iterator[tuple[str, str]]
@@ -163,7 +166,10 @@ def _quoted(word: str) -> str:
 
 
 def _escaped(character: str) -> str:
-    """One character inside `$'...'`. The report's own `\\x52ate` means `Rate` there too."""
+    """Spell one character for use inside `$'...'`.
+
+    The report's own `\\x52ate` means `Rate` there too.
+    """
     code = ord(character)
     if character.isprintable() and character not in "\\'":
         return character

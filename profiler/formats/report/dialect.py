@@ -28,8 +28,10 @@ GREPPED_WORDS = re.compile("R(?=ate)|T(?=otal time)")
 
 
 class InstructionLine(msgspec.Struct, frozen=True):
+    """The line of a report that times one instruction."""
+
     name: str
-    """`@7`, or an input's own name."""
+    """The instruction's name: `@7`, or an input's own name."""
     text: str
     """All between the name and the time: operator, attributes, arguments and shape."""
     time_ms: float
@@ -37,10 +39,12 @@ class InstructionLine(msgspec.Struct, frozen=True):
 
 
 class SummaryLine(msgspec.Struct, frozen=True):
+    """The line of a report's Summary that times one group of instructions."""
+
     name: str
     time_ms: float
     count: int | float | None = None
-    """A fraction where runs differ in what they execute."""
+    """The calls in a run. It is a fraction where runs differ in what they execute."""
     average_ms: float | None = None
     percent: float | None = None
 
@@ -60,9 +64,9 @@ class Report(msgspec.Struct, frozen=True):
     p99_ms: float | None = None
     total_instructions_time_ms: float | None = None
     empty_run_ms: float | None = None
-    """Overhead `a`."""
+    """The time of a run that computes nothing. It is overhead `a`, the first of the two."""
     overhead_ms: float | None = None
-    """Overhead `b`."""
+    """The total time less that of all instructions. It is overhead `b`, the second."""
     empty_run_percent: float | None = None
     overhead_percent: float | None = None
     summary: tuple[SummaryLine, ...] = ()
@@ -88,18 +92,21 @@ def report_text(report: Report, *, units_in_labels: bool = False) -> str:
 
 
 def is_plausible(number: float) -> bool:
-    """Finite, and of a size that neither a product nor a ratio of such numbers can overflow."""
+    """Whether a number is finite, and of a size at which no product or ratio of two overflows."""
     return number == 0 or 1e-30 <= abs(number) <= 1e30
 
 
 def percent_of_instructions(time_ms: float, total_ms: float) -> float:
-    """Rounded up, so that any time at all shows."""
+    """A time as a whole percentage of all instructions. It is rounded up, so any time shows."""
     # Without the inner rounding, the error of a sum can make the only group 101%.
     return float(math.ceil(round(100 * time_ms / total_ms, 9))) if total_ms else 0.0
 
 
 def percent_of_run(time_ms: float | None, total_ms: float) -> float | None:
-    """Rounded half away from zero, as C++ does and Python's `round` does not."""
+    """A time as a whole percentage of a run.
+
+    It is rounded half away from zero, as C++ does and Python's `round` does not.
+    """
     if time_ms is None:
         return None
     percent = 100 * time_ms / total_ms
@@ -143,5 +150,8 @@ def _figure(value: float | None, unit: str) -> str:
 
 
 def _harmless(line: str) -> str:
-    """A line with other people's names in it must neither drive a terminal nor fool a script."""
+    """Escape a line's control characters, and the words that scripts look for.
+
+    A line with other people's names in it must neither drive a terminal nor fool a script.
+    """
     return GREPPED_WORDS.sub(lambda letter: f"\\x{ord(letter[0]):x}", printable(line))

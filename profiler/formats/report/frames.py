@@ -28,6 +28,7 @@ from onnxtop.profiler.frame import (
 )
 
 UNLISTED = "(not listed in the report)"
+"""The name of the row for instruction time that none of the report's lines accounts for."""
 
 _PRINTING_ERROR = 1e-4  # of a sum of figures that have six digits each
 _DTYPES = {theirs: ours for ours, theirs in TYPE_NAMES.items()}
@@ -49,7 +50,10 @@ def frame_of_report(report: Report) -> Frame:
 
 
 def _timing(report: Report) -> Timing | None:
-    """Rate and total time follow from each other. Without a batch size, a rate counts runs."""
+    """A report's timing, if it gives a total time or enough to work one out.
+
+    Rate and total time follow from each other. Without a batch size, a rate counts runs.
+    """
     batch, rate, total_ms = report.batch_size, report.rate, report.total_time_ms
     if total_ms is None and batch and rate:
         total_ms = batch * 1000 / rate
@@ -70,7 +74,7 @@ def _timing(report: Report) -> Timing | None:
 
 
 def _profile(report: Report) -> Profile | None:
-    """From the instruction lines, unless the Summary accounts for more of the time."""
+    """A profile from the instruction lines, or from the Summary if that holds more of the time."""
     listed_ms, summed_ms = (
         math.fsum(line.time_ms for line in lines) for lines in (report.instructions, report.summary)
     )
@@ -112,7 +116,7 @@ def _instruction(line: InstructionLine) -> Instruction:
 
 
 def _attributes(text: str) -> dict[str, str]:
-    """From `[axis=1,dims={1, 128}](@8)`."""
+    """Read the attributes from text such as `[axis=1,dims={1, 128}](@8)`."""
     if not text.startswith("["):
         return {}
     words = _ATTRIBUTE.split(text[1:].rpartition("]")[0].removesuffix(","))
@@ -120,7 +124,7 @@ def _attributes(text: str) -> dict[str, str]:
 
 
 def _summary_group(line: SummaryLine) -> Instruction:
-    """Calls are 0 where the dialect has no counts."""
+    """A line of the Summary as an instruction. Its calls are 0 where the dialect has no counts."""
     name, calls = line.name.removeprefix(KERNEL_GROUP_PREFIX), float(line.count or 0)
     group = name.partition("<")[0] or name  # less the shapes of `--detailed`
     kernels = (_kernel(group, calls, line.time_ms),) if name != line.name else ()

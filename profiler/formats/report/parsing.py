@@ -64,7 +64,10 @@ def parse_reports(text: str, on_damage: Callable[[str], None] = lambda line: Non
 
 
 class _Reader:
-    """A report's parts come in a fixed order, so one that is out of order starts the next."""
+    """Gathers lines into reports.
+
+    A report's parts come in a fixed order, so one that is out of order starts the next.
+    """
 
     def __init__(self, on_damage: Callable[[str], None]) -> None:
         self._on_damage = on_damage
@@ -156,7 +159,10 @@ class _Reader:
             self._on_damage(label + rest.text)
 
     def _is_whole(self, field: str, number: str) -> bool:
-        """For a number with nothing after it, at a place where the text may have been cut."""
+        """Whether a number can be trusted to have all its digits.
+
+        It is for one with nothing after it, at a place where the text may have been cut.
+        """
         batch, rate = self._fields.get("batch_size", 0), self._fields.get("rate", 0)
         is_checkable = field == "total_time_ms" and batch and rate
         if is_checkable and f"{batch * 1000 / float(number):g}" == f"{rate:g}":
@@ -167,7 +173,10 @@ class _Reader:
 
 
 def _has_count(text: str, colon: int) -> bool:
-    """An operator may be named like a label of the footer."""
+    """Whether a time with a count follows the colon, as in a line of the Summary.
+
+    An operator may be named like a label of the footer.
+    """
     timing = _TIMING.match(text, colon)
     return timing is not None and timing["count"] is not None
 

@@ -73,14 +73,19 @@ _Kind = Literal["instruction", "footer", "detail", "other"]
 
 
 class TooManyLinesError(Exception):
-    """Counted after lines that ran together have been parted."""
+    """The text has over `MAX_LINES` lines, counted after those that ran together are parted."""
 
 
 class Line(NamedTuple):
+    """One restored line of the text."""
+
     text: str
-    """With single spaces, and none at either end."""
+    """Its words, with single spaces between them and none at either end."""
     may_be_cut: bool
-    """It is the last of the file, or ends at the column where other lines end too."""
+    """Whether its end may be missing.
+
+    That is so for the last of the file, and one that ends at the column where others end too.
+    """
 
 
 def restore_lines(text: str) -> list[Line]:
@@ -93,12 +98,16 @@ def restore_lines(text: str) -> list[Line]:
 
 
 def is_group_name(name: str) -> bool:
-    """As against the end of a longer name or of an instruction, whose start is elsewhere."""
+    """Whether this can be the whole name of a group in the Summary.
+
+    If not, it may be the end of a longer name or of an instruction, whose start is elsewhere.
+    """
     balanced = all(name.count(left) == name.count(right) for left, right in ("()", "<>", "[]"))
     return balanced and "}" not in name and re.match(r"[^\W\d]|[@_\\]", name) is not None
 
 
 def _plain(text: str) -> str:
+    """The text without terminal codes, HTML, Markdown and lookalike characters."""
     text = _TERMINAL_CODE.sub("", _without_string_escapes(text))
     text = _STRAY_BYTE.sub(" ", text)
     text = _OTHER_TAG.sub("", _BREAKING_TAG.sub("\n", text))
@@ -108,7 +117,10 @@ def _plain(text: str) -> str:
 
 
 def _without_string_escapes(text: str) -> str:
-    """For a report within a string of JSON or Python, as in a notebook or a container's log."""
+    """Turn spelled-out line breaks into real ones.
+
+    It is for a report within a string of JSON or Python, as in a notebook or a container's log.
+    """
     return _ESCAPED_BREAK.sub("\n", text) if _ESCAPED_REPORT.search(text) else text
 
 
@@ -137,6 +149,7 @@ def _without_prefixes(lines: Sequence[str]) -> list[str]:
 
 
 def _before_landmark(line: str) -> str:
+    """What stands in a line before the first text that is surely a report's."""
     landmark = _LANDMARK.search(line, 0, _LONGEST_PREFIX)
     if landmark is None or DETAIL_START.match(line):
         return ""
@@ -146,12 +159,13 @@ def _before_landmark(line: str) -> str:
 
 
 def _prefix_pattern(prefix: str) -> str:
-    """Matches this prefix with any other time stamp or line number in it."""
+    """A pattern that matches this prefix with any other time stamp or line number in it."""
     parts = _PREFIX_PART.findall(prefix)
     return "".join(r"\d++" if number else _GAP if gap else re.escape(c) for number, gap, c in parts)
 
 
 def _unwrapped(physical: Sequence[str], lines: Sequence[str]) -> Iterator[Line]:
+    """Join the lines that were wrapped. `physical` has the same lines with their prefixes on."""
     width = max(map(len, physical))
     at_edge = [len(line) == width for line in physical]
     many_at_edge = sum(at_edge) > 2
@@ -203,7 +217,7 @@ def _kind(line: str) -> _Kind:
 
 
 def _is_loose_end(line: str) -> bool:
-    """It ends as a line of a report does, and starts as none can."""
+    """Whether a line ends as one of a report does, and starts as none can."""
     return line.endswith("%") and _kind(line) == "other" and not _GROUP_START.match(line)
 
 

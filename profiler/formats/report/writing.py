@@ -30,6 +30,7 @@ def write_report(frame: Frame, *, detailed: bool = False, units_in_labels: bool 
 
 
 def build_report(frame: Frame, *, detailed: bool = False) -> Report:
+    """A frame's figures as a `Report`. `detailed` splits the Summary by type and shapes."""
     report = Report(batch_size=frame.batch, details=describe(frame))
     profile, timing = frame.profile, frame.timing
     if profile:
@@ -98,7 +99,10 @@ def _instruction_lines(profile: Profile) -> Iterator[InstructionLine]:
 
 
 def _operation(instruction: Instruction, producers: Mapping[str, str]) -> str:
-    """`Conv[group=1](@3,weight) -> float_type, {1, 8}, {8, 1} # the node's name`."""
+    """The text of an instruction's line, between its name and its time.
+
+    An example is `Conv[group=1](@3,weight) -> float_type, {1, 8}, {8, 1} # the node's name`.
+    """
     if kernel := _lone_kernel(instruction):
         return f"{KERNEL_OPERATOR}[{_launch_attributes(kernel)}] -> {MISSING}"
     node = instruction.node
@@ -135,7 +139,7 @@ def _shapes(tensors: Sequence[Tensor]) -> str:
 
 
 def _shape(tensor: Tensor) -> str:
-    """Type, sizes and strides. ONNX Runtime's tensors are dense and row-major."""
+    """A tensor's type, sizes and strides. ONNX Runtime's tensors are dense and row-major."""
     sizes = tensor.shape or (1,)
     strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))] if tensor.shape else [0]
     listed = (f"{{{', '.join(map(str, numbers))}}}" for numbers in (sizes, strides))

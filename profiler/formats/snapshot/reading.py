@@ -29,12 +29,14 @@ _NEVER_NEGATIVE = frozenset((
 
 
 class Stored(NamedTuple):
+    """What one snapshot's JSON holds. A report that was read from text has no frame."""
+
     report: Report
     frame: Frame | None
 
 
 class _UnusableError(Exception):
-    """The message says what is wrong, and where."""
+    """The snapshot cannot be opened. The message says what is wrong, and where."""
 
 
 def decode_snapshots(text: str, name: str, note: Callable[[str], None]) -> list[Stored]:
@@ -81,6 +83,8 @@ def _decode(fields: Any, note: Callable[[str], None]) -> Stored:
 
 
 class _Document(Report, frozen=True):
+    """The keys of a snapshot's JSON object: a report's, and two more."""
+
     format_version: int = FORMAT_VERSION
     frame: Frame | None = None
 

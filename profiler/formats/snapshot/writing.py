@@ -1,4 +1,4 @@
-"""A snapshot: a report's text, and beside it a JSON file with its figures and the whole frame."""
+"""Saving a snapshot: a report's text, and beside it a JSON file with its figures and its frame."""
 
 import json
 import re
@@ -25,6 +25,7 @@ _LONGEST_STEM = 80
 
 
 def snapshot_object(frame: Frame, *, detailed: bool = False) -> dict[str, Any]:
+    """The JSON object of a frame's snapshot, as plain Python values."""
     return report_object(build_report(frame, detailed=detailed), frame)
 
 
@@ -39,7 +40,10 @@ def report_object(report: Report, frame: Frame | None) -> dict[str, Any]:
 
 
 def object_json(fields: dict[str, Any]) -> str:
-    """One key a line: the figures can be read at a glance, and samples do not fill pages."""
+    """A JSON object as text, with one key a line.
+
+    The figures can then be read at a glance, and samples do not fill pages.
+    """
     lines = (f"  {json.dumps(key)}: {_value_json(value)}" for key, value in fields.items())
     return "{\n" + ",\n".join(lines) + "\n}"
 

@@ -26,6 +26,8 @@ _MAX_POWER_W = 3000
 
 
 class Doctor:
+    """Checks this machine, from its packages and drivers to a short run of a sample."""
+
     def __init__(
         self, settings: RunSettings, on_progress: Callable[[Frame], None], root: Path = ROOT
     ) -> None:
@@ -36,7 +38,7 @@ class Doctor:
         self._root = root
 
     def examine(self) -> Iterator[Check]:
-        """Each check as it is made, so that a hang leaves the earlier ones on the screen."""
+        """Yield each check as it is made, so that a hang leaves the earlier ones on the screen."""
         runtimes = installed_runtimes()
         gpus = gpu_backends(self._root)
         reinstall = reinstall_command(runtimes, gpus)
@@ -59,7 +61,10 @@ class Doctor:
         yield from self._run_sample([p.name for p in found.providers if p.devices])
 
     def _run_sample(self, names: Sequence[str]) -> Iterator[Check]:
-        """On the provider that was asked for, or else on the first of these that can."""
+        """Measure the sample, and check its figures.
+
+        It runs on the provider that was asked for, or else on the first of `names` that can.
+        """
         for name in names if self._settings.provider == "auto" else [self._settings.provider]:
             try:
                 self.profiled = measure(
@@ -159,6 +164,7 @@ def _check_sensor(sensors: Sensors, *, on_gpu: bool) -> Iterator[Check]:
 
 
 def _failure(subject: str, cause: str) -> Check:
+    """A failed check, with the fix that a backend knows for its cause, if any does."""
     fixes = (
         fix
         for backend in BACKENDS

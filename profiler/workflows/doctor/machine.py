@@ -22,6 +22,7 @@ class Check:
 
 
 def check_packages(runtimes: Mapping[str, str], reinstall: str) -> Iterator[Check]:
+    """Check that no more than one package of ONNX Runtime is installed."""
     listed = ", ".join(f"{name} {version}" for name, version in runtimes.items())
     if len(runtimes) > 1:
         detail = f"{listed} share one folder, so the last one installed overwrote the others"

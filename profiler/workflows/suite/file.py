@@ -45,13 +45,15 @@ _LENGTH_KEYS = frozenset({"iterations", "duration"})
 
 @dataclass(frozen=True)
 class Entry:
+    """One model of a suite, and how to measure and judge it."""
+
     name: str
-    """Safe as a file name, and unique in its suite."""
+    """The name of its results. It is safe as a file name, and unique in its suite."""
     settings: RunSettings
     files: tuple[Path, ...]
-    """Those that the settings name."""
+    """The files that the settings name."""
     threshold: float
-    """A share: 0.03 is 3%."""
+    """The change in rate that counts, as a share: 0.03 is 3%."""
     iterations: int | None
     duration: float | None
     verify: bool
@@ -59,7 +61,7 @@ class Entry:
 
 
 def read_suite(path: Path) -> list[Entry]:
-    """Raises `InputError`, which names the entry and the key at fault."""
+    """Read a suite's entries. Raises `InputError`, which names the entry and the key at fault."""
     with _errors_at(str(path)):
         document = _load(path)
         for key in document.keys() - {"defaults", "models"}:
@@ -88,6 +90,7 @@ def read_suite(path: Path) -> list[Entry]:
 
 @contextlib.contextmanager
 def _errors_at(place: str) -> Iterator[None]:
+    """Put a place in the file before the message of any `InputError`."""
     try:
         yield
     except InputError as error:

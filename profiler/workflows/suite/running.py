@@ -33,13 +33,15 @@ _RECORDS = ".suite"
 
 @dataclass(frozen=True)
 class Outcome:
+    """What came of one entry of a suite."""
+
     entry: Entry
     frame: Frame | None
     verdict: Verdict | None
     error: str | None
     """Why there is no frame, or no verdict though one was asked for."""
     kept: bool
-    """The frame is from an earlier run."""
+    """Whether the frame is from an earlier run."""
 
     @property
     def passed(self) -> bool:
@@ -108,7 +110,7 @@ def run_entry(
 def read_baseline(
     baseline: Path, folder: Path, entries: Sequence[Entry], note: Callable[[str], None]
 ) -> dict[str, Frame]:
-    """The old results by name. They are read first, so that a wrong folder wastes no time."""
+    """Read the old results, by name. That is done first, so a wrong folder wastes no time."""
     if not os.path.isdir(baseline):  # noqa: PTH112 (never raises)
         raise InputError(f"--baseline: {baseline} is not a folder")
     if baseline.samefile(folder):
@@ -150,13 +152,14 @@ def _request(entry: Entry) -> dict[str, Any]:
 
 
 class _EntryFiles:
-    """The files of one entry."""
+    """The files of one entry: its snapshot, and the record of what that was asked to measure."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self.snapshot = folder / f"{name}.txt"
         self._record = folder / _RECORDS / f"{name}.json"
 
     def recall(self, request: dict[str, Any]) -> tuple[Frame | None, Verdict | None]:
+        """The frame and verdict that an earlier run saved for this request, if it did."""
         with contextlib.suppress(OSError, msgspec.DecodeError, InputError, KeyError, TypeError):
             record = msgspec.json.decode(self._record.read_bytes(), type=_Record)
             if record.matches(request) and self.snapshot.exists():
@@ -191,6 +194,7 @@ class _EntryFiles:
 
 @contextlib.contextmanager
 def _saving_in(folder: Path) -> Iterator[None]:
+    """Turn an `OSError` into an `InputError` that names the folder."""
     try:
         yield
     except OSError as error:

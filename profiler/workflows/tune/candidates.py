@@ -28,11 +28,12 @@ class Candidate:
         return frozenset(tweak.label for tweak in self.tweaks if tweak.lowers_precision)
 
     def contains(self, other: "Candidate") -> bool:
+        """Whether it has every tweak that `other` has."""
         return set(other.labels) <= set(self.labels)
 
 
 class SearchSpace:
-    """Every combination of a provider's tweaks, one of each axis at most."""
+    """Every combination of a provider's tweaks, with at most one tweak of each axis."""
 
     def __init__(
         self, settings: RunSettings, tweaks: Iterable[Tweak], batches: Iterable[int] = ()
@@ -42,10 +43,11 @@ class SearchSpace:
         self.tweaks = [*self._sweep, *(t for t in tweaks if _is_applicable(t, settings))]
 
     def first_tries(self, best: Candidate, tried: Collection[str]) -> Iterator[Candidate]:
-        """Each tweak whose label is not in `tried`, on top of the best so far.
+        """Candidates that each put one tweak, whose label is not in `tried`, on the best so far.
 
         Gains combine, and some need another: fp16 pays only once launches cost little. Stacking
-        finds both in one measurement a tweak. New axes go first, since they have more to give.
+        finds both with one measurement for each tweak. New axes go first, since they have more to
+        give.
         """
         settled = {tweak.axis for tweak in best.tweaks} - {BATCH_AXIS}
         fresh = [tweak for tweak in self.tweaks if tweak.label not in tried]
@@ -53,7 +55,10 @@ class SearchSpace:
         return self._combine([*best.tweaks, tweak] for tweak in fresh)
 
     def refinements(self, best: Candidate, working: Collection[str]) -> Iterator[Candidate]:
-        """What is worth spare time. `working` has the labels of the tweaks that ever ran."""
+        """The candidates that are worth spare time.
+
+        `working` has the labels of the tweaks that ever ran.
+        """
         tunable = [tweak for tweak in self.tweaks if tweak.axis != BATCH_AXIS]
         batch = [tweak for tweak in best.tweaks if tweak.axis == BATCH_AXIS]
         proven = [tweak for tweak in tunable if tweak.label in working]
@@ -84,7 +89,7 @@ def _apply(tweak: Tweak, settings: RunSettings) -> RunSettings:
 
 
 def _is_applicable(tweak: Tweak, settings: RunSettings) -> bool:
-    """Whether it changes something, and nothing that the user has set."""
+    """Whether a tweak changes something, and nothing that the user has set."""
     try:
         changed = _apply(tweak, settings)
     except InputError:

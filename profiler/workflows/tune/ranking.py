@@ -27,6 +27,8 @@ class Figures:
 
 @dataclass(eq=False)
 class Trial:
+    """A candidate with what is known of it: its measurements, and what `verify` said."""
+
     candidate: Candidate
     rounds: list[Figures] = field(default_factory=list)
     verdict: Verdict | None = None
@@ -43,7 +45,7 @@ class Trial:
 
     @property
     def spread(self) -> float | None:
-        """From the slowest round to the fastest, as a share of the rate."""
+        """The range from the slowest round to the fastest, as a share of the rate."""
         return (max(self.rates) - min(self.rates)) / self.rate if len(self.rounds) > 1 else None
 
     @property
@@ -58,7 +60,7 @@ class Trial:
 
 
 def by_merit(trials: Iterable[Trial]) -> list[Trial]:
-    """The fastest first, but of two that are about as fast, the one with fewer settings."""
+    """Sort the fastest first, but of two that are about as fast, the one with fewer settings."""
 
     def merit(trial: Trial) -> float:
         settings = sum(len(tweak.fields) for tweak in trial.candidate.tweaks)
@@ -76,7 +78,7 @@ def noise(first: Trial, second: Trial) -> float | None:
 
 
 def beats(trial: Trial, other: Trial) -> bool:
-    """Whether it won every round, and by more than the noise."""
+    """Whether `trial` was faster than `other` in every round, and by more than the noise."""
     margin = noise(trial, other)
     if margin is None:
         return False

@@ -33,11 +33,14 @@ _Job: TypeAlias = Callable[[], None]
 
 
 class _OutOfTimeError(Exception):
-    pass
+    """A job has passed its deadline."""
 
 
 class Tuner:
-    """Its results can be read at any time, such as after an interrupt."""
+    """Tries tweaks on the user's settings, and ranks them.
+
+    Its results can be read at any time, such as after an interrupt.
+    """
 
     def __init__(
         self,
@@ -63,7 +66,10 @@ class Tuner:
         self._finalists: list[Trial] = []
 
     def run(self) -> None:
-        """Raises `OnnxtopError` only when the baseline cannot be measured."""
+        """Tune until nothing is left to do or the budget is spent.
+
+        Raises `OnnxtopError` only when the baseline cannot be measured.
+        """
         try:
             self._plan(self._measure(self.baseline, self._deadline))
         except _OutOfTimeError:
@@ -92,6 +98,7 @@ class Tuner:
         return [tweak.label for tweak in self._space.tweaks if tweak.label not in tried]
 
     def _plan(self, frame: Frame) -> None:
+        """Make the search space for the provider that the baseline ran on."""
         assert frame.setup
         self.setup = frame.setup
         # Naming the provider keeps a candidate that it refuses from running on another.
@@ -120,6 +127,7 @@ class Tuner:
         return None if leader.verdict else functools.partial(self._verify, leader)
 
     def _round(self) -> _Job | None:
+        """A job that measures the finalists once more."""
         leader, *others = self.ranking
         entrants = [leader]
         if leader is self.baseline or self._has_time_for(_JOBS_FOR_FULL_FINALS + _ROUNDS):
@@ -134,6 +142,7 @@ class Tuner:
         return functools.partial(self._measure_again, due)
 
     def _check(self) -> _Job | None:
+        """A job that verifies the best candidate which has no verdict yet."""
         unchecked = next((trial for trial in self.ranking if not trial.verdict), None)
         if unchecked and self._has_time_for(1):
             return functools.partial(self._verify, unchecked)
@@ -152,7 +161,7 @@ class Tuner:
         ]
 
     def _inaccurate_part(self, candidate: Candidate) -> str:
-        """Its lower precisions, if they have failed `verify` in any candidate."""
+        """A candidate's lower precisions that have failed `verify` in any candidate, if any."""
         for trial in self.trials:
             lower = trial.candidate.lower_precisions
             if lower and trial.verdict and trial.dropped and lower <= candidate.lower_precisions:
@@ -224,6 +233,8 @@ class Tuner:
     # The clock.
 
     def _watcher(self, job: str, deadline: float) -> Callable[[str], None]:
+        """A callback that reports a job's stage, and stops the job once it passes `deadline`."""
+
         def watch(stage: str) -> None:
             if time.monotonic() > deadline:
                 raise _OutOfTimeError

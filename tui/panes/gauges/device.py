@@ -25,9 +25,11 @@ _GIB = 2**30
 
 @dataclass(frozen=True)
 class _Gauge:
+    """One reading of the device, with what its graph needs."""
+
     label: str
     field: str
-    """Of `Reading`, to look up why it is missing."""
+    """The name of its field in `Reading`, to look up why it is missing."""
     text: str | None
     history: Sequence[float]
     full_scale: float | None
@@ -71,7 +73,7 @@ def _energy(sensors: Sensors, pinned: Sensors | None, width: int) -> Line:
 
 
 def _run_memory(sensors: Sensors, pinned: Sensors | None, width: int) -> Line:
-    """The memory of this run, as against that of all processes."""
+    """A line on the memory that this run holds, as against that of all processes."""
     if (held := sensors.run_memory_bytes) is None:
         return []
     line = [(f"this run holds {units.size(held)}", "muted")]

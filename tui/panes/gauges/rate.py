@@ -19,7 +19,7 @@ from onnxtop.tui.render.drawing import (
 from onnxtop.tui.render.figures import change, why_missing
 
 _MARGIN = 0.05
-"""The graph leaves room round the rates, so that noise does not look like drama."""
+"""The room that the graph leaves round the rates, so that noise does not look like drama."""
 
 
 class RatePane(Pane):
@@ -49,7 +49,10 @@ class RatePane(Pane):
 
 
 def _history(rates: Sequence[float], rate: float, width: int, height: int) -> list[Line]:
-    """A tall graph has its top and bottom marked, against the rate that is written above it."""
+    """The graph of recent rates.
+
+    A tall one has its top and bottom marked, against the rate that is written above it.
+    """
     recent = rates[-max(width, 1) :] or [0.0]
     high = max(recent) * (1 + _MARGIN)
     low = max(min(recent) - max(recent) * 3 * _MARGIN, 0)

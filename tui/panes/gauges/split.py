@@ -23,6 +23,8 @@ _ROOM_FOR_FIGURES = 30
 
 
 class SplitPane(Pane):
+    """The box that shows the time of one run, with a bar for each part of it."""
+
     def draw(self, width: int, height: int) -> list[Line]:
         frame, baseline = self.session.frame, self.session.baseline
         inner = width - BOX_MARGIN
@@ -60,7 +62,10 @@ class SplitPane(Pane):
 
 
 def _parts(frame: Frame) -> dict[str, float]:
-    """Milliseconds by colour role. Traced times can exceed a clean run: overhead is then 0."""
+    """The milliseconds in each part of a run, by the part's colour role.
+
+    Traced times can exceed a clean run: overhead is then 0.
+    """
     if not (frame.timing and frame.profile):
         return {}
     overhead = max(frame.timing.total_ms - frame.profile.total_ms, 0.0)
@@ -70,6 +75,7 @@ def _parts(frame: Frame) -> dict[str, float]:
 
 
 def _excess(timing: Timing, profile: Profile | None) -> Line:
+    """A remark on how far the traced times exceed a clean run, if they do."""
     excess = profile.total_ms / timing.total_ms - 1 if profile and timing.total_ms else 0.0
     return [(f"traced sum {excess:+.0%}", "muted")] if excess >= 0.01 else []
 

@@ -25,6 +25,7 @@ class Column:
     heading: str
     width: int
     right: bool = True
+    """Whether its cells are aligned to the right."""
     sorts_by: str | None = None
 
 
@@ -84,7 +85,7 @@ class Columns:
         return ["order", "name", *dict.fromkeys(filter(None, by_column))]
 
     def layout(self, width: int, least_name: int = 0) -> list[Column]:
-        """The name first, then the columns that fit beside enough of it."""
+        """The columns for this width: the name first, then those that fit beside enough of it."""
         widths = self._widths
         name_width = max(self._name_width, least_name)
         wanted = max(min(name_width, width * 2 // 5 - 5), _SHORTEST_NAME)
@@ -122,7 +123,7 @@ class Columns:
         return None
 
     def lines(self, rows: Sequence[Row], layout: Sequence[Column]) -> list[Line]:
-        """The rows that are in view together."""
+        """Write the rows that are in view together, so that their names can be told apart."""
         width = layout[0].width
         short_names = ChainMap(self._short_names, tell_apart((row.name for row in rows), width))
         lines = [self._name(row, width, short_names.get(row.name)) for row in rows]
@@ -186,7 +187,7 @@ def _role(row: Row) -> str:
 
 
 def _main_library(group: Group) -> str:
-    """The one with most of the time, and a plus if there are others."""
+    """The library with most of a group's time, and a plus if there are others."""
     times: defaultdict[str, float] = defaultdict(float)
     for kernel in group.kernels:
         if kernel.library:

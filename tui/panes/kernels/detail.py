@@ -20,7 +20,7 @@ _WIDEST_HISTOGRAM = 64
 
 
 class Detail(Document):
-    """Follows the row that `find` returns, from burst to burst."""
+    """The pane that describes one row. It follows the row that `find` returns, burst by burst."""
 
     def __init__(self, table: KernelTable, find: Callable[[], Row | None]) -> None:
         super().__init__(table.session)

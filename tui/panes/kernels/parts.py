@@ -7,8 +7,12 @@ from onnxtop.tui.render.drawing import Line, section
 from onnxtop.tui.state.rows import Query, Row, Rows
 
 LEAST_LINES = 10
+"""How many lines the table must leave empty for parts to show."""
 NAME_WIDTH = 36
-"""What the name column should have while parts show: their names are longer than operators'."""
+"""The width that the name column should have while parts show.
+
+Their names are longer than those of operators.
+"""
 
 
 class Parts:

@@ -32,6 +32,8 @@ _LONGEST_FILTER = 200
 
 
 class KernelTable(ListPane):
+    """The table of where a run's time goes, which the user can group, sort and filter."""
+
     BINDINGS: ClassVar[list[BindingType]] = [*TABLE_KEYS, Binding("escape", "clear_filter")]
 
     class Opened(Message):
@@ -40,15 +42,16 @@ class KernelTable(ListPane):
     first_row_y = 2
 
     def __init__(self, session: Session, moved: Callable[[], None]) -> None:
-        """`moved` follows a key that may change the selected row or what the keys do.
+        """Make the table, with a callback for changes that other panes must follow.
 
-        A message would arrive after the table is painted, and its effect a frame later.
+        `moved` follows a key that may change the selected row or what the keys do. A message would
+        arrive after the table is painted, and its effect a frame later.
         """
         super().__init__(session)
         self._moved = moved
         self.view = Query()
         self.typing = False
-        """Keys go to the filter."""
+        """Whether keys go to the filter."""
         self._rows: list[Row] = []
         self._columns: Columns | None = None
         self._layout: Sequence[Column] = ()
@@ -122,7 +125,10 @@ class KernelTable(ListPane):
             self.action_step(parent - self.cursor)
 
     def on_key(self, event: events.Key) -> None:
-        """The filter is typed here, so the arrows still move through the rows."""
+        """Start, edit and end the filter.
+
+        It is typed in the table itself, so the arrows still move through the rows.
+        """
         filter_text = self.view.filter_text
         if not self.typing:
             if event.key != "slash":

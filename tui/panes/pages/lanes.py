@@ -28,15 +28,18 @@ class Axis:
     cells: int
 
     def place(self, ms: float) -> float:
+        """Where a time falls, in cells from the left and within the view."""
         return min(max((ms - self.start_ms) / self.length_ms, 0.0), 1.0) * self.cells
 
     def cells_of(self, start_ms: float, length_ms: float) -> range:
-        """At least one."""
+        """The cells that a stretch of time covers. There is always at least one."""
         left = min(int(self.place(start_ms)), self.cells - 1)
         return range(left, max(round(self.place(start_ms + length_ms)), left + 1))
 
 
 class Lanes:
+    """The chart of one traced run, for the part of it that `axis` has in view."""
+
     def __init__(self, profile: Profile, axis: Axis) -> None:
         self.profile = profile
         self.axis = axis
@@ -96,7 +99,10 @@ def _stretches(owners: _Owners) -> Iterator[tuple[int | None, int]]:
 
 
 def _shaded(row: str, owners: _Owners, selected: int, role: str) -> Line:
-    """Neighbours differ in shade where they are wide enough to tell apart."""
+    """Colour a lane's row, span by span.
+
+    Neighbours differ in shade where they are wide enough to tell apart.
+    """
     line: Line = []
     for owner, width in _stretches(owners):
         style = f"{role} 70%" if width > 2 and owner and owner % 2 else role

@@ -39,7 +39,10 @@ _HEADINGS = ("Name", "Time", "TFLOP/s", "GB/s", "FLOP/B", "Of its roof")
 
 
 class Roofline(ListPane):
-    """The slowest rows have letters, the rest are dots, and the pinned run is in small letters."""
+    """The roofline page: a plot, above the list of its points.
+
+    The slowest rows have letters, the rest are dots, and the pinned run is in small letters.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [*ROOFLINE_KEYS]
 
@@ -86,7 +89,7 @@ class Roofline(ListPane):
         return [g for g in groups if (teraflops(g) or 0) > 0 and (intensity(g) or 0) > 0]
 
     def _marks(self) -> Iterator[Mark]:
-        """The most important last, as they hide the others."""
+        """The marks to plot. The most important come last, as they hide the others."""
         points = self._points
         letters = {point.key: letter for point, letter in zip(points, _LETTERS, strict=False)}
         yield from (_mark(point, ("●", "kernel 60%")) for point in points[len(_LETTERS) :])

@@ -12,13 +12,15 @@ _AXIS_WIDTH = 8
 _AXIS_ROWS = 3
 
 _Cells = dict[tuple[int, int], StyledText]
-"""By column and row, counted from the bottom left."""
+"""What the plot's cells hold, by column and row, counted from the bottom left."""
 
 
 @dataclass(frozen=True)
 class Mark:
+    """A point of the plot, and the symbol that is drawn there."""
+
     intensity: float
-    """FLOP a byte."""
+    """The arithmetic for each byte moved, in FLOP a byte."""
     teraflops: float
     symbol: StyledText
 
@@ -42,7 +44,10 @@ class _Scale:
 
 
 def plot(marks: Sequence[Mark], ceilings: Ceilings | None, width: int, height: int) -> list[Line]:
-    """A later mark hides an earlier one in its cell. There are no lines if there is no room."""
+    """Draw the marks under the roofs, with axes.
+
+    A later mark hides an earlier one in its cell. There are no lines if there is no room.
+    """
     if width - _AXIS_WIDTH < 2 or height - _AXIS_ROWS < 2:
         return []
     bandwidth = ceilings.gigabytes_per_s / 1e3 if ceilings else 0.0

@@ -21,6 +21,8 @@ _FIGURE_WIDTHS = (10, 10, 13)
 
 
 class _TracedRun:
+    """The spans of a profile's timeline, with the idle gap before each."""
+
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.spans = spans = profile.timeline
@@ -93,7 +95,10 @@ class Timeline(ListPane):
         )
 
     def _lanes_of(self, run: _TracedRun, width: int) -> Lanes:
-        """The view is centred on the selected span, as far as the run's ends allow."""
+        """The lanes at the present zoom.
+
+        The view is centred on the selected span, as far as the run's ends allow.
+        """
         span, length_ms = run.spans[self.cursor], run.length_ms / self.zoom
         start_ms = span.start_ms + (min(span.duration_ms, length_ms) - length_ms) / 2
         start_ms = max(min(start_ms, run.length_ms - length_ms), 0.0)
