@@ -158,7 +158,7 @@ class RocprofilerSdk:
             self._call("flush_buffer", recorder.buffer)
 
     def _receive_symbol(self, record: Any, _user_data: int, _data: int | None) -> None:
-        if (record.kind, record.operation, record.stage) == (
+        if (record.kind, record.operation, record.phase) == (
             sdk.CALLBACK_TRACING_CODE_OBJECT,
             sdk.CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER,
             sdk.CALLBACK_PHASE_LOAD,

@@ -110,7 +110,7 @@ def layouts(major: int) -> Layouts:
             ("correlation_id", correlation_id),
             ("kind", c_int),
             ("operation", c_int),
-            ("stage", c_int),
+            ("phase", c_int),
             ("payload", c_void_p),
         )
 
