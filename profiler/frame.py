@@ -185,6 +185,8 @@ class Timing(msgspec.Struct, frozen=True):
     settled: bool | None = None
     empty_run_ms: float | None = None
     """Overhead `a`: a run that computes nothing, through the same provider."""
+    rounds_ms: tuple[float, ...] = ()
+    """With `suite --rounds`, `total_ms` in each fresh runner. The rest is of the median round."""
 
 
 class Device(msgspec.Struct, frozen=True):
@@ -298,6 +300,8 @@ class Setup(msgspec.Struct, frozen=True):
     """The name of the machine that ran the model."""
     driver: str | None = None
     """The GPU's driver and the vendor's runtime, such as `amdgpu 6.12.12, ROCm 7.0`."""
+    batch_is_free: bool | None = None
+    """Whether the model, with these inputs, takes another `--batch`."""
 
 
 class Ceilings(msgspec.Struct, frozen=True):

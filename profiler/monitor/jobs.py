@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from onnxtop.profiler.frame import Setup
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
 from onnxtop.profiler.protocol import failures
+from onnxtop.profiler.protocol.evaluation import Evaluate, Output
 from onnxtop.profiler.protocol.messages import (
-    Evaluate,
     Failed,
     Finished,
     InStage,
     Loaded,
     Message,
-    Output,
     Probe,
     ProbeProviders,
 )

@@ -14,7 +14,8 @@ from typing import Self
 
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.protocol.channel import Inbox, pack
-from onnxtop.profiler.protocol.messages import Evaluate, Measure, Message, Request
+from onnxtop.profiler.protocol.evaluation import Evaluate
+from onnxtop.profiler.protocol.messages import Measure, Message, Request
 from onnxtop.profiler.text import printable, require_utf8
 
 _PIPE_BYTES = 1 << 20

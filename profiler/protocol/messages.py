@@ -9,6 +9,7 @@ from onnxtop.profiler.activity import (
     ActivityKind,
 )
 from onnxtop.profiler.frame import Ceilings, Device, Failure, Node, Setup
+from onnxtop.profiler.protocol.evaluation import Evaluate, EvaluationResult
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.stages import Stage
 
@@ -39,13 +40,6 @@ class Measure(msgspec.Struct, tag=True):
     pace: Pace = Pace()
     given_up: dict[str, str] = {}
     """Tracers and providers that earlier runners gave up on, with the cause."""
-
-
-class Evaluate(msgspec.Struct, tag=True):
-    """A request for the outputs of one run."""
-
-    settings: RunSettings
-    optimise: bool
 
 
 class ProbeProviders(msgspec.Struct, tag=True):
@@ -172,13 +166,6 @@ class CeilingsMeasured(msgspec.Struct, tag=True):
     ceilings: Ceilings
 
 
-class Output(msgspec.Struct, tag=True):
-    """One output of an `Evaluate`, as the bytes of an .npy file."""
-
-    name: str
-    npy: bytes
-
-
 class ProviderProbe(msgspec.Struct, frozen=True):
     """What came of trying one provider."""
 
@@ -220,7 +207,7 @@ Message = (
     | NeedsRenewal
     | Burst
     | CeilingsMeasured
-    | Output
+    | EvaluationResult
     | Probe
     | Notice
     | Failed

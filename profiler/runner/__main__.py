@@ -10,8 +10,8 @@ from onnxtop.profiler.frame import Failure
 from onnxtop.profiler.ort.runtime import RuntimeMissingError
 from onnxtop.profiler.protocol import failures
 from onnxtop.profiler.protocol.channel import Inbox, Outbox
+from onnxtop.profiler.protocol.evaluation import Evaluate
 from onnxtop.profiler.protocol.messages import (
-    Evaluate,
     Failed,
     Finished,
     GaveUp,

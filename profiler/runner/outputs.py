@@ -13,7 +13,7 @@ from onnxtop.profiler.model.graph.protos import byte_size
 from onnxtop.profiler.ort.options import turn_off_optimisation
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.channel import Outbox
-from onnxtop.profiler.protocol.messages import Evaluate, Output
+from onnxtop.profiler.protocol.evaluation import Evaluate, Output
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 
 _RUNS_BEFORE_A_REPLAY = 3

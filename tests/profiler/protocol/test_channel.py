@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxtop.profiler.protocol.channel import Inbox, Outbox, pack
-from onnxtop.profiler.protocol.messages import Message, Notice, Output
+from onnxtop.profiler.protocol.evaluation import Output
+from onnxtop.profiler.protocol.messages import Message, Notice
 
 
 @pytest.fixture
