@@ -47,6 +47,8 @@ class Inputs:
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
     """The files that real data came from."""
+    batch_is_free: bool = False
+    """Whether the model, with these inputs, takes another `--batch`."""
 
 
 def make_inputs(model: Model, settings: RunSettings) -> Inputs:
@@ -81,7 +83,10 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
         _refuse_bad_indices(name, values[name], feed.constraints.get(name))
         specs.append(Input(name, _element_type_name(info.type), sizes.shapes.get(name, ()), fill))
     notes, files = _notes(model, settings, real), tuple(data.path for data in real.values())
-    return Inputs(values, tuple(specs), sizes.batch, sizes.dims, sizes.batch_dims, notes, files)
+    is_free = sizes.batch_is_free and not real  # raw bytes have no shape, but fit only one batch
+    return Inputs(
+        values, tuple(specs), sizes.batch, sizes.dims, sizes.batch_dims, notes, files, is_free
+    )
 
 
 def infer_shapes(model: Model, inputs: Inputs) -> Facts:

@@ -1,7 +1,7 @@
 """Choosing the size of every free axis: those given are kept, and the rest searched for."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.graph.flat_graph import Step
@@ -29,6 +29,8 @@ class Sizes:
     """How many tokens are in the KV cache, if there is one."""
     length: int
     """The length of the first input's sequence, for inputs that state it."""
+    batch_is_free: bool = field(default=False, compare=False)
+    """Whether another `--batch` would suit both the other settings and the graph."""
 
 
 def choose_sizes(
@@ -58,7 +60,10 @@ def choose_sizes(
             shapes, batch, named_sizes(sizes), batch_dims, past, _sequence_length(axes, shapes)
         )
 
-    return sizes_of(search.shorten(search.run(), lambda chosen: overrun(sizes_of(chosen))))
+    chosen = search.shorten(search.run(), lambda chosen: overrun(sizes_of(chosen)))
+    is_free = bool(batches) and pinned.keys().isdisjoint(batches)
+    is_free = is_free and search.takes(chosen, dict.fromkeys(batches, 2 * batch))
+    return replace(sizes_of(chosen), batch_is_free=is_free)
 
 
 def _pinned_sizes(axes: Axes, settings: RunSettings, given: Mapping[str, Shape]) -> SymbolSizes:

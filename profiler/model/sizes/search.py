@@ -110,19 +110,22 @@ class SizeSearch:
     ) -> SymbolSizes:
         """Cut free lengths until `overrun` finds no step that counts past its table."""
         while step := overrun(chosen):
-            conflicts = set(self._conflicts(chosen, Facts()))
             for change in self._cuts(step, chosen, overrun):
-                cut = chosen | change
-                if overrun(cut) is not step and conflicts.issuperset(self._conflicts(cut, Facts())):
-                    chosen = cut
+                if overrun(chosen | change) is not step and self.takes(chosen, change):
+                    chosen = chosen | change
                     break
             else:
                 break
         return chosen
 
+    def takes(self, chosen: SymbolSizes, change: SymbolSizes) -> bool:
+        """Whether a change brings no new conflict."""
+        conflicts = set(self._conflicts(chosen, Facts()))
+        return conflicts.issuperset(self._conflicts(chosen | change, Facts()))
+
     def complete(self, chosen: SymbolSizes) -> SymbolSizes:
         """Add the defaults, and the sizes that follow from others."""
-        roles, decided = self._axes.roles, chosen | self._pinned
+        roles, decided = self._axes.roles, self._pinned | chosen
         by_role = {roles[symbol]: size for symbol, size in decided.items()}
         defaults = _DEFAULTS | self._cache_sizes(by_role)
         if by_role.get(Role.CHANNELS, 3) not in IMAGE_CHANNELS:

@@ -148,6 +148,7 @@ class LoadedModel:
             inputs=tuple(self.inputs.specs),
             dims=dict(self.inputs.dims),
             batch_dims=self.inputs.batch_dims,
+            batch_is_free=self.inputs.batch_is_free,
             tf32=provider.uses_tf32(),
             fused=provider.hides_nodes,
             graph_capture=provider.captures_graph(),

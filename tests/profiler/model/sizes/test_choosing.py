@@ -75,6 +75,23 @@ def test_the_batch_is_the_one_that_runs(tmp_path, dims, batch):
     assert inputs_for(write(tmp_path, relu(dims))).batch == batch
 
 
+@pytest.mark.parametrize(
+    ("dims", "body", "settings", "is_free"),
+    [
+        ("N, 8", "Relu(x)", {}, True),
+        ("N, 8", "Relu(x)", {"batch": 4}, True),
+        ("N, L", "Relu(x)", {"dim_params": {"L": 4}}, True),
+        ("N, 8", "Relu(x)", {"dim_params": {"N": 4}}, False),
+        ("N, 8", "Relu(x)", {"input_dims": {"x": (4, 8)}}, False),
+        ("1, 8", "Relu(x)", {}, False),
+        ("N, 8", "Reshape(x, baked)", {}, False),
+    ],
+)
+def test_the_batch_is_free_where_another_would_run(tmp_path, dims, body, settings, is_free):
+    path = write(tmp_path, f"(float[{dims}] x) => (float[] y) {{ y = {body} }}", baked=[1, 2, 4])
+    assert inputs_for(path, **settings).batch_is_free is is_free
+
+
 def test_inputs_that_disagree_have_no_batch(tmp_path):
     text = "(float[8, 4] a, float[4, 2] b) => (float[] y) { y = MatMul(a, b) }"
     assert inputs_for(write(tmp_path, text)).batch == 1
