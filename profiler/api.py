@@ -1,8 +1,9 @@
 """`onnxtop perf` as a Python call. Every command imports this file, so it imports little."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsFloat, SupportsIndex
 
 from onnxtop.profiler.errors import InputError
 
@@ -47,8 +48,8 @@ class Snapshot:
 def profile(
     model: str | os.PathLike[str],
     *,
-    iterations: int | None = None,
-    duration: float | None = None,
+    iterations: SupportsIndex | None = None,
+    duration: SupportsFloat | None = None,
     **options: Any,
 ) -> Snapshot:
     """Measure `model` in a process of its own. `options` are the run options, such as `batch=8`."""
@@ -56,12 +57,24 @@ def profile(
     from onnxtop.profiler.monitor.measure import measure
     from onnxtop.profiler.settings import RunSettings
 
-    if iterations is not None and duration is not None:
+    runs, seconds = _plain(iterations), _plain(duration)
+    if runs is not None and seconds is not None:
         raise InputError("give iterations or duration, not both")
-    if iterations is not None and not (isinstance(iterations, int) and 0 < iterations < 2**63):
-        raise InputError(f"iterations must be a whole number from 1, not {iterations!r}")
-    if duration is not None and not (isinstance(duration, int | float) and duration > 0):
-        raise InputError(f"duration must be a number of seconds above 0, not {duration!r}")
-    settings = RunSettings.checked(model=os.fspath(model), **options)
+    if runs is not None and not (isinstance(runs, int) and 0 < runs < 2**63):
+        raise InputError(f"iterations must be a whole number from 1, not {runs!r}")
+    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+        raise InputError(f"duration must be a number of seconds above 0, not {seconds!r}")
+    settings = RunSettings.checked(**_plain({"model": model, **options}))
     refuse_unknown_choices(settings)
-    return Snapshot(measure(settings, iterations=iterations, duration=duration))
+    return Snapshot(measure(settings, iterations=runs, duration=seconds))
+
+
+def _plain(value: Any) -> Any:
+    """The value with Python's own types in place of NumPy's scalars and arrays, and of paths."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -9,8 +9,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import weakref
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.protocol.channel import Inbox, pack
@@ -25,13 +27,32 @@ _EXIT_WAIT_S = 1.5
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 # A runner deep in a compile holds the GIL and notices nothing, and a killed front process cleans
-# up nothing. This shell waits for its pipe to close, which happens however the front process ends.
+# up nothing. This shell waits for an empty line on its pipe, the leash, or for the pipe to close,
+# which happens however the front process ends.
 _JANITOR = """
 trap '' HUP INT TERM
 read -r runner; read -r _
 [ -z "$runner" ] || kill -s KILL -- "-$runner"
 rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }
 """
+
+# A fork of the program that calls `profile` inherits every pipe, and would keep them from closing.
+# So none happens in the middle of a launch, and one that happens later lets go of the leashes.
+_LAUNCHING = threading.Lock()
+_LEASHES: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
+
+
+def _let_go_after_fork() -> None:
+    _LAUNCHING.release()
+    for leash in _LEASHES:
+        leash.close()
+
+
+os.register_at_fork(
+    before=_LAUNCHING.acquire,
+    after_in_parent=_LAUNCHING.release,
+    after_in_child=_let_go_after_fork,
+)
 
 
 class RunnerProcess:
@@ -44,7 +65,8 @@ class RunnerProcess:
         """The last lines that it wrote."""
         self._log_tail = b""
         try:
-            self._launch()
+            with _LAUNCHING:
+                self._launch()
         except OSError as error:
             raise RunError(f"cannot start the runner: {error}") from None
         self.send(request)
@@ -68,7 +90,8 @@ class RunnerProcess:
         """Kill the runner if it still lives, and remove its files."""
         if self._leash.closed:
             return
-        self._leash.close()
+        with contextlib.suppress(OSError), self._leash:  # the janitor may have been killed
+            self._leash.write(b"\n")
         # The janitor goes first: until the runner is waited for, its id cannot be reused.
         for process in (self._janitor, self._runner):
             with contextlib.suppress(subprocess.TimeoutExpired):  # stuck in a driver
@@ -106,6 +129,7 @@ class RunnerProcess:
         # Both have sessions of their own, so Ctrl+C and Ctrl+Z reach the front process alone.
         self._janitor = subprocess.Popen(
             ["/bin/sh", "-c", _JANITOR, "onnxtop-janitor", scratch],
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -114,6 +138,7 @@ class RunnerProcess:
         )
         assert self._janitor.stdin
         self._leash = self._janitor.stdin
+        _LEASHES.add(self._leash)
         scratch.mkdir(mode=0o700)  # only now that there is someone to remove it
 
         messages, messages_end = _pipe()
@@ -129,7 +154,7 @@ class RunnerProcess:
             env=os.environ | _runner_environment(scratch),
             start_new_session=True,
         )
-        os.write(self._leash.fileno(), b"%d\n" % self._runner.pid)
+        self._leash.write(b"%d\n" % self._runner.pid)
         os.close(messages_end)
         os.close(log_end)
         assert self._runner.stdin
