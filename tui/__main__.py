@@ -2,6 +2,9 @@
 
 import sys
 
-from onnxtop.tui.cli import main
+try:
+    from onnxtop.tui.cli import main
+except KeyboardInterrupt:  # too soon for `cli` to have taken it over
+    sys.exit(130)
 
 sys.exit(main())

@@ -1,19 +1,51 @@
-"""The entry point: picks the sub-command, and turns errors into a message and an exit status."""
+"""The entry point: picks the sub-command, and turns errors into a message and an exit status.
 
-import os
-import signal
+Python ends on an uncaught error with a traceback and status 1, which here means a regression. So
+the first statement takes over those errors, and every import that could fail comes after it.
+"""
+
 import sys
-from collections.abc import Sequence
-
-from onnxtop.profiler.errors import OnnxtopError
-from onnxtop.tui.commands.parser import COMMANDS, LIVE, build_parser
-from onnxtop.tui.console.output import note, tolerate_any_encoding
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if arguments is None else arguments)
+def _end_on(kind: type[BaseException], error: BaseException, _: object) -> None:
+    """Report an error that nothing has caught, and end the process."""
+    import os  # loaded before any program starts
+
+    status = 3  # `errors.EXIT_RUN_FAILED`, whose module may be what could not be imported
+    try:
+        if issubclass(kind, KeyboardInterrupt):
+            status = 130
+            os.write(2, b"onnxtop: interrupted\n")
+        elif issubclass(kind, MemoryError):
+            os.write(2, b"onnxtop: out of memory\n")
+        elif issubclass(kind, ImportError):
+            cause = str(error).strip().rpartition("\n")[2]  # numpy's follows a page of advice
+            print(f"onnxtop: cannot load a package that it needs: {cause}", file=sys.stderr)
+        else:
+            sys.__excepthook__(kind, error, error.__traceback__)
+            print(f"onnxtop: internal error: {error!r}", file=sys.stderr)
+    finally:
+        os._exit(status)
+
+
+sys.excepthook = _end_on
+
+
+def main(arguments: list[str] | None = None) -> int:
+    from onnxtop.tui.console.process import prepare_process
+
+    prepare_process()
+    return _run(list(sys.argv[1:] if arguments is None else arguments))
+
+
+def _run(words: list[str]) -> int:
+    import signal
+
+    from onnxtop.profiler.errors import OnnxtopError
+    from onnxtop.tui.commands.parser import COMMANDS, LIVE, build_parser
+    from onnxtop.tui.console.output import discard_results, note
+
     command = words.pop(0) if words and words[0] in COMMANDS else LIVE
-    tolerate_any_encoding()
     try:
         args = build_parser(command).parse_args(words)
         status: int = args.run(args)
@@ -23,8 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         note("onnxtop: interrupted")
         return 128 + signal.SIGINT
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Python must not flush to it at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        discard_results()
         return 128 + signal.SIGPIPE
     return status

@@ -8,7 +8,7 @@ from onnxtop.profiler.errors import EXIT_OK, InputError
 from onnxtop.profiler.formats.flags import add_run_options, run_settings
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.console.numbers import count, seconds
-from onnxtop.tui.console.output import Progress, note, result
+from onnxtop.tui.console.output import Progress, deliver, note, result
 
 if TYPE_CHECKING:
     from onnxtop.profiler.frame import Frame
@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from onnxtop.profiler import files
     from onnxtop.profiler.formats.report.writing import write_report
     from onnxtop.profiler.formats.snapshot import writing as snapshot
+    from onnxtop.profiler.formats.trace import trace_json
 
     settings = run_settings(args)
     if args.save:
@@ -41,19 +42,23 @@ def run(args: argparse.Namespace) -> int:
 
     frame = _measure(settings, args.iterations, args.duration)
     dialect = {"detailed": args.detailed, "units_in_labels": args.units_in_labels}
-    try:
+
+    def print_report() -> None:
         if args.json:
             result(snapshot.snapshot_json(frame, detailed=args.detailed))
         else:
             result(write_report(frame, **dialect))
-    finally:  # a closed pipe must not cost the files, nor a full disk the printed report
+
+    def save_snapshot() -> None:
         if args.save:
             note(f"saved {snapshot.save_snapshot_as(frame, args.save, **dialect)}")
-        if args.trace:
-            from onnxtop.profiler.formats.trace import trace_json
 
+    def save_trace() -> None:
+        if args.trace:
             files.write_new(args.trace, trace_json(frame))
             note(f"saved {args.trace}")
+
+    deliver([print_report, save_snapshot, save_trace])
     return EXIT_OK
 
 

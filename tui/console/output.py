@@ -1,32 +1,15 @@
 """How commands speak: results on stdout, progress and notes on stderr."""
 
-import codecs
 import contextlib
-import io
 import os
 import shutil
 import sys
+from collections.abc import Callable, Iterable
 from types import TracebackType
 from typing import Self
 
-from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.errors import InputError, OnnxtopError
 from onnxtop.profiler.text import printable, printable_lines
-
-_SPELL_OUT = "onnxtop.spell_out"
-
-
-def tolerate_any_encoding() -> None:
-    """Make stdout and stderr escape what the locale cannot spell, so it cannot end the command."""
-    codecs.register_error(_SPELL_OUT, _spell_out)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors=_SPELL_OUT)
-
-
-def _spell_out(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    text = error.object[error.start : error.end].replace("µ", "u")
-    return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
 def result(text: str) -> None:
@@ -36,8 +19,28 @@ def result(text: str) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        discard_results()
         raise InputError(f"cannot write the result: {error.strerror}") from None
+
+
+def discard_results() -> None:
+    """Give up on a stdout that cannot be written, or Python would flush it again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def deliver(outputs: Iterable[Callable[[], object]]) -> None:
+    """Write each of a command's outputs, whichever of them fail. Every failure is then told."""
+    failures: list[BaseException] = []
+    for write in outputs:
+        try:
+            write()
+        except (Exception, KeyboardInterrupt) as error:
+            failures.append(error)
+    for earlier in failures[:-1]:
+        if not isinstance(earlier, BrokenPipeError | KeyboardInterrupt):
+            note(f"onnxtop: {earlier if isinstance(earlier, OnnxtopError) else repr(earlier)}")
+    if failures:
+        raise failures[-1]
 
 
 def note(text: str) -> None:

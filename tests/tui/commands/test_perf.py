@@ -3,6 +3,9 @@ import re
 
 import pytest
 
+from onnxtop.tui.cli import main
+from onnxtop.tui.commands import perf
+from tests.support import frames
 from tests.support.cli import onnxtop
 
 
@@ -64,3 +67,26 @@ def test_with_no_onnx_runtime_the_install_command_is_given(tmp_path):
     done = onnxtop("perf", "sample:tiny", env={"PYTHONPATH": str(tmp_path)})
     assert done.returncode == 3
     assert "ONNX Runtime is not installed. Install it with: pip install " in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("taken", "saved"),
+    [
+        (["run.txt"], ["trace.json"]),
+        (["trace.json"], ["run.json", "run.txt"]),
+        (["run.json", "trace.json"], []),
+    ],
+)
+def test_an_output_that_fails_costs_no_other(tmp_path, monkeypatch, capsys, taken, saved):
+    def measure_while_the_names_are_taken(*_):
+        for name in taken:
+            (tmp_path / name).touch()
+        return frames.gpu_frame()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(perf, "_measure", measure_while_the_names_are_taken)
+    assert main(["perf", "sample:tiny", "--save", "run.txt", "--trace", "trace.json"]) == 2
+    printed = capsys.readouterr()
+    assert "\nRate: " in printed.out
+    assert re.findall(r"cannot save (\S+):", printed.err) == taken
+    assert sorted(path.name for path in tmp_path.iterdir() if path.stat().st_size) == saved
