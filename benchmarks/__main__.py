@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import kernel_sum, rate, responsiveness, scaling, soak, tracing
+from benchmarks import gate, kernel_sum, rate, responsiveness, scaling, soak, tracing
 from benchmarks.common import Options, default_cases, describe_machine, parse_case
 
 QUICK = {
@@ -12,13 +12,18 @@ QUICK = {
     "responsiveness": responsiveness.run,
     "scaling": scaling.run,
 }
-BENCHMARKS = QUICK | {"soak": soak.run}
+BENCHMARKS = QUICK | {"soak": soak.run, "gate": gate.run}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all but soak)")
+    add(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"{', '.join(BENCHMARKS)} (default: quick ones)",
+    )
     add("--case", action="append", type=parse_case, metavar="MODEL@BATCH", help="may be repeated")
     add("--rounds", type=int, default=5, help="interleaved rounds (default: 5)")
     add("--seconds", type=float, default=5.0, help="length of one measurement (default: 5)")

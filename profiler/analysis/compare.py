@@ -8,7 +8,7 @@ import msgspec
 from onnxtop.profiler import units
 from onnxtop.profiler.analysis.findings.reliability import THROTTLED_SHARE, gpu_processes
 from onnxtop.profiler.analysis.grouping import group, has_kernels_inside_nodes
-from onnxtop.profiler.analysis.noise import noise_between
+from onnxtop.profiler.analysis.noise import NoiseSource, noise_between
 from onnxtop.profiler.frame import Frame, Profile
 from onnxtop.profiler.settings import OPTIONS
 
@@ -46,10 +46,16 @@ class Comparison(msgspec.Struct, frozen=True):
     change_ms: float | None = None
     """The change in the time of one run. None where the batches differ."""
     noise: float | None = None
-    """The difference that the runs' own wander explains. None with too few samples."""
+    """The difference that chance explains. None with too few samples."""
     within_noise: bool | None = None
     causes: tuple[Cause, ...] = ()
     warnings: tuple[str, ...] = ()
+    noise_from: NoiseSource | None = None
+
+    @property
+    def is_past_threshold(self) -> bool:
+        """Whether the rate moved by enough to count, even if the noise then excused it."""
+        return self.diff is not None and _mark(self.diff, self.threshold) != "ok"
 
 
 def compare(
@@ -58,10 +64,13 @@ def compare(
     new: Frame | None,
     threshold: float = DEFAULT_THRESHOLD,
     problems: Iterable[str] = (),
+    *,
+    beyond_noise: bool = False,
 ) -> Comparison:
     """Compare the old and the new run of one test.
 
-    `problems` says why a side is None, or whatever else the reader should be warned of.
+    `problems` says why a side is None, or whatever else the reader should be warned of. With
+    `beyond_noise`, a change within the noise is not marked.
     """
     rate_old, rate_new = _rate(old), _rate(new)
     batch = next((frame.batch for frame in (new, old) if frame and frame.batch), None)
@@ -73,7 +82,11 @@ def compare(
 
     diff = rate_new / rate_old - 1
     mark = _mark(diff, threshold)
-    noise = noise_between(old.timing.samples_ms, new.timing.samples_ms)
+    noise, noise_from = noise_between(old.timing, new.timing)
+    within_noise = None if noise is None else abs(diff) <= noise
+    needs_causes = mark != "ok" and not within_noise
+    if beyond_noise and needs_causes and noise_from != "rounds":
+        warnings.append("the noise between processes is unknown: measure with suite --rounds 5")
     change_ms = new.timing.total_ms - old.timing.total_ms if old.batch == new.batch else None
     return Comparison(
         test,
@@ -82,12 +95,13 @@ def compare(
         rate_old,
         diff,
         threshold,
-        mark,
+        "ok" if beyond_noise and within_noise else mark,
         change_ms,
         noise,
-        within_noise=None if noise is None else abs(diff) <= noise,
-        causes=_causes(old.profile, new.profile, change_ms) if mark != "ok" and change_ms else (),
+        within_noise,
+        causes=_causes(old.profile, new.profile, change_ms) if needs_causes and change_ms else (),
         warnings=(*differences(_conditions(old), _conditions(new)), *warnings),
+        noise_from=noise_from,
     )
 
 

@@ -1,36 +1,47 @@
-"""How far two measurements can differ with nothing changed, judged by their own runs."""
+"""How far two measurements can differ with nothing changed.
+
+Runs are not independent: clocks and neighbours move them together for seconds, and a process keeps
+its luck for life. So the error of a mean, which shrinks with every run, would call anything
+significant. Here a whole measurement counts for no more than one of its parts.
+"""
 
 import math
 import statistics
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Literal
 
-STRETCHES = 8
-"""How many consecutive parts the runs of a measurement are cut into."""
-DEVIATIONS = 2
-"""How many standard deviations still count as noise."""
+from onnxtop.profiler.frame import Timing
 
+NoiseSource = Literal["rounds", "runs"]
+"""Whether noise was seen between fresh processes, or only between the runs of one."""
 
-def noise_between(old_ms: Sequence[float], new_ms: Sequence[float]) -> float | None:
-    """The relative difference that the runs' own wander explains. None with too few samples.
-
-    Runs are not independent: clocks and neighbours move them together for seconds. So the error
-    of a mean, which shrinks with every run, would call anything significant. Here a whole
-    measurement counts for no more than one of its stretches. Two processes can differ by more
-    still, so a larger difference is not thereby proven real.
-    """
-    old, new = _wander(old_ms), _wander(new_ms)
-    return None if old is None or new is None else DEVIATIONS * math.hypot(old, new)
+_STRETCHES = 8
+_DEVIATIONS: dict[NoiseSource, float] = {"rounds": 2.5, "runs": 2}
+_FEWEST_TO_SPARE_ONE = 5
 
 
-def _wander(samples: Sequence[float]) -> float | None:
-    """The relative standard deviation of the medians of consecutive stretches."""
-    if len(samples) < STRETCHES:
-        return None
-    edges = [len(samples) * stretch // STRETCHES for stretch in range(STRETCHES + 1)]
-    medians = [statistics.median(samples[start:end]) for start, end in pairwise(edges)]
-    # One disturbed stretch does not move a trimmed mean, so it must not excuse a change in one.
-    *medians, _ = sorted(medians)
-    medians.append(medians[-1])
-    centre = statistics.median(medians)
-    return statistics.stdev(medians) / centre if centre else None
+def noise_between(old: Timing, new: Timing) -> tuple[float, NoiseSource] | tuple[None, None]:
+    """The relative difference that chance explains, and what shows it. None with too few runs."""
+    if spreads := [_spread(side.rounds_ms) for side in (old, new) if len(side.rounds_ms) > 1]:
+        # A side with no rounds of its own is taken to vary as the other does.
+        return _DEVIATIONS["rounds"] * math.hypot(spreads[0], spreads[-1]), "rounds"
+    if min(len(old.samples_ms), len(new.samples_ms)) < _STRETCHES:
+        return None, None
+    spreads = [_spread(_stretch_medians(side.samples_ms)) for side in (old, new)]
+    return _DEVIATIONS["runs"] * math.hypot(*spreads), "runs"
+
+
+def _stretch_medians(samples: Sequence[float]) -> list[float]:
+    edges = [len(samples) * stretch // _STRETCHES for stretch in range(_STRETCHES + 1)]
+    return [statistics.median(samples[start:end]) for start, end in pairwise(edges)]
+
+
+def _spread(parts_ms: Sequence[float]) -> float:
+    """The relative standard deviation of the parts of a measurement."""
+    ordered = sorted(parts_ms)
+    if len(ordered) >= _FEWEST_TO_SPARE_ONE:
+        # One disturbed part does not move the result, so it must not excuse a change in it.
+        ordered[-1] = ordered[-2]
+    centre = statistics.median(ordered)
+    return statistics.stdev(ordered) / centre if centre else 0.0

@@ -52,14 +52,16 @@ def cause_cells(cause: Cause) -> tuple[str, ...]:
 
 def remarks(comparison: Comparison) -> list[str]:
     """The sentences that go under the table for one test. Most tests have none."""
-    lines = [] if comparison.mark in ("ok", "missing") else [*_about_the_change(comparison)]
+    lines = [*_about_the_change(comparison)] if comparison.is_past_threshold else []
     return lines + [f"Warning: {printable(warning)}" for warning in comparison.warnings]
 
 
 def noise_remark(comparisons: Iterable[Comparison]) -> str:
     """One sentence on the tests that passed within the noise, so that each needs none itself."""
     quiet = [
-        printable(each.test) for each in comparisons if each.mark == "ok" and each.within_noise
+        printable(each.test)
+        for each in comparisons
+        if each.within_noise and not each.is_past_threshold
     ]
     return f"Within the noise of their own runs: {', '.join(quiet)}" if quiet else ""
 
@@ -99,11 +101,13 @@ def _about_the_change(comparison: Comparison) -> Iterator[str]:
         yield f"A run takes {duration(abs(change_ms))} {'more' if change_ms > 0 else 'less'}."
     if comparison.noise is None:
         return
-    wander = f"the runs' own wander explains up to {percent(comparison.noise)}"
-    if comparison.within_noise:
-        yield f"The difference is within the noise: {wander}. Measure both again, for longer."
-    else:
-        yield f"The difference is beyond the noise: {wander}. Two processes can differ by more."
+    has_rounds = comparison.noise_from == "rounds"
+    source = "the spread of the rounds" if has_rounds else "the runs' own wander"
+    noise = percent(comparison.noise)
+    side = "within" if comparison.within_noise else "beyond"
+    yield f"The difference is {side} the noise: {source} explains up to {noise}."
+    if not has_rounds:
+        yield "Two processes can differ by more, which suite --rounds 5 measures."
 
 
 def _code(text: str) -> str:

@@ -66,7 +66,10 @@ def test_a_suite(suite_folder):
 
 
 def test_a_suite_resumes_from_its_results(suite_folder, monkeypatch):
-    monkeypatch.setattr(running, "installed_runtimes", lambda: {"onnxruntime-migraphx": "1.23.2"})
+    monkeypatch.setattr(
+        "onnxtop.profiler.workflows.suite.results.installed_runtimes",
+        lambda: {"onnxruntime-migraphx": "1.23.2"},
+    )
     entry, _ = read_suite(suite_folder / "suite.toml")
     results = suite_folder / "suite-results"
     saved = json.loads((results / ".suite" / "quantised.json").read_text())

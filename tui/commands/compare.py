@@ -29,9 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[TEST=]PERCENT",
         help="the change in rate that counts, overall (default: 3) or for one test",
     )
+    add_noise_option(parser)
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--markdown", action="store_true", help="print Markdown even on a terminal")
     form.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_noise_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--beyond-noise", action="store_true", help="mark a change only if it is beyond the noise"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -42,7 +49,14 @@ def run(args: argparse.Namespace) -> int:
     thresholds: dict[str | None, float] = dict(args.threshold)
     overall = thresholds.pop(None, DEFAULT_THRESHOLD)
     comparisons = [
-        compare(pair.test, pair.old, pair.new, thresholds.get(pair.test, overall), pair.problems)
+        compare(
+            pair.test,
+            pair.old,
+            pair.new,
+            thresholds.get(pair.test, overall),
+            pair.problems,
+            beyond_noise=args.beyond_noise,
+        )
         for pair in read_pairs(args.old, args.new, note)
     ]
     tests = [each.test for each in comparisons]

@@ -11,20 +11,21 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from onnxtop.profiler import units
-from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
+from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK, InputError
 from onnxtop.profiler.formats.flags import add_run_option, run_fields
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.text import printable
-from onnxtop.tui.commands.compare import exit_status, print_comparisons
+from onnxtop.tui.commands.compare import add_noise_option, exit_status, print_comparisons
+from onnxtop.tui.console.numbers import count
 from onnxtop.tui.console.output import Progress, note, result
 from onnxtop.tui.console.progress import show_progress
 from onnxtop.tui.console.tables import aligned
 
 if TYPE_CHECKING:
     from onnxtop.profiler.analysis.compare import Comparison
-    from onnxtop.profiler.workflows.suite.file import Entry
-    from onnxtop.profiler.workflows.suite.running import Outcome
+    from onnxtop.profiler.workflows.suite.running import Job
 
+_MAX_ROUNDS = 100
 _EMOJI = {"passed": ":white_check_mark:", "failed": ":red_circle:", "inconclusive": ":warning:"}
 
 
@@ -38,6 +39,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for snapshots (default: ./STEM-results)",
     )
     add("--baseline", type=Path, metavar="DIR", help="compare with this folder of results")
+    add(
+        "--rounds",
+        type=count,
+        default=1,
+        metavar="N",
+        help="measure each model in N fresh runners, and keep the spread",
+    )
+    add_noise_option(parser)
     add_run_option(parser, "provider", "for every model, whatever the file says")
     add_run_option(parser, "device", "likewise, the GPU to use")
     form = parser.add_mutually_exclusive_group()
@@ -47,12 +56,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxtop.profiler.workflows.suite.file import read_suite
-    from onnxtop.profiler.workflows.suite.running import (
-        claim_folder,
-        compare_outcomes,
-        read_baseline,
-    )
+    from onnxtop.profiler.workflows.suite.results import claim_folder
+    from onnxtop.profiler.workflows.suite.running import Job, compare_jobs, read_baseline
 
+    if args.rounds > _MAX_ROUNDS:
+        raise InputError(f"--rounds: the limit is {_MAX_ROUNDS}")
     entries = [
         replace(entry, settings=entry.settings.changed(**run_fields(args)))
         for entry in read_suite(args.file)
@@ -60,58 +68,68 @@ def run(args: argparse.Namespace) -> int:
     folder = args.output_dir or Path(f"{args.file.stem}-results")
     with claim_folder(folder):
         baseline = args.baseline and read_baseline(args.baseline, folder, entries, note)
+        jobs = [Job(entry, args.rounds, folder) for entry in entries]
         try:
-            outcomes = [
-                _run_entry(entry, folder, f"[{number}/{len(entries)}] {entry.name}")
-                for number, entry in enumerate(entries, 1)
-            ]
+            _take_turns(jobs, args.rounds)
         except KeyboardInterrupt:
             note(f"Finished results are in {folder}. The same command resumes from there.")
             raise
     note(f"The snapshots are in {folder}.")
-    if all(outcome.kept for outcome in outcomes):
+    if all(job.kept for job in jobs):
         note("All are from an earlier run. To measure again, name a new --output-dir.")
 
-    comparisons = compare_outcomes(baseline, outcomes) if baseline else []
+    comparisons = compare_jobs(baseline, jobs, beyond_noise=args.beyond_noise) if baseline else []
     if args.json:
-        result(json.dumps(_object(outcomes, comparisons), indent=2))
+        result(json.dumps(_object(jobs, comparisons), indent=2))
     else:
-        _print(outcomes, comparisons, markdown=args.markdown or not sys.stdout.isatty())
-    all_well = all(outcome.passed for outcome in outcomes) and exit_status(comparisons) == EXIT_OK
+        _print(jobs, comparisons, markdown=args.markdown or not sys.stdout.isatty())
+    all_well = all(job.passed for job in jobs) and exit_status(comparisons) == EXIT_OK
     return EXIT_OK if all_well else EXIT_CHECK_FAILED
 
 
-def _run_entry(entry: "Entry", folder: Path, label: str) -> "Outcome":
-    from onnxtop.profiler.workflows.suite.running import run_entry
+def _take_turns(jobs: Sequence["Job"], rounds: int) -> None:
+    for turn in range(1, rounds + 1):
+        for number, job in enumerate(jobs, 1):
+            if job.error:
+                continue
+            name = f"[{number}/{len(jobs)}] {job.entry.name}"
+            _take_turn(job, turn, f"{name}, round {turn}" if rounds > 1 else name)
+            if job.error or turn == rounds:
+                kept = " (kept from an earlier run)" if job.kept else ""
+                rate = _figures(job.frame)[1] + kept if job.frame else ""
+                note(f"{name}: {'; '.join(filter(None, [rate, _accuracy(job)]))}")
 
+
+def _take_turn(job: "Job", turn: int, label: str) -> None:
     with Progress() as progress:
-        outcome = run_entry(
-            entry,
-            folder,
-            on_progress=show_progress(progress, label),
+        job.take_turn(
+            turn,
+            on_progress=show_progress(progress, label, with_notes=turn == 1),
             on_stage=lambda stage: progress.show(f"{label}: verifying", stage),
         )
-    kept = " (kept from an earlier run)" if outcome.kept else ""
-    rate = _figures(outcome.frame)[1] + kept if outcome.frame else ""
-    note(f"{label}: {'; '.join(filter(None, [rate, _accuracy(outcome)]))}")
-    return outcome
 
 
-def _figures(frame: Frame | None) -> tuple[str, str, str]:
-    if not (frame and frame.timing):
-        return units.MISSING, units.MISSING, units.MISSING
-    timing = frame.timing
-    return str(frame.batch), f"{units.rate(timing.rate)}/s", units.duration(timing.total_ms)
+def _rounds_ms(job: "Job") -> tuple[float, ...]:
+    return job.frame.timing.rounds_ms if job.frame and job.frame.timing else ()
 
 
-def _accuracy(outcome: "Outcome") -> str:
-    """An outcome's verdict or error, in the words of MIGraphX's CI.
+def _figures(frame: Frame | None) -> tuple[str, ...]:
+    """The batch, rate and latency, and the slowest round less the fastest."""
+    if not (frame and (timing := frame.timing)):
+        return (units.MISSING,) * 4
+    times_ms = timing.rounds_ms or [timing.total_ms]
+    spread = units.percent((max(times_ms) - min(times_ms)) / timing.total_ms)
+    return str(frame.batch), f"{units.rate(timing.rate)}/s", units.duration(timing.total_ms), spread
+
+
+def _accuracy(job: "Job") -> str:
+    """A job's verdict or error, in the words of MIGraphX's CI.
 
     It is empty for a model that ran and was not to be verified.
     """
-    if outcome.error:
-        return f"ERROR - {' '.join(outcome.error.split())}"
-    if not (verdict := outcome.verdict):
+    if job.error:
+        return f"ERROR - {' '.join(job.error.split())}"
+    if not (verdict := job.verdict):
         return ""
     if verdict.status != "failed":
         return verdict.line
@@ -120,40 +138,41 @@ def _accuracy(outcome: "Outcome") -> str:
     return f"{verdict.line} - output {worst.name!r} {fault}"
 
 
-def _print(
-    outcomes: Sequence["Outcome"], comparisons: Sequence["Comparison"], *, markdown: bool
-) -> None:
+def _print(jobs: Sequence["Job"], comparisons: Sequence["Comparison"], *, markdown: bool) -> None:
     from onnxtop.profiler.formats.ci_table import markdown_text
 
     if comparisons:
         print_comparisons(comparisons, markdown=markdown)
     else:
-        rows = [(outcome.entry.name, *_figures(outcome.frame)) for outcome in outcomes]
-        result("\n".join(aligned([("Test", "Batch", "Rate", "Latency"), *rows])))
+        rows = [(job.entry.name, *_figures(job.frame)) for job in jobs]
+        table = [("Test", "Batch", "Rate", "Latency", "Spread"), *rows]
+        has_rounds = any(map(_rounds_ms, jobs))
+        result("\n".join(aligned(table if has_rounds else [row[:-1] for row in table])))
 
-    judged = [outcome for outcome in outcomes if _accuracy(outcome)]
+    judged = [job for job in jobs if _accuracy(job)]
     if markdown and comparisons:
-        for outcome in judged:
-            mark = _EMOJI[outcome.verdict.status] if outcome.verdict else ":x:"
-            name, accuracy = map(markdown_text, (outcome.entry.name, _accuracy(outcome)))
+        for job in judged:
+            mark = _EMOJI[job.verdict.status] if job.verdict else ":x:"
+            name, accuracy = map(markdown_text, (job.entry.name, _accuracy(job)))
             result(f"\n{mark}{name}: {accuracy}")
     elif judged:
-        lines = (printable(f"{outcome.entry.name}: {_accuracy(outcome)}") for outcome in judged)
+        lines = (printable(f"{job.entry.name}: {_accuracy(job)}") for job in judged)
         result("\n".join(["", *lines]))
 
 
-def _object(outcomes: Sequence["Outcome"], comparisons: Sequence["Comparison"]) -> dict[str, Any]:
+def _object(jobs: Sequence["Job"], comparisons: Sequence["Comparison"]) -> dict[str, Any]:
     from onnxtop.profiler.formats.ci_table import comparison_object
 
     models = [
         {
-            "name": outcome.entry.name,
-            "batch": outcome.frame and outcome.frame.batch,
-            "rate": outcome.frame and outcome.frame.timing and outcome.frame.timing.rate,
-            "kept": outcome.kept,
-            "verify": msgspec.to_builtins(outcome.verdict),
-            "error": outcome.error,
+            "name": job.entry.name,
+            "batch": job.frame and job.frame.batch,
+            "rate": job.frame and job.frame.timing and job.frame.timing.rate,
+            "rounds_ms": _rounds_ms(job),
+            "kept": job.kept,
+            "verify": msgspec.to_builtins(job.verdict),
+            "error": job.error,
         }
-        for outcome in outcomes
+        for job in jobs
     ]
     return {"models": models, "comparison": comparison_object(comparisons) if comparisons else None}

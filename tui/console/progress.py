@@ -7,13 +7,15 @@ from onnxtop.profiler.frame import Frame
 from onnxtop.tui.console.output import Progress
 
 
-def show_progress(progress: Progress, label: str = "") -> Callable[[Frame], None]:
+def show_progress(
+    progress: Progress, label: str = "", *, with_notes: bool = True
+) -> Callable[[Frame], None]:
     """Make an `on_progress` for `measure`. It prints each of the set-up's notes once."""
     prefix = f"{label}: " if label else ""
     told: set[str] = set()
 
     def show(frame: Frame) -> None:
-        for note in frame.setup.notes if frame.setup else ():
+        for note in frame.setup.notes if frame.setup and with_notes else ():
             if note not in told:
                 told.add(note)
                 progress.note(prefix + note)

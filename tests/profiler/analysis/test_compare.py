@@ -1,16 +1,29 @@
 import random
+import statistics
+from itertools import pairwise
 
 import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.compare import compare
 from onnxtop.profiler.analysis.noise import noise_between
+from onnxtop.profiler.formats.ci_table import remarks
 from onnxtop.profiler.frame import Frame, Input, Timing
 from tests.support import frames
 
 
 def at(rate, batch=1):
     return Frame(batch=batch, timing=Timing(batch * 1000 / rate, rate))
+
+
+def noise_of_runs(old_ms, new_ms):
+    old, new = (Timing(1.0, 1000.0, samples_ms=tuple(each)) for each in (old_ms, new_ms))
+    return noise_between(old, new)[0]
+
+
+def in_rounds(*rounds_ms):
+    frame = two_operators("k", statistics.median(rounds_ms) - 1.1, statistics.median(rounds_ms))
+    return replace(frame, timing=replace(frame.timing, rounds_ms=rounds_ms))
 
 
 def two_operators(conv_kernel, conv_ms, total_ms):
@@ -79,7 +92,44 @@ def test_noise_is_told_and_does_not_change_the_mark(spread, within):
 
 
 def test_one_disturbed_stretch_excuses_nothing():
-    assert noise_between([10.0] * 2 + [1.0] * 14, [1.3] * 16) == 0
+    assert noise_of_runs([10.0] * 2 + [1.0] * 14, [1.3] * 16) == 0
+
+
+def test_a_change_within_the_rounds_spread_has_no_causes_and_is_excused_only_on_request():
+    old, new = in_rounds(9.5, 10.0, 10.5), in_rounds(10.0, 10.6, 11.0)
+    assert (compare("t", old, new).mark, compare("t", old, new).causes) == ("slower", ())
+    excused = compare("t", old, new, beyond_noise=True)
+    assert (excused.mark, excused.noise_from, excused.causes) == ("ok", "rounds", ())
+    assert "within the noise: the spread of the rounds explains" in remarks(excused)[1]
+    assert compare("t", new, old, beyond_noise=True).mark == "ok"
+
+
+@pytest.mark.parametrize("old_ms", [(10.0, 10.1, 9.9), (10.0, 10.1, 9.9, 10.0, 30.0), (10.0,)])
+def test_a_change_beyond_the_rounds_spread_is_marked_and_explained(old_ms):
+    row = compare("t", in_rounds(*old_ms), in_rounds(10.5, 10.6, 10.7), beyond_noise=True)
+    assert (row.mark, row.causes[0].name, row.warnings) == ("slower", "Conv", ())
+
+
+def test_steady_rounds_do_not_lower_the_threshold():
+    row = compare("t", in_rounds(10.0, 10.0), in_rounds(10.2, 10.2), beyond_noise=True)
+    assert (row.mark, row.within_noise) == ("ok", False)
+
+
+def test_reports_with_no_noise_keep_the_plain_rule_and_say_so():
+    row = compare("t", at(1000), at(900), beyond_noise=True)
+    assert row.mark == "slower"
+    assert row.warnings[0].startswith("the noise between processes is unknown")
+
+
+@pytest.mark.parametrize("rounds", [3, 5, 9])
+def test_identical_builds_seldom_fail_though_their_processes_differ(rounds):
+    generator = random.Random(rounds)
+    builds = [in_rounds(*(generator.gauss(10, 0.6) for _ in range(rounds))) for _ in range(201)]
+    plain, gated = (
+        [compare("t", *pair, beyond_noise=flag).mark for pair in pairwise(builds)].count("slower")
+        for flag in (False, True)
+    )
+    assert gated <= 5 < 20 < plain
 
 
 def test_runs_that_wander_together_are_seldom_called_different():
@@ -88,7 +138,7 @@ def test_runs_that_wander_together_are_seldom_called_different():
         return [1 + (level := 0.97 * level + generator.gauss(0, 0.01)) for _ in range(256)]
 
     pairs = [(wandering(seed), wandering(seed + 1000)) for seed in range(100)]
-    beyond = [abs(sum(new) / sum(old) - 1) > noise_between(old, new) for old, new in pairs]
+    beyond = [abs(sum(new) / sum(old) - 1) > noise_of_runs(old, new) for old, new in pairs]
     assert sum(beyond) <= 5
 
 

@@ -1,12 +1,14 @@
 import json
 import os
 
+import onnx
 import pytest
 
 from onnxtop.profiler.analysis.accuracy import OutputCheck
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.formats.opening import read_frames
 from onnxtop.profiler.workflows.suite import running
+from onnxtop.profiler.workflows.suite.results import claim_folder
 from onnxtop.profiler.workflows.verify import Verdict
 from onnxtop.tui.cli import main
 from tests.support import frames
@@ -53,6 +55,7 @@ class Runners:
 
     def __init__(self, patch, capsys, folder):
         self.run_ms, self.status, self._capsys = 10.0, "passed", capsys
+        self.script, self.measured = [], []
         patch.chdir(folder)
         patch.setattr(running, "measure", self.measure)
         patch.setattr(running, "Verifier", lambda tolerance: self)
@@ -65,6 +68,11 @@ class Runners:
 
     def measure(self, settings, **_):
         self.jobs.append(f"measure on {settings.device}" if settings.device else "measure")
+        if self.script:
+            self.measured.append(settings.batch)
+            self.run_ms = self.script.pop(0)
+        if self.run_ms == "interrupt":
+            raise KeyboardInterrupt
         if not self.run_ms:
             raise RunError("the runner crashed")
         return frames.frame_of(None, self.run_ms, batch=settings.batch or 1, settings=settings)
@@ -142,6 +150,72 @@ def test_a_stale_result_is_set_aside_and_never_reused(gpu, tmp_path, change):
     assert read_frames(tmp_path / "s-results/superseded/2/a.txt")[0].timing.total_ms == 20
 
 
+def test_models_take_turns_and_the_snapshot_is_the_median_round_with_the_spread(gpu, tmp_path):
+    write_suite(tmp_path, a='model = "m.onnx"\nbatch = 1', b='model = "m.onnx"\nbatch = 2')
+    gpu.script = [11.0, 20.0, 9.0, 20.0, 10.0, 20.0]
+    assert gpu.suite("--rounds", "3") == 0
+    assert (gpu.measured, gpu.jobs.count("verify")) == ([1, 2] * 3, 2)
+    timing = read_frames(tmp_path / "s-results/a.json")[0].timing
+    assert (timing.total_ms, timing.rounds_ms) == (10, (11, 9, 10))
+    assert gpu.out.splitlines()[1].split() == ["a", "1", "100.0/s", "10.00", "ms", "20%"]
+
+
+def test_beyond_noise_passes_a_change_within_the_rounds_and_fails_a_larger_one(gpu):
+    for folder, times_ms in {
+        "old": (9.5, 10, 10.5),
+        "same": (10, 10.6, 11),
+        "slow": (14, 15, 16),
+    }.items():
+        gpu.script = list(map(float, times_ms))
+        gpu.suite("--rounds", "3", "--output-dir", folder)
+    for new, flags, status in [
+        ("same", [], 1),
+        ("same", ["--beyond-noise"], 0),
+        ("slow", ["--beyond-noise"], 1),
+    ]:
+        assert (
+            gpu.suite("--rounds", "3", "--output-dir", new, "--baseline", "old", *flags) == status
+        )
+        assert main(["compare", "old", new, *flags]) == status
+
+
+def test_finished_rounds_outlive_an_interrupt_and_a_failure_ends_a_models_turns(gpu, tmp_path):
+    gpu.script = [9.0, "interrupt"]
+    assert gpu.suite("--rounds", "3") == 130
+    gpu.script = [None]
+    assert (gpu.suite("--rounds", "3"), gpu.jobs) == (1, ["measure"])
+    gpu.script = [10.0, 11.0]
+    assert (gpu.suite("--rounds", "3"), gpu.jobs) == (0, ["measure", "measure", "verify"])
+    assert read_frames(tmp_path / "s-results/a.json")[0].timing.rounds_ms == (9, 10, 11)
+    assert (gpu.suite("--rounds", "3"), gpu.jobs) == (0, [])
+    assert (gpu.suite(), gpu.jobs) == (0, ["measure", "verify"])
+
+
+def test_a_model_that_is_replaced_between_rounds_gives_no_mixed_result(gpu, tmp_path, monkeypatch):
+    def measure(settings, **_):
+        (tmp_path / "m.onnx").write_text("exported again")
+        return gpu.measure(settings)
+
+    monkeypatch.setattr(running, "measure", measure)
+    assert (gpu.suite("--rounds", "2"), gpu.jobs) == (1, ["measure"])
+    assert "its files changed while the suite ran" in gpu.out
+
+
+@pytest.mark.parametrize("file", ["data/input_0.pb", "data/test_data_set_0/input_0.pb", "weights"])
+def test_changed_data_in_a_folder_and_changed_weights_are_noticed(gpu, tmp_path, file):
+    model = onnx.parser.parse_model("g () => (float[1] w) <float[1] w = {1}> {}")
+    model.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
+    model.graph.initializer[0].external_data.add(key="location", value="weights")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "data/test_data_set_0").mkdir(parents=True)
+    (tmp_path / file).write_text("old!")
+    write_suite(tmp_path, a='model = "m.onnx"\noptions = "--inputs data"')
+    gpu.suite()
+    assert (gpu.suite(), gpu.jobs) == (0, [])
+    (tmp_path / file).write_text("newer")
+    assert (gpu.suite(), gpu.jobs) == (0, ["measure", "verify"])
+
+
 def test_a_file_that_no_suite_wrote_is_left_alone(gpu, tmp_path):
     (tmp_path / "a.json").write_text("mine")
     for _ in range(2):
@@ -163,6 +237,6 @@ def test_a_file_that_no_suite_wrote_is_left_alone(gpu, tmp_path):
 def test_a_wrong_folder_is_refused_before_anything_runs(gpu, tmp_path, flags, message):
     (tmp_path / "other").mkdir()
     (tmp_path / "other/z.txt").write_text("Total time: 1ms\n")
-    with running.claim_folder(tmp_path / "busy"):
+    with claim_folder(tmp_path / "busy"):
         assert (gpu.suite(*flags.split()), gpu.jobs) == (2, [])
     assert message in gpu.err
