@@ -1,6 +1,8 @@
 """`onnxtop configs`: print a model's rocMLIR problem configs."""
 
 import argparse
+import os
+import shlex
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -30,8 +32,9 @@ def run(args: argparse.Namespace) -> int:
 
     frame = _read_snapshot(args.snapshot) if args.snapshot else None
     settings = _settings(args, frame)
+    path = _model_path(settings.model, None if args.model else frame)
     kinds = [kind for kind in _KINDS if kind in (args.kind or _KINDS)]
-    configs = [config for config in _configs(settings) if config.kind in kinds]
+    configs = [config for config in _configs(settings, path) if config.kind in kinds]
     if frame is not None and configs:
         configs = _slowest_first(configs, frame, args.snapshot)
 
@@ -70,15 +73,27 @@ def _settings(args: argparse.Namespace, frame: "Frame | None") -> RunSettings:
     return frame.settings.changed(model=args.model or frame.settings.model, **run_fields(args))
 
 
-def _configs(settings: RunSettings) -> "list[Config]":
+def _model_path(model: str, named_by: "Frame | None") -> Path:
+    """The model's file. It is not downloaded on a snapshot's word, since anyone may send one."""
+    from onnxtop.profiler.model.source.resolving import HUB_PREFIX, resolve
+
+    if named_by and model.startswith(HUB_PREFIX):
+        if named_by.setup and os.path.isfile(named_by.setup.model_path):  # noqa: PTH113 (no errors)
+            return Path(named_by.setup.model_path)
+        raise InputError(
+            "--snapshot: its model is not on this machine. "
+            f"To download it, name it: onnxtop configs {shlex.quote(model)} --snapshot ..."
+        )
+    with Progress() as progress:
+        return resolve(model, progress.show_stage)
+
+
+def _configs(settings: RunSettings, path: Path) -> "list[Config]":
     from onnxtop.profiler.model.cost.configs import list_configs
     from onnxtop.profiler.model.cost.problems import find_problems
     from onnxtop.profiler.model.graph.model_file import read_model
     from onnxtop.profiler.model.inputs.making import make_inputs
-    from onnxtop.profiler.model.source.resolving import resolve
 
-    with Progress() as progress:
-        path = resolve(settings.model, progress.show_stage)
     model = read_model(path)
     return list_configs(find_problems(model, make_inputs(model, settings), settings))
 

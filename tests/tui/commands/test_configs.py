@@ -5,7 +5,10 @@ import pytest
 
 from onnxtop.profiler.formats.opening import read_frames
 from onnxtop.profiler.formats.snapshot.writing import save_snapshot_as
+from onnxtop.profiler.model.source import hub
+from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.cli import main
+from tests.support import frames
 from tests.support.cli import onnxtop
 from tests.support.graphs import decoder, parse, write
 
@@ -155,3 +158,20 @@ def test_a_snapshot_gives_the_settings_and_the_order(configs, capsys, tmp_path):
     printed = capsys.readouterr()
     assert printed.out.splitlines()[1:] == [wide, stem, narrow]
     assert "ordered by FLOPs" in printed.err
+
+
+def test_only_a_model_that_the_user_names_is_downloaded(configs, capsys, tmp_path, monkeypatch):
+    address, downloads = "hf://someone/net/model.onnx", []
+    model = write(tmp_path, "(float[2, 4] x) => (float[2, 8] y) { y = MatMul(x, w) }", w=(4, 8))
+    monkeypatch.setattr(hub, "download", lambda name, _: downloads.append(name) or model)
+    for name, measured in (("here.txt", model), ("elsewhere.txt", address)):
+        setup = frames.setup(model_path=str(measured))
+        frame = frames.untraced_frame(settings=RunSettings(model=address), setup=setup)
+        save_snapshot_as(frame, tmp_path / name)
+
+    (line,) = configs("--snapshot", tmp_path / "here.txt")
+    assert main(["configs", "--snapshot", str(tmp_path / "elsewhere.txt")]) == 2
+    assert f"To download it, name it: onnxtop configs {address} " in capsys.readouterr().err
+    assert downloads == []
+    assert configs(address, "--snapshot", tmp_path / "elsewhere.txt") == [line]
+    assert downloads == ["someone/net/model.onnx"]
