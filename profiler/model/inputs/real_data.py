@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Array, Shape, numpy_type, show_shape, type_name
 from onnxtop.profiler.model.graph.weights import is_external
+from onnxtop.profiler.model.inputs.raw_files import is_text
 from onnxtop.profiler.model.sizes.axes import tensor_type
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.text import unknown_name
@@ -27,6 +29,7 @@ MAX_INPUT_BYTES = 8 * 2**30
 """The limit on the size of all inputs together, generated or read."""
 
 _NPY_MAGIC = b"\x93NUMPY"
+_TEST_SET = re.compile(r"test_data_set_(\d+)")
 _TEST_FILE = re.compile(r"input_(\d+)\.pb")
 _DAMAGE = (
     ValueError,
@@ -83,17 +86,17 @@ class RealData:
 
     def _converted(self, name: str, array: Array, element_type: int) -> Array:
         dtype = numpy_type(element_type)
-        is_text = array.dtype.kind in "OSU"
-        if is_text and dtype.kind == "O":
+        has_text = array.dtype.kind in "OSU"
+        if has_text and dtype.kind == "O":
             texts = [t.decode(errors="replace") if isinstance(t, bytes) else t for t in array.flat]
             return np.array([str(text) for text in texts], object).reshape(array.shape)
-        if not is_text and dtype.kind != "O":
+        if not has_text and dtype.kind != "O":
             with np.errstate(all="ignore"), contextlib.suppress(TypeError, ValueError):
                 converted = array.astype(dtype, order="C", copy=False)
                 rounds = "float" in dtype.name and array.dtype.kind != "c"
                 if rounds or np.array_equal(converted, array):
                     return converted
-        held = "text" if is_text else f"{array.dtype.name} values"
+        held = "text" if has_text else f"{array.dtype.name} values"
         raise InputError(
             f"{self.path} holds {held} that input {name!r} cannot take as {type_name(element_type)}"
         )
@@ -113,6 +116,17 @@ def read_real_data(model: Model, settings: RunSettings) -> dict[str, RealData]:
         with _reading(Path(file)):
             data[name] = _read_file(Path(file), model.inputs[name].type)
     return data
+
+
+def unread_data_notes(settings: RunSettings) -> tuple[str, ...]:
+    """What to tell a user whose `--inputs` folder holds more data sets than the one that runs."""
+    sets = [] if settings.inputs is None else _data_sets(Path(settings.inputs))
+    if len(sets) < 2:
+        return ()
+    return (
+        f"only {sets[0].name} ran, the first of {len(sets)} data sets; "
+        f"for the next, give --inputs {shlex.quote(str(sets[1]))}",
+    )
 
 
 @contextlib.contextmanager
@@ -160,9 +174,14 @@ def _input_called(model: Model, key: str, path: Path) -> str:
     return key if key in model.inputs else by_position[key]
 
 
+def _data_sets(folder: Path) -> list[Path]:
+    """The `test_data_set_N` folders within a folder, in order."""
+    found = ((_TEST_SET.fullmatch(each.name), each) for each in folder.glob("test_data_set_*"))
+    return [each for _, each in sorted((int(m[1]), f) for m, f in found if m and f.is_dir())]
+
+
 def _read_folder(model: Model, folder: Path) -> dict[str, RealData]:
-    if (first_set := folder / "test_data_set_0").is_dir():
-        folder = first_set
+    folder = next(iter(_data_sets(folder)), folder)
     files = {int(m[1]): f for f in folder.iterdir() if (m := _TEST_FILE.fullmatch(f.name))}
     if not files:
         raise InputError(f"--inputs: {folder} has no input_0.pb")
@@ -192,13 +211,19 @@ def _read_file(path: Path, kind: onnx.TypeProto) -> RealData:
         file.seek(0)
         if path.suffix == ".pb" and not is_npy:
             return RealData(path, _from_protobuf(file.read(), kind))
-        if tensor_type(kind) is None:
+        if (tensor := tensor_type(kind)) is None:
             raise InputError(f"{path}: a map can be read only from a .pb file")
         if is_npy or path.suffix == ".npy":
             return RealData(path, np.lib.format.read_array(file, allow_pickle=False))
         if path.suffix == ".npz":
             raise InputError(f"{path} holds named arrays: pass it to --inputs")
-        return RealData(path, file.read())
+        content = file.read()
+    if is_text(path, content, numpy_type(tensor.elem_type)):
+        raise InputError(
+            f"{path} is text, and onnxtop reads .npy, .pb and raw files; "
+            "convert it with numpy.loadtxt and numpy.save"
+        )
+    return RealData(path, content)
 
 
 def _from_protobuf(content: bytes, kind: onnx.TypeProto) -> Any:

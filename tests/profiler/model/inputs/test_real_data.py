@@ -110,7 +110,7 @@ def test_text_and_sequences_are_loaded(tmp_path):
             "a.npy",
         ),
         ("a.pb", b"", "holds no tensor"),
-        ("a.bin", b"12345", r"5 bytes are not the raw int64 \[1, 128\]"),
+        ("a.bin", bytes(5), r"5 bytes are not the raw int64 \[1, 128\]"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -143,3 +143,62 @@ def test_damaged_data_is_read_or_refused(model, suffix, data):
     settings = {"inputs": str(file)} if suffix == ".npz" else {"load_args": {"ids": str(file)}}
     with contextlib.suppress(InputError):
         assert inputs_for(model, **settings).values["ids"].dtype == np.int64
+
+
+def load(folder, name, content, dtype):
+    """The values that an input of this type gets from a file that has just the right size."""
+    kind = {"float32": "float", "float64": "double"}.get(dtype, dtype)
+    size, rest = divmod(len(content), np.dtype(dtype).itemsize)
+    assert rest == 0
+    model = write(folder, f"({kind}[{size}] x) => ({kind}[{size}] y) {{ y = Identity(x) }}")
+    (folder / name).write_bytes(content)
+    return inputs_for(model, load_args={"x": str(folder / name)}).values["x"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32", "int64"])
+@pytest.mark.parametrize("name", ["x.csv", "x.bin"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"0.25,-1.5,3e-2,7",
+        b"1\r\n2\r\n3\r\n4000\r\n\n",
+        b"[[1, 2], [3, 4]]",
+        b"width,height\n640,480.00\n",
+        b"plain words, no numbers.",
+        "1,5;2,5".encode("utf-16"),
+        "10 20".encode("utf-8-sig"),
+        b"-0.125," * 80_000,
+    ],
+    ids=range(8),
+)
+def test_text_is_never_read_as_raw_numbers(tmp_path, content, name, dtype):
+    with pytest.raises(InputError, match=rf"{name} is text, .* numpy\.loadtxt"):
+        load(tmp_path, name, content, dtype)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("x.bin", np.float32([0.7, 0.9, 0.54, 12.078431])),  # every byte is printable
+        ("x.bin", np.full(8, 0.45, np.float16)),  # 3737...
+        ("x.bin", np.float16([1000, 1000])),
+        ("x.bin", np.int32([49, 44, 50])),  # 1,2 in UTF-32
+        ("x.bin", np.full(100_000, 48, np.uint8)),
+        ("x.txt", np.frombuffer(b"a model may take text as bytes\n", np.uint8)),
+        ("x.txt", np.zeros(4, np.float32)),
+        ("x.txt", np.float32([1, 2.5, -3])),
+    ],
+    ids=range(8),
+)
+def test_raw_numbers_that_resemble_text_are_read(tmp_path, name, values):
+    assert np.array_equal(load(tmp_path, name, values.tobytes(), values.dtype.name), values)
+
+
+@given(st.lists(st.floats(2**-12, 2**30, width=32), min_size=1, max_size=4))
+def test_floats_of_any_usual_size_are_read(tmp_path, numbers):
+    assert load(tmp_path, "x", np.float32(numbers).tobytes(), "float32").tolist() == numbers
+
+
+def test_numbers_as_text_are_no_bytes_of_a_picture(tmp_path):
+    with pytest.raises(InputError, match="is text"):
+        load(tmp_path, "x", b"0,255,17\n", "uint8")
