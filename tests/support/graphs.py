@@ -108,3 +108,18 @@ def as_ort_format(path):
     options.optimized_model_filepath = str(path.with_suffix(".ort"))
     session(path, options)
     return path.with_suffix(".ort")
+
+
+def with_sparse_weights(*, in_node=False):
+    """A product with a 64 by 64 matrix, of which every fourth value is stored."""
+    model = parse("(float[N, 64] x) => (float[N, 64] y) { y = MatMul(x, w) }")
+    values = numpy_helper.from_array(np.linspace(-0.1, 0.1, 1024, dtype=np.float32), "w")
+    places = numpy_helper.from_array(np.arange(0, 4096, 4))
+    sparse = onnx.helper.make_sparse_tensor(values, places, [64, 64])
+    if in_node:
+        model.graph.node.insert(
+            0, onnx.helper.make_node("Constant", [], ["w"], sparse_value=sparse)
+        )
+    else:
+        model.graph.sparse_initializer.append(sparse)
+    return model

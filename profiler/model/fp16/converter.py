@@ -12,7 +12,7 @@ from pathlib import Path
 
 import onnx
 import onnx.inliner
-from onnx import GraphProto, NodeProto, TensorProto, helper, shape_inference
+from onnx import GraphProto, NodeProto, SparseTensorProto, TensorProto, helper, shape_inference
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.fp16.signatures import Signature, find_signature
@@ -24,6 +24,7 @@ from onnxtop.profiler.model.graph.protos import (
     in_dependency_order,
     operators,
     opsets,
+    sparse_constants,
     subgraphs,
 )
 
@@ -89,7 +90,7 @@ class _Value:
     """The converted graph that it belongs to."""
     made_as: int = FLOAT
     """The type that its producer gives it, if it is a float: FLOAT or HALF."""
-    constant: TensorProto | None = None
+    constant: TensorProto | SparseTensorProto | None = None
     needs_fp32: bool = False
     """Whether it comes of a size or of quantised numbers, and so is to stay in fp32."""
     copies: set[int] = field(default_factory=set)
@@ -113,7 +114,7 @@ class _Converter:
         self._versions = versions
         self._weights = weights
         self._values = outer.new_child()
-        self._graph = GraphProto(name=source.name, sparse_initializer=source.sparse_initializer)
+        self._graph = GraphProto(name=source.name)
         self._declared = {
             info.name: info.type.tensor_type.elem_type
             for info in (*source.value_info, *source.input, *source.output)
@@ -123,6 +124,9 @@ class _Converter:
         """Build the converted graph, giving `edge_type` to its fp32 inputs and outputs."""
         for tensor in self._source.initializer:
             self._add_constant(tensor.name, tensor)
+        sparse = dict(sparse_constants(self._source))
+        for name, each in sparse.items():
+            self._values[name] = _Value(name, each.values.data_type, self._graph, constant=each)
         for info in self._source.input:
             if info.name not in self._values.maps[0]:
                 name = self._define(info.name, UNDEFINED, edge_type).name_as(edge_type)
@@ -130,7 +134,7 @@ class _Converter:
         for node in in_dependency_order(self._source):
             if node.op_type == "Constant" and (constant := constant_of(node)) is not None:
                 self._add_constant(node.output[0], constant)
-            else:
+            elif sparse.keys().isdisjoint(node.output):
                 self._graph.node.append(self._converted(node))
         for info in self._source.output:
             self._graph.output.append(_retyped(info, self._fetch(info.name, edge_type)))
@@ -230,8 +234,11 @@ class _Converter:
         if kind in value.copies:
             return target
         value.copies.add(kind)
-        if value.constant is not None:
-            write = self._weights.as_fp16 if kind == HALF else self._weights.copied
+        write = self._weights.as_fp16 if kind == HALF else self._weights.copied
+        if isinstance(sparse := value.constant, SparseTensorProto):
+            values, indices = write(sparse.values, target), self._weights.copied(sparse.indices, "")
+            value.graph.sparse_initializer.add(values=values, indices=indices, dims=sparse.dims)
+        elif isinstance(value.constant, TensorProto):
             value.graph.initializer.append(write(value.constant, target))
         elif kind != value.made_as:
             made = value.name_as(value.made_as)

@@ -15,6 +15,8 @@ from onnxtop.profiler.model.graph.protos import (
     attributes,
     constant_of,
     in_dependency_order,
+    outline,
+    sparse_constants,
     subgraphs,
 )
 
@@ -75,6 +77,7 @@ class FlatGraph:
                 model = onnx.inliner.inline_local_functions(model)
         self.steps: list[Step] = []
         self.constants: dict[str, TensorProto] = {}
+        """A sparse one has its type and shape, and no data."""
         self.declared: dict[str, onnx.TypeProto] = {}
         self.producer: dict[str, Step] = {}
         self._consumers: defaultdict[str, list[tuple[Step, int]]] = defaultdict(list)
@@ -108,12 +111,14 @@ class FlatGraph:
         return found
 
     def _add_graph(self, graph: GraphProto, scope: _Scope, in_branch: bool) -> list[str]:
-        for tensor in graph.initializer:
-            if tensor.name not in scope.maps[0]:
-                self._define([tensor.name], scope)
-            self.constants[scope.get(tensor.name, "")] = tensor
+        sparse = {name: outline(tensor) for name, tensor in sparse_constants(graph)}
+        for name, tensor in ({t.name: t for t in graph.initializer} | sparse).items():
+            if name not in scope.maps[0]:
+                self._define([name], scope)
+            self.constants[scope.get(name, "")] = tensor
         for node in in_dependency_order(graph):
-            self._add_node(node, scope, in_branch)
+            if sparse.keys().isdisjoint(node.output):
+                self._add_node(node, scope, in_branch)
         for value in (*graph.value_info, *graph.output):
             self.declared[scope.get(value.name, value.name)] = value.type
         return [scope.get(value.name, value.name) for value in graph.output]

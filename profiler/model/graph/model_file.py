@@ -12,6 +12,7 @@ import onnx
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.graph import lazy_reader
 from onnxtop.profiler.model.graph.flat_graph import FlatGraph
+from onnxtop.profiler.model.graph.limits import MAX_FILE_BYTES, refuse_past_limits
 from onnxtop.profiler.model.graph.ort_format import read_ort_format
 from onnxtop.profiler.model.graph.protos import (
     all_nodes,
@@ -28,13 +29,6 @@ from onnxtop.profiler.model.graph.weights import (
     path_beside_weights,
     weight_files,
 )
-
-MAX_NODES = 500_000
-MAX_FILE_BYTES = 2**31
-"""The largest model file, by protobuf's own limit.
-
-Larger models keep their weights in other files.
-"""
 
 _ORT_MAGIC = b"ORTM"
 _OTHER_FORMATS = {
@@ -152,6 +146,7 @@ def _parse(path: Path, head: bytes) -> onnx.ModelProto:
         raise InputError(f"{path} is over ONNX's limit of 2 GiB; save it with external weights")
     try:
         proto = lazy_reader.read_without_weights(path)
+        refuse_past_limits(proto)
     except lazy_reader.TooComplexError as error:
         raise InputError(f"{path} has {error}, which is the limit") from None
     except lazy_reader.MalformedError as error:
@@ -162,23 +157,9 @@ def _parse(path: Path, head: bytes) -> onnx.ModelProto:
         raise InputError(f"{path} is damaged, or is not an ONNX model") from None
     if not proto.graph.output:
         raise InputError(f"{path} is not an ONNX model: it holds no graph with outputs")
-    _refuse_past_limits(path, proto.graph)
     mend_text(proto)
     _refuse_mistyped_attributes(path, proto)
     return proto
-
-
-def _refuse_past_limits(path: Path, graph: onnx.GraphProto) -> None:
-    nodes, level = 0, [graph]
-    for _ in range(lazy_reader.MAX_NESTING + 1):
-        nodes += sum(len(each.node) for each in level)
-        if nodes > MAX_NODES:
-            raise InputError(f"{path} has more than {MAX_NODES:,} nodes, which is the limit")
-        level = [inner for each in level for node in each.node for inner in subgraphs(node)]
-    if level:
-        raise InputError(
-            f"{path} has graphs nested more than {lazy_reader.MAX_NESTING} deep, which is the limit"
-        )
 
 
 def _refuse_mistyped_attributes(path: Path, proto: onnx.ModelProto) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import Message
 from numpy.typing import NDArray
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto
+from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -50,8 +50,25 @@ def all_tensors(graph: GraphProto) -> Iterator[TensorProto]:
     """The initializers and the tensors in attributes, of the graph and every graph within it."""
     for each in all_graphs(graph):
         yield from each.initializer
+        for sparse in each.sparse_initializer:
+            yield from (sparse.values, sparse.indices)
         for node in each.node:
             yield from (a.t for a in node.attribute if a.type == AttributeProto.TENSOR)
+
+
+def sparse_constants(graph: GraphProto) -> Iterator[tuple[str, SparseTensorProto]]:
+    """The graph's sparse initializers and Constant nodes, each with the name of its value."""
+    for sparse in graph.sparse_initializer:
+        yield sparse.values.name, sparse
+    for node in graph.node:
+        for attribute in node.attribute if node.op_type == "Constant" and node.output else ():
+            if attribute.type == AttributeProto.SPARSE_TENSOR:
+                yield node.output[0], attribute.sparse_tensor
+
+
+def outline(sparse: SparseTensorProto) -> TensorProto:
+    """The type and shape of the dense tensor that a sparse one stands for, without any data."""
+    return TensorProto(dims=sparse.dims, data_type=sparse.values.data_type)
 
 
 def in_dependency_order(graph: GraphProto) -> list[NodeProto]:

@@ -10,7 +10,7 @@ from onnxtop.profiler.frame import Node, Tensor
 from onnxtop.profiler.model.cost.executed import describe_nodes
 from onnxtop.profiler.model.graph.model_file import read_model
 from onnxtop.profiler.model.source.resolving import resolve
-from tests.support.graphs import inputs_for, parse, session, write
+from tests.support.graphs import inputs_for, parse, session, with_sparse_weights, write
 
 
 def observe(path, folder):
@@ -150,3 +150,10 @@ def test_nothing_fails_without_a_graph_or_shapes(tmp_path, graph):
     nodes = describe_nodes(observed, graph and tmp_path / graph, read_model(path))
     assert [node.name for node in nodes] == [node.name for node in observed]
     assert [node.flops for node in nodes if node.op_type == "Gemm"] == [320, None]
+
+
+@pytest.mark.parametrize("in_node", [False, True])
+def test_a_sparse_weight_is_an_operand_of_its_dense_shape(tmp_path, in_node):
+    (node,) = describe(write(tmp_path, with_sparse_weights(in_node=in_node)), tmp_path)
+    assert node.inputs == (Tensor("float32", (1, 64), "x"), Tensor("float32", (64, 64), "w"))
+    assert node.flops == 2 * 64 * 64

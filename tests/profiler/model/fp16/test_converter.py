@@ -13,6 +13,7 @@ from tests.support.graphs import (
     inputs_for,
     session,
     with_external_weights,
+    with_sparse_weights,
     write,
 )
 
@@ -45,6 +46,16 @@ def test_a_decoder_computes_in_fp16(tmp_path):
 def test_external_weights_are_halved(tmp_path):
     convert(with_external_weights(tmp_path / "source"), tmp_path)
     assert (tmp_path / "half" / "fp16.weights").stat().st_size == 64 * 64 * 2
+
+
+@pytest.mark.parametrize("in_node", [False, True])
+def test_sparse_weights_are_converted(tmp_path, in_node):
+    path = write(tmp_path, with_sparse_weights(in_node=in_node))
+    assert convert(path, tmp_path) == [
+        ("Cast", "float16"),
+        ("MatMul", "float16"),
+        ("Cast", "float32"),
+    ]
 
 
 @pytest.mark.parametrize(

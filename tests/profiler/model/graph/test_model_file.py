@@ -7,11 +7,9 @@ import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model.graph import model_file
-from onnxtop.profiler.model.graph.lazy_reader import MAX_NESTING
 from onnxtop.profiler.model.graph.model_file import read_model
 from onnxtop.profiler.model.graph.weights import read_tensor
 from tests.support.graphs import (
@@ -96,33 +94,6 @@ def test_an_attribute_of_the_wrong_type_is_named(tmp_path, domain):
     path = write(tmp_path, model)
     with pytest.raises(InputError, match="attribute 'start' of Shape '' has the wrong type"):
         read_model(path)
-
-
-def nested(depth, payload):
-    def branch(nodes):
-        return helper.make_graph(nodes, "g", [], [onnx.ValueInfoProto(name="y")])
-
-    model = parse("(bool c) => (float[] y) {}")
-    inner = model.graph
-    for _ in range(depth):
-        node = inner.node.add(op_type="If", input=["c"], output=["y"])
-        inner = node.attribute.add(name="then_branch", type=onnx.AttributeProto.GRAPH).g
-        inner.CopyFrom(branch([]))
-    inner.initializer.append(numpy_helper.from_array(np.zeros(payload, np.float32), "y"))
-    return model
-
-
-@pytest.mark.parametrize("payload", [1, 5000])
-def test_nesting_is_limited(tmp_path, payload):
-    assert read_model(write(tmp_path, nested(MAX_NESTING, payload))).has_control_flow
-    with pytest.raises(InputError, match=f"nested more than {MAX_NESTING} deep"):
-        read_model(write(tmp_path, nested(MAX_NESTING + 1, payload)))
-
-
-def test_nodes_are_limited(tmp_path, monkeypatch):
-    monkeypatch.setattr(model_file, "MAX_NODES", 2)
-    with pytest.raises(InputError, match="more than 2 nodes"):
-        read_model(write(tmp_path, two_tables()))
 
 
 @pytest.mark.parametrize(
