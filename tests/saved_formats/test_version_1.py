@@ -73,6 +73,7 @@ def test_a_suite_resumes_from_its_results(suite_folder, monkeypatch):
     entry, _ = read_suite(suite_folder / "suite.toml")
     results = suite_folder / "suite-results"
     saved = json.loads((results / ".suite" / "quantised.json").read_text())
-    outcome = running.run_entry(entry, results, pytest.fail, pytest.fail)
+    outcome = running.Job(entry, 1, results)
+    outcome.take_turn(1, pytest.fail, pytest.fail)
     assert (outcome.kept, outcome.frame.timing.rate) == (True, 2000)
     assert leaves(saved["verdict"]).items() <= leaves(as_json(outcome.verdict)).items()
