@@ -8,8 +8,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from onnx import TensorProto
-
 from onnxtop.profiler.model.graph.flat_graph import (
     ELEMENT,
     ENTER,
@@ -124,12 +122,13 @@ def find_constraints(flat_graph: FlatGraph, facts: Facts) -> dict[str, Constrain
     constraints: dict[str, Constraint] = {}
     for step in reversed(flat_graph.steps):
         given = [facts[name] for name in step.inputs]
+        results = [facts[name] for name in step.outputs]
         onward = [constraints[name] for name in step.outputs if name in constraints]
         for slot, name in enumerate(step.inputs):
             if not name or name in flat_graph.constants:
                 continue
             carried = (_carry_back(constraint, step, slot, given) for constraint in onward)
-            for constraint in (_own_constraint(step, slot, given), *carried):
+            for constraint in (_own_constraint(step, slot, given, results), *carried):
                 if constraint is not None:
                     constraints[name] = (
                         _combine(constraints[name], constraint)
@@ -163,7 +162,9 @@ def _combine(first: Constraint, second: Constraint) -> Constraint:
     return second if isinstance(first, Positive) else first
 
 
-def _own_constraint(step: Step, slot: int, given: Sequence[Fact]) -> Constraint | None:
+def _own_constraint(
+    step: Step, slot: int, given: Sequence[Fact], results: Sequence[Fact]
+) -> Constraint | None:
     """What a step itself needs of the operand in a slot, whatever reads its result."""
     if (table := table_indexed(step, slot)) and given[slot].dtype in _INDEX_TYPES:
         rows = _fact_at(given, table.slot).dim(table.axis)
@@ -174,8 +175,13 @@ def _own_constraint(step: Step, slot: int, given: Sequence[Fact]) -> Constraint 
         return Indices(0, min((size or 1 for size in indexed), default=1))
     if step.op in _CATEGORIES:
         return _categories(step, given[0])
-    if step.op == "Cast" and given[0].dtype == "string":
-        return None if step.attributes.get("to") == TensorProto.STRING else _DIGITS
+    if step.op in ("Cast", "CastLike") and slot == 0 and given[0].dtype == "string":
+        return None if results and results[0].dtype == "string" else _DIGITS
+    if step.op == "GroupQueryAttention" and slot in (5, 6):  # the last position, and the count
+        past, present = _fact_at(given, 3).dim(2) or 0, _fact_at(results, 1).dim(2)
+        # A cache that does not grow is a buffer, and the new tokens go within it.
+        total = past if past and present == past else past + (given[0].dim(1) or 1)
+        return Exactly((total - 1 if slot == 5 else total,))
     count = given[slot].size
     if slot == _AXES_SLOTS.get(step.op) or (step.op.startswith("Reduce") and slot == 1):
         return Exactly(tuple(range(min(count or 1, 64))))
@@ -211,9 +217,6 @@ def _suitable_values(
             return [x.dim(step.attributes.get("layout", 0)) or 1]
         case "ReverseSequence", 1:
             return [x.dim(step.attributes.get("time_axis", 0)) or 1]
-        case "GroupQueryAttention", 5 | 6:  # the last token's position, and the count
-            total = (_fact_at(given, 3).dim(2) or 0) + (x.dim(1) or 1)
-            return [total - 1 if slot == 5 else total]
     return ()
 
 

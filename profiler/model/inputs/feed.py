@@ -1,7 +1,7 @@
 """What a model is fed at some sizes: real data where there is any, or else generated values."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import onnx
 
+from onnxtop.profiler.model.graph.flat_graph import Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Shape, numpy_type
 from onnxtop.profiler.model.inputs.constraints import Constraint, find_constraints
 from onnxtop.profiler.model.inputs.fills import Fill, choose_fill, constant
 from onnxtop.profiler.model.inputs.positions import Lookup, first_overrun
 from onnxtop.profiler.model.inputs.real_data import RealData
-from onnxtop.profiler.model.shapes.facts import Fact, Facts
+from onnxtop.profiler.model.shapes.facts import MAX_TRACKED, Fact, Facts
 from onnxtop.profiler.model.shapes.inference import ShapeInference
-from onnxtop.profiler.model.sizes.choosing import Sizes
 from onnxtop.profiler.model.sizes.search import input_facts
+from onnxtop.profiler.model.sizes.space import Sizes
 from onnxtop.profiler.settings import RunSettings
 
 SEQUENCE_LENGTH = 3
@@ -36,30 +37,34 @@ class Feed:
     real: Mapping[str, RealData]
     inference: ShapeInference
     lookups: list[Lookup]
+    steering: list[str]
     sizes: Sizes
 
     @cached_property
     def facts(self) -> Facts:
-        return self.inference.facts(input_facts(self.model, self.sizes.shapes), self.sizes.dims)
+        """What follows from the inputs' shapes, and from the values that steer the graph."""
+        if not self._steering_facts:
+            return self._facts_of_shapes
+        return self.inference.facts(self._shapes | self._steering_facts, self.sizes.dims)
 
     @cached_property
     def constraints(self) -> dict[str, Constraint]:
-        return find_constraints(self.model.flat_graph, self.facts)
+        return find_constraints(self.model.flat_graph, self._facts_of_shapes)
 
     @cached_property
-    def overrun(self) -> Lookup | None:
+    def overrun_lookup(self) -> Lookup | None:
         """The first lookup whose positions run past its table at these sizes, if any does."""
-        if not self.lookups:
+        is_certain = self.inference.branches.is_certain
+        lookups = [lookup for lookup in self.lookups if is_certain(lookup.step, self.facts)]
+        if not lookups:
             return None
-        # An input such as the length of a cache may decide where a count starts and ends.
-        inputs = input_facts(self.model, self.sizes.shapes)
-        scalars = {
-            name: Fact.of(self.make(name)[0])
-            for name, fact in inputs.items()
-            if fact.size == 1 and len(fact.shape or ()) <= 1
-        }
-        facts = self.inference.facts(inputs | scalars, self.sizes.dims) if scalars else self.facts
-        return first_overrun(self.model, self.lookups, facts, lambda name: self.make(name)[0])
+        return first_overrun(self.model, lookups, self.facts, lambda name: self.make(name)[0])
+
+    def overrun(self) -> Step | None:
+        return self.overrun_lookup.step if self.overrun_lookup else None
+
+    def conflicts(self, facts: Facts) -> Iterator[int]:
+        return self.inference.conflicts(self._shapes | self._steering_facts, self.sizes.dims, facts)
 
     def make(self, name: str) -> tuple[Any, str]:
         """An input's value, and how it was filled."""
@@ -70,6 +75,21 @@ class Feed:
             self.model, name, self.settings, self.constraints.get(name), self.sizes
         )
         return generator.generate(kind)
+
+    @cached_property
+    def _shapes(self) -> dict[str, Fact]:
+        return input_facts(self.model, self.sizes.shapes)
+
+    @cached_property
+    def _facts_of_shapes(self) -> Facts:
+        return self.inference.facts(self._shapes, self.sizes.dims)
+
+    @cached_property
+    def _steering_facts(self) -> dict[str, Fact]:
+        small = (
+            name for name in self.steering if 0 < (self._shapes[name].size or 0) <= MAX_TRACKED
+        )
+        return {name: Fact.of(self.make(name)[0]) for name in small}
 
 
 class _Generator:

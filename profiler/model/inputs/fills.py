@@ -9,19 +9,19 @@ import numpy as np
 
 from onnxtop.profiler.model.graph.protos import Array, Shape, bits, show_shape
 from onnxtop.profiler.model.inputs.constraints import Constraint, Exactly, Indices, OneOf, Positive
-from onnxtop.profiler.model.sizes.choosing import Sizes
+from onnxtop.profiler.model.sizes.axes import SAMPLE_RATE
+from onnxtop.profiler.model.sizes.space import Sizes
 
 # Larger inputs repeat, as copying is far quicker than drawing. A prime, so that rows differ.
 _MAX_DRAWN = 4_194_301
 _MAX_SETTINGS = 4
 _WORDS = ("the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog")
-_SAMPLE_RATE = 16000
+_HERTZ = 16000
 
 _PADDING_MASK = re.compile(r"pad(ding)?_?mask", re.IGNORECASE)
 _MASK = re.compile(r"mask(?!ed)", re.IGNORECASE)
 _POSITIONS = re.compile(r"position|pos_ids", re.IGNORECASE)
 _LENGTH = re.compile(r"len(gth)?s?(?![a-z])", re.IGNORECASE)
-_RATE = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
 
 
 class Fill(NamedTuple):
@@ -74,6 +74,8 @@ def choose_fill(
         return fill
     if isinstance(constraint, Indices) and dtype.kind != "b":
         return _whole_numbers(constraint.low, min(constraint.high, _largest_whole(dtype) + 1))
+    if name in sizes.values:
+        return constant(sizes.values[name])
     if "float" in dtype.name:
         # A handful of floats are settings, such as a temperature, and rarely work when negative.
         is_setting = len(shape) <= 1 and math.prod(shape) <= _MAX_SETTINGS
@@ -105,8 +107,8 @@ def _fill_by_name(
     if _LENGTH.search(name) and len(shape) <= 2 and math.prod(shape[1:]) == 1:
         length = sizes.past if "past" in name.lower() else sizes.length
         return constant((min(length, high - 1),))
-    if _RATE.fullmatch(name):
-        return constant((min(_SAMPLE_RATE, high - 1),))
+    if SAMPLE_RATE.fullmatch(name):
+        return constant((min(_HERTZ, high - 1),))
     return None
 
 

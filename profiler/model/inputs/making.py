@@ -11,7 +11,6 @@ import psutil
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Input
-from onnxtop.profiler.model.graph.flat_graph import Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Shape, numpy_type, show_shape, type_name
 from onnxtop.profiler.model.inputs.constraints import Constraint, Indices
@@ -22,8 +21,10 @@ from onnxtop.profiler.model.shapes.facts import Fact, Facts
 from onnxtop.profiler.model.shapes.inference import ShapeInference
 from onnxtop.profiler.model.shapes.rules import counts_past_table
 from onnxtop.profiler.model.sizes.axes import tensor_type
-from onnxtop.profiler.model.sizes.choosing import Sizes, choose_sizes
+from onnxtop.profiler.model.sizes.choosing import choose_sizes
 from onnxtop.profiler.model.sizes.search import input_facts
+from onnxtop.profiler.model.sizes.space import Sizes
+from onnxtop.profiler.model.sizes.steering import steering_inputs
 from onnxtop.profiler.settings import OPTIONS, RunSettings
 from onnxtop.profiler.text import unknown_name
 
@@ -49,6 +50,10 @@ class Inputs:
     """The files that real data came from."""
     batch_is_free: bool = False
     """Whether the model, with these inputs, takes another `--batch`."""
+    baked_batch: int | None = None
+    """The batch that the graph would take, where it cannot take the one that was given."""
+    configs: tuple[Path, ...] = ()
+    """The config files that were read for sizes."""
 
 
 def make_inputs(model: Model, settings: RunSettings) -> Inputs:
@@ -60,20 +65,19 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
     _refuse_unusable_types(model)
     real = read_real_data(model, settings)
     inference, lookups = ShapeInference(model), list(counted_lookups(model))
+    steering = steering_inputs(model)
     latest: Feed | None = None
 
     def feed_at(sizes: Sizes) -> Feed:
         nonlocal latest
         if latest is None or latest.sizes != sizes:  # a search mostly ends on the sizes it chose
-            _refuse_too_large(model, {n: s for n, s in sizes.shapes.items() if n not in real})
-            latest = Feed(model, settings, real, inference, lookups, sizes)
+            _refuse_too_many_axes(sizes.shapes)
+            latest = Feed(model, settings, real, inference, lookups, steering, sizes)
         return latest
 
-    def overrun(sizes: Sizes) -> Step | None:
-        found = feed_at(sizes).overrun
-        return found.step if found else None
-
-    sizes = choose_sizes(model, settings, _given_shapes(model, settings, real), inference, overrun)
+    choice = choose_sizes(model, settings, _given_shapes(model, settings, real), feed_at)
+    sizes = choice.sizes
+    _refuse_too_large(model, {n: shape for n, shape in sizes.shapes.items() if n not in real})
     feed = feed_at(sizes)
     _refuse_positions_past_table(feed)
 
@@ -82,10 +86,17 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
         values[name], fill = feed.make(name)
         _refuse_bad_indices(name, values[name], feed.constraints.get(name))
         specs.append(Input(name, _element_type_name(info.type), sizes.shapes.get(name, ()), fill))
-    notes, files = _notes(model, settings, real), tuple(data.path for data in real.values())
-    is_free = sizes.batch_is_free and not real  # raw bytes have no shape, but fit only one batch
     return Inputs(
-        values, tuple(specs), sizes.batch, sizes.dims, sizes.batch_dims, notes, files, is_free
+        values,
+        tuple(specs),
+        sizes.batch,
+        sizes.dims,
+        sizes.batch_dims,
+        notes=(*choice.notes, *_notes(model, settings, real)),
+        files=tuple(data.path for data in real.values()),
+        batch_is_free=choice.batch_is_free and not real,  # raw bytes fit only one batch
+        baked_batch=choice.baked_batch,
+        configs=choice.configs,
     )
 
 
@@ -96,6 +107,18 @@ def infer_shapes(model: Model, inputs: Inputs) -> Facts:
         if model.inputs[name].type.HasField("tensor_type"):
             facts[name] = Fact.of(value)
     return ShapeInference(model).facts(facts, inputs.dims)
+
+
+def uniform_dims(model: Model, inputs: Inputs) -> dict[str, int]:
+    """The named dims that have one size in all inputs. Exporters reuse a name for others."""
+    mixed = {
+        dim.dim_param
+        for spec in inputs.specs
+        if (tensor := tensor_type(model.inputs[spec.name].type))
+        for dim, size in zip(tensor.shape.dim, spec.shape, strict=False)
+        if inputs.dims.get(dim.dim_param) != size
+    }
+    return {name: size for name, size in inputs.dims.items() if name not in mixed}
 
 
 def _element_type_name(kind: onnx.TypeProto) -> str:
@@ -152,11 +175,15 @@ def _given_shapes(
     return given
 
 
-def _refuse_too_large(model: Model, shapes: Mapping[str, Shape]) -> None:
-    needs = {}
+def _refuse_too_many_axes(shapes: Mapping[str, Shape]) -> None:
     for name, shape in shapes.items():
         if len(shape) > MAX_RANK:
             raise InputError(f"input {name!r} has {len(shape)} axes; the limit is {MAX_RANK}")
+
+
+def _refuse_too_large(model: Model, shapes: Mapping[str, Shape]) -> None:
+    needs = {}
+    for name, shape in shapes.items():
         kind = model.inputs[name].type
         needs[name] = _bytes_needed(kind, shape)
     limit, cause = MAX_INPUT_BYTES, "the limit is"
@@ -184,10 +211,10 @@ def _bytes_needed(kind: onnx.TypeProto, shape: Iterable[int]) -> float:
 def _refuse_positions_past_table(feed: Feed) -> None:
     flat_graph, facts = feed.model.flat_graph, feed.facts
     past = [(s, s.input(0)) for s in flat_graph.steps if counts_past_table(s, flat_graph, facts)]
-    if found := feed.overrun:
+    if found := feed.overrun_lookup:
         past.append((found.step, found.table))
     for step, table in past:
-        if not step.in_branch:
+        if feed.inference.branches.is_certain(step, facts):
             raise InputError(
                 f"the sequence has more positions than the table of {step.label}, which is "
                 f"{show_shape(facts[table].dims or ())}: lower --dim-param or --input-dim"

@@ -33,11 +33,9 @@ class Lookup(NamedTuple):
 
 
 def counted_lookups(model: Model) -> Iterator[Lookup]:
-    """The steps that always run, and read a stored table at indices that come of a count."""
+    """The steps that read a stored table at indices that come of a count."""
     counted: set[str] = set()
     for step in model.flat_graph.steps:
-        if step.in_branch:
-            continue
         slots = [slot for slot, name in enumerate(step.inputs) if name in counted]
         for slot in slots:
             if (table := table_indexed(step, slot)) and is_stored(step.input(table.slot), model):

@@ -2,6 +2,7 @@
 
 ONNX's own inference loses track at the first shape that the graph computes. Here it is applied a
 step at a time, and small tensors are evaluated on the way, so computed shapes are known too.
+So is the branch that an If takes, where its condition comes of shapes and of small inputs.
 """
 
 import contextlib
@@ -11,13 +12,15 @@ from collections.abc import Iterator, Mapping, Sequence
 import onnx
 from onnx import TensorProto, numpy_helper, shape_inference
 
-from onnxtop.profiler.model.graph.flat_graph import Step
+from onnxtop.profiler.model.graph.flat_graph import MERGE, Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import opsets, subgraphs
 from onnxtop.profiler.model.graph.weights import read_tensor
 from onnxtop.profiler.model.shapes import rules
+from onnxtop.profiler.model.shapes.branches import Branches
 from onnxtop.profiler.model.shapes.evaluation import EVALUATED, evaluate
 from onnxtop.profiler.model.shapes.facts import MAX_TRACKED, UNKNOWN, Fact, Facts
+from onnxtop.profiler.model.shapes.needs import mismatches
 
 _MAX_SCALES = 8  # larger float tensors are weights, whose values decide no shape
 
@@ -32,6 +35,7 @@ class ShapeInference:
     """
 
     def __init__(self, model: Model) -> None:
+        self.branches = Branches(model.flat_graph)
         self._model = model
         self._opsets = opsets(model.proto)
         self._constants = {
@@ -52,14 +56,17 @@ class ShapeInference:
     def conflicts(
         self, inputs: Mapping[str, Fact], dims: Mapping[str, int], facts: Facts
     ) -> Iterator[int]:
-        """Fill in `facts`, yielding on the way the index of each step whose inputs do not fit."""
+        """Fill in `facts`, yielding on the way the index of each step whose inputs do not fit.
+
+        A step that may never run need not fit.
+        """
         flat_graph = self._model.flat_graph
         facts.update(self._constants)
         facts.update(inputs)
         for index, step in enumerate(flat_graph.steps):
-            outcome = self._outcome(step, [facts[name] for name in step.inputs])
+            outcome = self._outcome(step, facts)
             fits = outcome is not None and not rules.counts_past_table(step, flat_graph, facts)
-            if not (fits or step.in_branch):  # a branch that is not taken need not fit
+            if not fits and self.branches.is_certain(step, facts):
                 yield index
             facts.update(pair for pair in zip(step.outputs, outcome or (), strict=False) if pair[0])
             for name in step.outputs:
@@ -73,7 +80,11 @@ class ShapeInference:
                 return Fact.of(read_tensor(tensor, self._model.path.parent))
         return Fact.tensor(tensor.data_type, tensor.dims)
 
-    def _outcome(self, step: Step, given: list[Fact]) -> _Outcome:
+    def _outcome(self, step: Step, facts: Facts) -> _Outcome:
+        if step.op == MERGE and (taken := self.branches.taken_result(step, facts)):
+            return [facts[taken]]
+        if mismatches(step, given := [facts[name] for name in step.inputs]):
+            return None
         if (known := rules.known_outputs(step, given)) is not None:
             return known
         if subgraphs(step.node) or not all(

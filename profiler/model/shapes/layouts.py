@@ -50,6 +50,19 @@ def find_layout(flat_graph: FlatGraph, name: str, rank: int) -> Layout | None:
     return None
 
 
+def readers(flat_graph: FlatGraph, name: str) -> Iterator[tuple[Step, int]]:
+    """The steps that read an input with its shape unchanged, each with its slot."""
+    names = {name}
+    pending = [name]
+    while pending:
+        for step, slot in flat_graph.consumers(pending.pop()):
+            if step.op in ("Identity", "Cast", ENTER):
+                pending += set(step.outputs) - names
+                names.update(step.outputs)
+            else:
+                yield step, slot
+
+
 def unbatched_detections(flat_graph: FlatGraph, ranks: Mapping[str, int]) -> set[str]:
     """The inputs that list one picture's boxes and scores, to which the graph adds a batch axis."""
     found: set[str] = set()

@@ -16,7 +16,6 @@ from onnxtop.profiler.model.graph.flat_graph import (
 )
 from onnxtop.profiler.model.graph.protos import operators
 from onnxtop.profiler.model.shapes.facts import UNKNOWN, Fact, Facts
-from onnxtop.profiler.model.shapes.layouts import STATE_SLOTS
 
 # ONNX Runtime's operators that shape their result as a standard one does: its name and version,
 # and how many of the inputs it shares.
@@ -120,31 +119,13 @@ def fits(step: Step, given: Sequence[Fact], results: Sequence[Fact]) -> bool:
     """
     if is_too_short(step, given):
         return False
-    if step.op == "NonMaxSuppression" and len(given) > 1:
-        return len({given[0].dim(1), given[1].dim(2)} - {None}) < 2  # a score for each box
     if not (given and results and (x := given[0].shape) and (y := results[0].shape) is not None):
         return True
     match step.op:
-        case "Conv" | "ConvInteger" | "FusedConv":
-            per_group = given[1].dim(1)
-            channels = x[1] if per_group is None else per_group * step.attributes.get("group", 1)
-            return x[1] == channels and min(y) > 0
-        case "ConvTranspose":
-            return given[1].dim(0) in (None, x[1])
-        case "Gemm" | "FusedGemm":
-            inner = given[1].dim(bool(step.attributes.get("transB")))
-            return inner in (None, x[not step.attributes.get("transA")])
-        case "MaxPool" | "AveragePool":
+        case "Conv" | "ConvInteger" | "FusedConv" | "MaxPool" | "AveragePool":
             return min(y) > 0
         case "Reshape" | "SpaceToDepth" | "DepthToSpace":
             return math.prod(x) == math.prod(y)
-        case "BatchNormalization" | "InstanceNormalization":
-            return len(x) < 2 or given[1].dim(0) in (None, x[1])
-        case "LSTM" | "GRU" | "RNN":
-            slots = (slot for slot in (0, *STATE_SLOTS) if slot < len(given))
-            batches = {given[slot].dim(1) for slot in slots} - {None}
-            is_one_batch = len(batches) == 1 or bool(step.attributes.get("layout"))
-            return given[1].dim(2) in (None, x[-1]) and is_one_batch
     return min(y, default=0) >= 0
 
 

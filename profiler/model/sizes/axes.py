@@ -1,23 +1,24 @@
 """What each free axis of the inputs stands for, read from its name and from what it feeds."""
 
-import enum
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import onnx
 
-from onnxtop.profiler.model.graph.flat_graph import ENTER, FlatGraph, Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import type_name
 from onnxtop.profiler.model.shapes.layouts import (
     RECURRENT,
     Layout,
     find_layout,
+    readers,
     unbatched_detections,
 )
 from onnxtop.profiler.model.shapes.products import CONVOLUTIONS
+from onnxtop.profiler.model.sizes.caches import FreeAxis, decoder_roles
 from onnxtop.profiler.model.sizes.states import BATCH, state_sizes
+from onnxtop.profiler.model.sizes.steering import roles_of_values
+from onnxtop.profiler.model.sizes.symbols import Role, Symbol, Template, own_symbol
 
 IMAGE_CHANNELS = (1, 3)
 
@@ -27,48 +28,10 @@ _BATCH = re.compile(r"(?i:.*batch.*|b|bs|bsz)|N")
 _NOT_BATCH = re.compile(r".*(seq|len|time|frame|token|sample|node|edge|height|width).*|[lst]", re.I)
 _PICTURE = re.compile(r"image|img|pixel|rgb|bgr", re.IGNORECASE)
 _SAMPLES = re.compile(r"audio|wav|pcm|input_values|num_samples", re.IGNORECASE)
-_OF_ENCODER = re.compile(r"encoder|cross|memory", re.IGNORECASE)
-_HISTORY = re.compile(r"past|cache", re.IGNORECASE)
+SAMPLE_RATE = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
+"""The name of an input that gives the rate of a waveform."""
 
-_KEEP_AXES = ("Identity", "Cast", ENTER)
-_PAST_SLOTS = {"GroupQueryAttention": (3, 4), "MultiHeadAttention": (6, 7), "Attention": (4, 5)}
 _SHAPE_OPERANDS = ("Reshape", "Expand", "Tile", "Slice", "Squeeze", "Unsqueeze", "TopK")
-
-
-class Role(enum.Enum):
-    """What a free axis stands for, which decides the size that it starts at."""
-
-    BATCH = enum.auto()
-    PAST = enum.auto()
-    """The tokens in a KV cache."""
-    NEW = enum.auto()
-    """The new tokens that go with a KV cache."""
-    TOTAL = enum.auto()
-    """The cached and the new tokens together, as an attention mask covers them."""
-    STATE = enum.auto()
-    """The layers or the width of a recurrent state."""
-    CHANNELS = enum.auto()
-    IMAGE = enum.auto()
-    FEATURE_MAP = enum.auto()
-    VOLUME = enum.auto()
-    AUDIO = enum.auto()
-    OPERAND = enum.auto()
-    """The length of a list of axes or sizes."""
-    LENGTH = enum.auto()
-    """The length of a sequence, or any axis that has no other role."""
-
-
-@dataclass(frozen=True)
-class Symbol:
-    """A free size. Axes with the same name share one."""
-
-    name: str
-    """The model's name for it, or `input[axis]` where it has none."""
-    named: bool
-
-
-Template = tuple[int | Symbol, ...]
-"""An input's declared shape, with a symbol for each free axis."""
 
 
 def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor | None:
@@ -104,18 +67,42 @@ class Axes:
 
         self.roles: dict[Symbol, Role] = {}
         self.state_sizes: dict[Symbol, int] = {}
+        self.values: dict[str, list[Symbol]] = {}
+        """For each input whose values are sizes, a symbol for each value in a row."""
+        self._mark_values(model)
         self._mark_states()
         self._mark_batch()
-        self._mark_cache()
-        for name, axis, symbol in self._free_axes():
-            self.roles.setdefault(symbol, self._plain_role(name, axis, symbol))
+        self._mark_decoder()
+        self._mark_rest()
 
-    def fixed_batch(self) -> int | None:
-        """The batch of a model with no free batch axis, if its inputs agree on one."""
+    def batch_symbols(self) -> list[Symbol]:
+        return [symbol for symbol, role in self.roles.items() if role is Role.BATCH]
+
+    def holds_integers(self, name: str) -> bool:
+        """Whether an input holds ids or flags, and so is no signal."""
+        return self._dtypes[name] in ("int32", "int64", "bool")
+
+    def fixed_batch(self, result: Callable[[], int | None]) -> int | None:
+        """The batch of a model with no free batch axis, if its inputs agree on one.
+
+        They also agree on a size that each has on some axis, if it is the first of the `result`.
+        """
         batches = self._batches()
         match batches[:1] if self._has_fixed_pictures() else list(set(batches)):
-            case [int(batch)] if batch > 0:
+            case [int(batch)]:
                 return batch
+            case [_, _, *_]:
+                templates = [each for each in self.templates.values() if len(each) > 1]
+                shared = [size for size in batches if all(size in each for each in templates)]
+                return size if shared and (size := result()) in shared else None
+        return None
+
+    def empty_batch(self) -> str | None:
+        """The first input with several axes, or a picture, if its batch is declared as 0."""
+        batched = [name for name, template in self.templates.items() if len(template) > 1]
+        for name, batch in zip(batched, self._batches(), strict=True):
+            if batch == 0 and (name == batched[0] or self._layouts[name].channels is not None):
+                return name
         return None
 
     def _template(self, name: str, tensor: onnx.TypeProto.Tensor, rank: int | None) -> Template:
@@ -129,14 +116,14 @@ class Axes:
             if dim.HasField("dim_value") and dim.dim_value >= 0:
                 template.append(dim.dim_value)
             elif _NO_NAME.fullmatch(dim.dim_param):
-                template.append(_unnamed(name, axis))
+                template.append(own_symbol(name, axis))
             else:
                 template.append(Symbol(dim.dim_param, named=True))
         return tuple(template)
 
     def _guess_rank(self, name: str) -> int:
         """The rank of an input that declares none, going by the steps that read it."""
-        for step, slot in _readers(self._flat_graph, name):
+        for step, slot in readers(self._flat_graph, name):
             if "Conv" in step.op and step.input(1) in self._flat_graph.constants:
                 return len(self._flat_graph.constants[step.input(1)].dims)
             if "Pool" in step.op or step.op in ("SpaceToDepth", "DepthToSpace"):
@@ -151,7 +138,7 @@ class Axes:
                 return 0
         return 2
 
-    def _free_axes(self) -> list[tuple[str, int, Symbol]]:
+    def free_axes(self) -> list[FreeAxis]:
         return [
             (name, axis, size)
             for name, template in self.templates.items()
@@ -167,6 +154,8 @@ class Axes:
         match self.templates[name]:
             case [_, _, _, 1 | 2 | 3 | 4]:
                 return Layout(0, 3, (1, 2))
+            case [_, int(channels), Symbol(), int()] if channels not in IMAGE_CHANNELS:
+                return Layout(0)  # heads, tokens and their width
             case [_, _, _, _]:
                 return Layout(0, 1, (2, 3))
             case [3, _, _] if any(step.op in CONVOLUTIONS for step in self._flat_graph.steps):
@@ -196,7 +185,7 @@ class Axes:
 
     def _mark_states(self) -> None:
         states = state_sizes(self._flat_graph)
-        for name, axis, symbol in self._free_axes():
+        for name, axis, symbol in self.free_axes():
             sizes = states.get(name, [])
             if len(sizes) == len(self.templates[name]) and sizes[axis] > 0:
                 self.roles[symbol] = Role.STATE
@@ -205,7 +194,7 @@ class Axes:
                     self._layouts[name] = Layout(sizes.index(BATCH))
 
     def _mark_batch(self) -> None:
-        free = self._free_axes()
+        free = self.free_axes()
         inner = {symbol for name, axis, symbol in free if axis != self._layouts[name].batch}
         by_name = {s for _, _, s in free if s.named and _BATCH.fullmatch(s.name)}
         # One letter may be the width of a matrix: N anywhere, and B unless it leads the inputs.
@@ -215,56 +204,45 @@ class Axes:
         if not self._batches() or self._has_fixed_pictures():
             return
         for name, _, symbol in free:
-            if symbol in inner or self._is_operand(name):
+            if symbol in inner or self._is_operand(name) or self._is_packed(name):
                 continue
             meaningless = not symbol.named or _MADE_UP_NAME.fullmatch(symbol.name)
             if meaningless or not (by_name or _NOT_BATCH.fullmatch(symbol.name)):
                 self.roles[symbol] = Role.BATCH
 
-    def _mark_cache(self) -> None:
-        free = [entry for entry in self._free_axes() if entry[2] not in self.roles]
-        past = {symbol for name, axis, symbol in free if self._is_past(name, axis, symbol)}
-        if not past:
-            return
-        self.roles.update(dict.fromkeys(past, Role.PAST))
-        free = [entry for entry in free if not _OF_ENCODER.search(entry[0] + entry[2].name)]
-        masks = [
-            (name, axis, symbol)
-            for name, axis, symbol in free
-            if ("mask" in name.lower() and axis == len(self.templates[name]) - 1)
-            or "total" in symbol.name.lower()
-        ]
-        for name, axis, symbol in free:
-            is_new = len(self.templates[name]) <= 3 or self._is_appended(name, axis)
-            if is_new and (name, axis, symbol) not in masks:
-                self.roles.setdefault(symbol, Role.NEW)
-        for name, axis, symbol in masks:
-            if self.roles.setdefault(symbol, Role.TOTAL) is not Role.TOTAL:
+    def _mark_decoder(self) -> None:
+        free = [entry for entry in self.free_axes() if entry[2] not in self.roles]
+        for (name, axis, symbol), role in decoder_roles(self._flat_graph, self.templates, free):
+            if self.roles.setdefault(symbol, role) is not role and role is Role.TOTAL:
                 # Some exports give the mask the name of the sequence, though it is longer.
                 template = list(self.templates[name])
-                template[axis] = own = _unnamed(name, axis)
+                template[axis] = own = own_symbol(name, axis)
                 self.templates[name], self.roles[own] = tuple(template), Role.TOTAL
 
-    def _is_past(self, name: str, axis: int, symbol: Symbol) -> bool:
-        rank = len(self.templates[name])
-        if rank < 3 or "mask" in name.lower() or _OF_ENCODER.search(name):
-            return False
-        for step, slot in _readers(self._flat_graph, name):
-            if slot in _PAST_SLOTS.get(step.op, ()) and axis == rank - 2:
-                return True
-            returned = slot == 0 and not self._flat_graph.outputs.isdisjoint(step.outputs)
-            if _joins_along(step, axis, rank) and (
-                _HISTORY.search(name) or (returned and rank > 3)
-            ):
-                return True
-        return symbol.named and symbol.name.lower().startswith("past")
+    def _mark_rest(self) -> None:
+        plain = [
+            (symbol, self._plain_role(name, axis, symbol))
+            for name, axis, symbol in self.free_axes()
+            if symbol not in self.roles
+        ]
+        # A name that a picture shares with a feature map is the picture's, whichever is first.
+        for symbol, role in sorted(plain, key=lambda pair: pair[1] is not Role.IMAGE):
+            self.roles.setdefault(symbol, role)
 
-    def _is_appended(self, name: str, axis: int) -> bool:
-        rank = len(self.templates[name])
-        return any(
-            slot and _joins_along(step, axis, rank)
-            for step, slot in _readers(self._flat_graph, name)
-        )
+    def _mark_values(self, model: Model) -> None:
+        for name, template in self.templates.items():
+            count = template[-1] if template else 1
+            if isinstance(count, int) and len(template) <= 2:
+                for place, role in enumerate(roles_of_values(model, name, count)):
+                    symbol = Symbol(f"value {place} of {name}", named=False)
+                    self.values.setdefault(name, []).append(symbol)
+                    self.roles[symbol] = role
+
+    def _is_packed(self, name: str) -> bool:
+        """Whether an input lists the patches of all pictures, while another has their grids."""
+        has_grids = any(self.roles[row[-1]] is Role.GRID for row in self.values.values())
+        is_rows = len(self.templates[name]) == 2 and not self.holds_integers(name)
+        return has_grids and is_rows and name not in self.values
 
     def _plain_role(self, name: str, axis: int, symbol: Symbol) -> Role:
         """The role of an axis that is not the batch, and belongs to no state or KV cache."""
@@ -273,7 +251,7 @@ class Axes:
             return Role.OPERAND
         if len(template) > 4:
             return Role.VOLUME
-        is_signal = self._dtypes[name] not in ("int32", "int64", "bool")
+        is_signal = not self.holds_integers(name)
         layout = self._layouts[name]
         if is_signal and layout.picture and axis == layout.channels:
             return Role.CHANNELS
@@ -283,34 +261,15 @@ class Axes:
             return Role.IMAGE if is_image else Role.FEATURE_MAP
         # More than two channels are the bands of a spectrogram, whose frames are far fewer.
         is_waveform = all(isinstance(size, Symbol) or size <= 2 for size in template[1:])
-        is_last = axis == len(template) - 1
-        if is_signal and is_waveform and is_last and _SAMPLES.search(f"{name} {symbol.name}"):
-            return Role.AUDIO
-        return Role.LENGTH
+        if not (is_signal and is_waveform and axis == len(template) - 1):
+            return Role.LENGTH
+        if len(template) <= 2 and any(map(SAMPLE_RATE.fullmatch, self.templates)):
+            has_state = any(len(other) > 2 for other in self.templates.values())
+            return Role.CHUNK if has_state else Role.AUDIO
+        return Role.AUDIO if _SAMPLES.search(f"{name} {symbol.name}") else Role.LENGTH
 
     def _is_operand(self, name: str) -> bool:
         return len(self.templates[name]) == 1 and any(
             (step.op in _SHAPE_OPERANDS and slot > 0) or step.op == "ConstantOfShape"
-            for step, slot in _readers(self._flat_graph, name)
+            for step, slot in readers(self._flat_graph, name)
         )
-
-
-def _joins_along(step: Step, axis: int, rank: int) -> bool:
-    return step.op == "Concat" and step.attributes.get("axis") in (axis, axis - rank)
-
-
-def _unnamed(name: str, axis: int) -> Symbol:
-    return Symbol(f"{name}[{axis}]", named=False)
-
-
-def _readers(flat_graph: FlatGraph, name: str) -> Iterator[tuple[Step, int]]:
-    """The steps that read an input with its axes unchanged."""
-    names = {name}
-    pending = [name]
-    while pending:
-        for step, slot in flat_graph.consumers(pending.pop()):
-            if step.op in _KEEP_AXES:
-                pending += set(step.outputs) - names
-                names.update(step.outputs)
-            else:
-                yield step, slot

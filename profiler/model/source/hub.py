@@ -1,5 +1,6 @@
 """Fetching `hf://OWNER/REPO/FILE`. This is the only code that uses the network."""
 
+import contextlib
 import inspect
 import os
 from pathlib import Path, PurePosixPath
@@ -7,11 +8,12 @@ from typing import Any
 
 from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.model.graph.model_file import weight_locations
+from onnxtop.profiler.model.source.configs import CONFIG_NAMES
 from onnxtop.profiler.stages import OnStage, Stage
 
 
 def download(address: str, on_stage: OnStage) -> Path:
-    """The model's file in the Hugging Face cache, with its external weights beside it."""
+    """The model's file in the Hugging Face cache, with its external weights and its configs."""
     parts = address.split("/")
     if len(parts) < 3 or not all(parts) or ".." in parts:
         raise InputError(f"hf://{address} is not of the form hf://OWNER/REPO/FILE")
@@ -22,7 +24,18 @@ def download(address: str, on_stage: OnStage) -> Path:
     commit = path.parents[len(file.parts) - 1].name  # the cache has snapshots/COMMIT/FILE
     for location in weight_locations(path):
         _fetch(repository, commit, file.parent / location, Stage.DOWNLOADING_WEIGHTS, on_stage)
+    with contextlib.suppress(RunError):  # with no connection, those that are cached will do
+        for name in CONFIG_NAMES:
+            _fetch_nearest(repository, commit, file.parent, name)
     return path
+
+
+def _fetch_nearest(repository: str, commit: str, folder: PurePosixPath, name: str) -> None:
+    """Fetch a file that need not be there: from a folder, the one above it, or the top."""
+    for each in dict.fromkeys((folder, folder.parent, PurePosixPath())):
+        with contextlib.suppress(InputError):
+            _fetch(repository, commit, each / name, Stage.DOWNLOADING, lambda *_: None)
+            return
 
 
 def _fetch(

@@ -11,6 +11,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from onnxtop.profiler.backends.provider import Provider
+from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 
 _TYPES_NUMPY_LACKS = ("bfloat16", "float8", "float4", "int4", "int2")
@@ -54,7 +55,12 @@ class BoundSession:
             self._bind(values)
             return
         self._opaque = {out.name for out in session.get_outputs() if _numpy_lacks_output(out)}
-        as_values = bool(self._opaque) and can_bind(values)
+        as_values = bool(self._opaque)
+        if as_values and not can_bind(values):
+            raise RunError(
+                f"ONNX Runtime's Python API cannot return {min(self._opaque)!r}, whose type NumPy "
+                "lacks, from a model with a string, sequence or map input: cast it to float32"
+            )
         self._feed = {
             name: host_value(value) if as_values or _numpy_lacks(value) else value
             for name, value in values.items()

@@ -33,6 +33,9 @@ _UNKNOWN_OP = re.compile(r"(\S+)\(-?\d+\) is not a registered function/op")
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\S+) node with name '(.*?)'")
 _LOCALE = re.compile(r"Failed to construct locale with name:([\w.@-]+)")
 _ABOUT_SIZES = re.compile(r"shape|dim|size|broadcast", re.IGNORECASE)
+# A 0 in a shape, unless it is a Reshape's request to copy an axis; or an axis with no valid index.
+_EMPTY = re.compile(r"(?<!requested shape:)\{(\d+,)*0[,}]|\[0,-1\]|value of 0|\bby 0\b|\b0 by\b")
+_SELECTIONS = ("Compress", "NonMaxSuppression", "NonZero")
 _PLAIN_WORDS = ("input", "inputs", "shape")  # operands have these names, but so has any prose
 _UPGRADE = "upgrade ONNX Runtime, or export the model for an older one"
 
@@ -89,7 +92,8 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
         )
     cause = plain_cause(message)
     lines = [f"{model.path.name} failed{place}: {cause}"]
-    suspects = _suspects(model, inputs, op, name, cause)
+    step = _failed_step(model, op, name)
+    suspects = _suspects(model, inputs, step, cause)
     if suspects and (op or not _DEVICE_FAULT.search(message)):
         lines += (
             f"  input {spec.name!r} was {spec.dtype} {show_shape(spec.shape)}, {spec.fill}"
@@ -97,17 +101,40 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
         )
         # A vendor's library refuses a tensor that is too large for it before memory runs out.
         too_large = inputs.batch > 1 and _DEVICE_FAULT.search(message)
-        lines.append("Try a smaller --batch" if too_large else _remedy(model, suspects[0]))
+        if too_large:
+            lines.append("Try a smaller --batch")
+        elif step and _EMPTY.search(cause) and (selection := _selection_before(model, step)):
+            lines.append(_remedy_for_emptiness(selection, suspects[0], inputs))
+        elif inputs.baked_batch:
+            lines.append(f"The export fixed the batch: run it with --batch {inputs.baked_batch}")
+        else:
+            lines.append(_remedy(model, suspects[0]))
     return RunError("\n".join(lines))
 
 
-def _suspects(model: Model, inputs: Inputs, op: str, name: str, cause: str) -> list[Input]:
+def _failed_step(model: Model, op: str, name: str) -> Step | None:
+    alike = [step for step in model.flat_graph.steps if step.op == op]
+    return Origins(model.flat_graph).find(name, None) or (alike[0] if len(alike) == 1 else None)
+
+
+def _selection_before(model: Model, step: Step) -> Step | None:
+    """The nearest step before this one whose result is as long as the values decide."""
+    makers = map(model.flat_graph.producer.get, model.flat_graph.sources(step))
+    return next((maker for maker in makers if maker and maker.op in _SELECTIONS), None)
+
+
+def _remedy_for_emptiness(selection: Step, spec: Input, inputs: Inputs) -> str:
+    values = "These values" if inputs.files else "Generated values"
+    return (
+        f"{values} left a tensor empty: {selection.label} found nothing. Give data in which it "
+        f"finds something, with --inputs FILE.npz or --load-arg {shlex.quote(f'@{spec.name}')} "
+        "FILE.npy"
+    )
+
+
+def _suspects(model: Model, inputs: Inputs, step: Step | None, cause: str) -> list[Input]:
     """The inputs that reach the node, the likeliest first. All, if the node cannot be found."""
     specs = {spec.name: spec for spec in inputs.specs}
-    step: Step | None = Origins(model.flat_graph).find(name, None)
-    if step is None:
-        alike = [step for step in model.flat_graph.steps if step.op == op]
-        step = alike[0] if len(alike) == 1 else None
     reaching = [specs[n] for n in model.flat_graph.sources(step) if n in specs] if step else []
     suspects = reaching or list(inputs.specs)
     if _ABOUT_SIZES.search(cause):

@@ -14,7 +14,7 @@ from onnxtop.profiler.frame import Setup
 from onnxtop.profiler.model.cost.counting import flops_by_type
 from onnxtop.profiler.model.fp16.converter import convert_to_fp16
 from onnxtop.profiler.model.graph.model_file import read_model
-from onnxtop.profiler.model.inputs.making import make_inputs
+from onnxtop.profiler.model.inputs.making import make_inputs, uniform_dims
 from onnxtop.profiler.model.source.resolving import display_name, resolve
 from onnxtop.profiler.ort.options import session_options
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
@@ -53,7 +53,9 @@ class LoadedModel:
         self.model = read_model(path)
         self.path = self.model.path
         self.inputs = make_inputs(self.model, settings)
-        self.files = LoadedFiles([*self.model.files, *self.inputs.files], settings)
+        self.files = LoadedFiles(
+            [*self.model.files, *self.inputs.files, *self.inputs.configs], settings
+        )
 
         self.enter_stage(Stage.STARTING_PROVIDER)
         selection = select_provider(settings, given_up, self._before_load)
@@ -81,7 +83,7 @@ class LoadedModel:
     def options(self) -> OrtObject:
         options = session_options(self.settings)
         if self.settings.fixed_shapes:
-            for name, size in self.inputs.dims.items():
+            for name, size in uniform_dims(self.model, self.inputs).items():
                 options.add_free_dimension_override_by_name(name, size)
         return options
 

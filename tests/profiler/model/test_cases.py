@@ -61,6 +61,19 @@ def test_types_that_numpy_lacks_run(tmp_path):
     assert "random in [-8, 8)" in report(write(tmp_path, text, opset=21, ir_version=10))
 
 
+def test_a_type_that_numpy_lacks_cannot_be_returned_beside_a_string(tmp_path):
+    text = """(float[2] a, string[2] s) => (bfloat16[2] y, string[2] t) {
+        y = Cast<to = 16>(a) t = Identity(s) }"""
+    (line,) = refusal(write(tmp_path, text), status=3).splitlines()
+    assert "cannot return 'y', whose type NumPy lacks, from a model with a string" in line
+
+
+def test_fixed_shapes_leave_free_a_name_that_has_two_sizes(tmp_path):
+    text = """(float[N, 3, S, S] x, float[N, 3, S, S] half) => (float[] y) {
+        small = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x) y = Add(small, half) }"""
+    assert "half[2] = 112" in report(write(tmp_path, text), "--fixed-shapes")
+
+
 def test_weights_listed_as_inputs_stay_as_stored(tmp_path):
     text = "(float[2, 6] x, int64[2] s) => (float[?, ?] y) { r = Reshape(x, s) y = Relu(r) }"
     assert "{3, 4}" in report(write(tmp_path, text, s=[3, 4], ir_version=3, opset=9))
@@ -110,7 +123,7 @@ def test_a_tensor_that_cannot_be_allocated_is_named(tmp_path):
 
 
 def test_generated_inputs_that_fail_are_explained(tmp_path):
-    model = parse("(float[N, L] x) => (float[] y) { [fold] y = Reshape(x, s) }", s=[1009, 1013])
+    model = parse("(float[N, L] x) => (float[] y) { [fold] y = Reshape(x, s) }", s=[-1, 1009, 1013])
     message = refusal(write(tmp_path, model), status=3)
     assert all(part in message for part in ("Reshape 'fold'", "input 'x'", "--input-dim @x"))
 

@@ -221,6 +221,7 @@ def test_a_large_input_is_filled_to_its_end(tmp_path):
             {"x"},
         ),
         ("string", "Cast<to = 1>(a)", set("0123456789")),
+        ("string", "Constant<value_float = 1.0>() z = CastLike(a, y)", set("0123456789")),
     ],
 )
 def test_columns_of_a_table_hold_what_their_encoder_takes(tmp_path, kind, body, values):

@@ -10,7 +10,7 @@ import pytest
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.source.resolving import display_name, resolve
 from tests.support.cli import onnxtop
-from tests.support.graphs import with_external_weights
+from tests.support.graphs import with_external_weights, write
 
 
 @pytest.mark.parametrize(
@@ -82,11 +82,14 @@ def hub(tmp_path):
     """The environment for a hub on loopback, whose one repository has external weights."""
     pytest.importorskip("huggingface_hub")
     folder = with_external_weights(tmp_path / "served").parent
+    (folder / "config.json").write_text('{"image_size": 96}')
+    write(folder, "(float[N, 3, H, W] x) => (float[] y) { y = Relu(x) }", "picture.onnx")
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             file = folder / self.path.rpartition("/")[2]
             found = self.path.startswith("/owner/repo/resolve/") and file.is_file()
+            found &= file.suffix != ".json" or self.path.count("/") == 5  # at the top alone
             content = file.read_bytes() if found else b""
             self.send_response(200 if found else 404)
             if not found:
@@ -123,6 +126,14 @@ def test_a_download_reports_progress_and_brings_the_weights(hub):
 
     done = onnxtop("perf", model, "-n", 2, env=hub | {"HF_HUB_OFFLINE": "1"})
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("folder", ["", "onnx/", "exports/onnx/fp32/"])
+def test_a_repositorys_config_sizes_its_model(hub, folder):
+    for offline in "01":
+        model, env = f"hf://owner/repo/{folder}picture.onnx", hub | {"HF_HUB_OFFLINE": offline}
+        done = onnxtop("perf", model, "-n", 2, env=env)
+        assert "H = 96, W = 96 from image_size in config.json" in done.stdout, done.stderr
 
 
 def test_a_file_that_the_hub_lacks_is_named(hub):

@@ -85,6 +85,29 @@ def test_the_remedy_is_for_the_input_at_fault(tmp_path, inputs, body, culprit):
     assert f"--input-dim @{culprit} " in lines[-1]
 
 
+def remedy_for(path, **settings):
+    inputs = inputs_for(path, **settings)
+    message = message_of(lambda: session(path).run(None, inputs.values))
+    return str(explain_run_failure(read_model(path), inputs, message)).split("\n")[-1]
+
+
+@pytest.mark.parametrize(("limit", "is_empty"), [(9.0, True), (0.0, False)])
+@pytest.mark.parametrize(("last", "operand"), [("Reshape", [7, 1009]), ("Gather", [2000])])
+def test_a_tensor_that_the_values_left_empty_calls_for_real_data(
+    tmp_path, limit, is_empty, last, operand
+):
+    text = f"""(float[64] x) => (float[] y) <float limit = {{{limit}}}> {{
+        high = Greater(x, limit) [keep] found = Compress(x, high) y = {last}(found, operand) }}"""
+    remedy = remedy_for(write(tmp_path, text, operand=operand))
+    assert remedy.startswith("Generated values left a tensor empty: Compress 'keep'") == is_empty
+    assert ("--fill0" in remedy) != is_empty
+
+
+def test_a_batch_that_the_graph_cannot_take_is_named(tmp_path):
+    path = write(tmp_path, "(float[N, 4] x) => (float[] y) { y = Reshape(x, s) }", s=[6, 2, 2])
+    assert remedy_for(path, batch=4).endswith("run it with --batch 6")
+
+
 def test_a_lack_of_memory_points_to_the_batch(tmp_path):
     path = write(tmp_path, two_tables())
     message = (

@@ -1,0 +1,66 @@
+"""Reading the JSON files in which a model's makers describe it."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from onnxtop.profiler.text import decode_text
+
+CONFIG_NAMES = ("genai_config.json", "preprocessor_config.json", "config.json")
+MAX_CONFIG_BYTES = 4 * 2**20
+
+
+@dataclass
+class Configs:
+    """The config files that go with a model."""
+
+    contents: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What each holds, by its name."""
+    files: list[Path] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Why a file was passed over."""
+
+    def get(self, name: str, key: str) -> Any:
+        """The value at a dotted key of one file, or None."""
+        value: Any = self.contents.get(name)
+        for part in key.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        return value
+
+
+def read_configs(model: Path) -> Configs:
+    """Read the nearest file of each name: beside the model, or one folder up.
+
+    In the Hugging Face cache, the top of the repository counts too.
+    """
+    folder = model.parent.resolve()
+    tops = [each for each in folder.parents if each.parent.name == "snapshots"]
+    configs = Configs()
+    for name in CONFIG_NAMES:
+        paths = (each / name for each in (folder, folder.parent, *tops))
+        if path := next(filter(os.path.isfile, paths), None):
+            configs.files.append(path)
+            try:
+                configs.contents[name] = _read(path)
+            except ValueError as error:
+                configs.notes.append(f"no sizes are taken from {path}: {error}")
+    return configs
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+    if len(data) > MAX_CONFIG_BYTES:
+        raise ValueError(f"it is over {MAX_CONFIG_BYTES >> 20} MiB")
+    try:
+        content = json.loads(decode_text(data))  # unlike msgspec, it takes Python's Infinity
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict):
+        raise ValueError("it is not a JSON object")
+    return content
