@@ -26,16 +26,20 @@ from onnxtop.profiler.formats.report.pasted import (
     restore_lines,
 )
 
-_DIGITS = r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3}){1,3}(?=\.)|[0-9]{1,20})(?:\.[0-9]{1,30})?"
+# A comma parts thousands only where it cannot be a decimal one: before a point, or as one of two.
+_DIGITS = r"(?:[1-9][0-9]{0,2}(?:(?:,[0-9]{3}){2,3}|,[0-9]{3}(?=\.))|[0-9]{1,20})(?:\.[0-9]{1,30})?"
 _NUMBER = rf"(?>[-+]?{_DIGITS}(?:[eE][-+]?[0-9]{{2,3}})?)"
+_COUNT = rf"[1-9][0-9]{{0,2}},[0-9]{{3}}|{_NUMBER}"
 # With the unit in the label, a number ends at a separator or at the end of the line.
 _BARE = r"(?=$|\)|,(?![0-9])| (?![0-9.]))"
 
 _TIMING = re.compile(
     rf": ?(?P<time>{_NUMBER}) ?ms(?P<more> ?[/,])?"
-    rf"(?:(?<=/) ?(?P<count>{_NUMBER}) ?=(?: ?(?P<average>{_NUMBER}) ?ms ?,?)?)?"
+    rf"(?:(?<=/) ?(?P<count>{_COUNT}) ?=(?: ?(?P<average>{_NUMBER}) ?ms ?,?)?)?"
     rf"(?: ?(?P<percent>{_NUMBER}) ?%)?"
 )
+_GROUPED_COUNT = re.compile(r" ?[1-9][0-9]{0,2}([,' _])[0-9]{3}(?:\1[0-9]{3}){0,2}(?=$| \D)")
+_ANY_TIME = re.compile(r": ?[0-9][0-9,.' e+-]{0,40} ?ms ?[,/]")
 _LABEL = re.compile(FOOTER_LABEL)
 _SPREAD = ("min_ms", "max_ms", "mean_ms", "median_ms")
 _FOOTER = {  # in the order of a report: the label, its unit, and the fields of its figures
@@ -56,7 +60,7 @@ _PRINTED_DIGITS = 6
 
 
 def parse_reports(text: str, on_damage: Callable[[str], None] = lambda line: None) -> list[Report]:
-    """Every report in the text. `on_damage` gets each footer line that lost a figure."""
+    """Every report in the text. `on_damage` gets each line that lost a figure."""
     reader = _Reader(on_damage)
     for line in restore_lines(text):
         reader.read(line)
@@ -115,10 +119,15 @@ class _Reader:
             self._add(
                 "instructions", InstructionLine(name.strip(), operation.strip(), time_ms, percent)
             )
+            self._check_end(text, timings[-1])
+        elif _ANY_TIME.search(text, start):
+            self._on_damage(text)
 
     def _read_group(self, line: Line) -> None:
         timing = _TIMING.search(line.text)
         if timing is None or (time_ms := _amount(timing["time"])) is None:
+            if self._part in ("heading", "summary") and _ANY_TIME.search(line.text):
+                self._on_damage(line.text)
             return
         name = line.text[: timing.start()].strip()
         count, average_ms, percent = map(_amount, timing.group("count", "average", "percent"))
@@ -131,10 +140,18 @@ class _Reader:
         if belongs and is_group_name(name):
             whole = int(count) if count is not None and count.is_integer() else count
             self._add("summary", SummaryLine(name, time_ms, whole, average_ms, percent))
+            self._check_end(line.text, timing)
+
+    def _check_end(self, text: str, timing: re.Match[str]) -> None:
+        """Tell of a line whose time was read, but not all the figures after it."""
+        if timing["percent"] is None and re.match(r" ?[0-9]", text[timing.end() :]):
+            self._on_damage(text)
 
     def _read_footer(self, label: str, rest: Line) -> None:
         key = re.split(r"[(:]", label)[0].replace(" ", "").lower()
         unit, fields = _FOOTER[key]
+        if key == "batchsize":
+            rest = _ungrouped(rest)
         is_bare = not unit or re.search(r"\((?:ms|inf.*)\)", label) is not None
         figure = rf" ?(?:({_NUMBER}){_BARE if is_bare else f' ?{unit}'}|n/a)"
         layout = "".join(f"(?: ?[,(]{'' if index else '?'}{figure}" for index in range(len(fields)))
@@ -142,7 +159,7 @@ class _Reader:
         assert listed  # all of it is optional
         places = [(field, listed, index + 1) for index, field in enumerate(fields)]
         for field in _SPREAD if key == "totaltime" else ():
-            if found := re.search(rf"(?i){field.removesuffix('_ms')} ?:{figure}", rest.text):
+            if found := re.search(rf"(?i){field.removesuffix('_ms')} ?:(?:{figure})?", rest.text):
                 places.append((field, found, 1))
 
         figures = {}
@@ -155,7 +172,8 @@ class _Reader:
         if figures:
             self._enter(key)
             self._fields |= figures
-        if self._part != "start" and figures.keys() < set(fields) and "n/a" not in rest.text:
+        is_ours = self._part != "start" or re.match(r" ?\W?[0-9]", rest.text)
+        if is_ours and len(figures) + rest.text.count("n/a") < len(places):
             self._on_damage(label + rest.text)
 
     def _is_whole(self, field: str, number: str) -> bool:
@@ -172,6 +190,13 @@ class _Reader:
         return len(re.sub(r"\D", "", number).lstrip("0")) >= _PRINTED_DIGITS
 
 
+def _ungrouped(count: Line) -> Line:
+    """A count without the marks between its thousands, which in a count cannot be decimal ones."""
+    if grouped := _GROUPED_COUNT.match(count.text):
+        return count._replace(text=" " + re.sub(r"\D", "", grouped[0]))
+    return count
+
+
 def _has_count(text: str, colon: int) -> bool:
     """Whether a time with a count follows the colon, as in a line of the Summary.
 
@@ -186,7 +211,8 @@ def _figure(field: str, number: str | None) -> float | None:
     if value is None or (field in _POSITIVE and value == 0):
         return None
     if field == "batch_size":
-        return int(value) if value.is_integer() else None
+        is_grouped = re.search(r"\.[0-9]{3}$", number or "")  # 1.000 may well be a thousand
+        return int(value) if value.is_integer() and not is_grouped else None
     return value
 
 

@@ -1,4 +1,5 @@
 import html
+import re
 import textwrap
 
 import msgspec
@@ -215,6 +216,38 @@ def test_what_precedes_a_cut_is_kept_and_the_cut_is_told():
     assert damaged == ["Total time: 2.34"]
     cut_count = only_report("Summary:\ngpu::gemm: 8.738ms / 7")
     assert cut_count.summary == (SummaryLine("gpu::gemm", 8.738),)
+
+
+@pytest.mark.parametrize(
+    ("clean", "grouped"),
+    [
+        *(("size: 1024", f"size: 1{mark}024") for mark in ",' _\u202f"),
+        ("/ 2048 =", "/ 2,048 ="),
+        ("Rate: 1234567 ", "Rate: 1,234,567 "),
+        ("Max: 1373.84ms", "Max: 1,373.84ms"),
+    ],
+)
+def test_thousands_are_read_where_their_mark_cannot_be_a_decimal_one(clean, grouped):
+    text = CURRENT.replace("size: 16", "size: 1024").replace("/ 2 =", "/ 2048 =")
+    text = text.replace("6820.61", "1234567").replace("13.7384", "1373.84")
+    assert clean in text
+    assert parse_reports(text.replace(clean, grouped), pytest.fail) == [only_report(text)]
+
+
+@pytest.mark.parametrize("text", [CURRENT, FOOTER, UNITS_IN_LABELS])
+@pytest.mark.parametrize("doubtful", ["2,5", "1.234,5", "1 2"])
+def test_any_figure_that_is_left_out_is_told(text, doubtful):
+    for number in re.finditer(r"(?<=[:(,=/] )[\d.e-]+(?=ms|%(?![,)])|%, -| inf| =|$)", text, re.M):
+        edited, damaged = text[: number.start()] + doubtful + text[number.end() :], []
+        parse_reports(edited, damaged.append)
+        assert [doubtful in line for line in damaged] == [True], edited
+
+
+@pytest.mark.parametrize("batch", ["1.000", "1,02", "1k"])
+def test_a_doubtful_batch_size_is_told(batch):
+    damaged = []
+    (report,) = parse_reports(FOOTER.replace("size: 16", f"size: {batch}"), damaged.append)
+    assert (report.batch_size, damaged) == (None, [f"Batch size: {batch}"])
 
 
 def test_a_last_number_with_no_unit_is_whole_if_the_rate_bears_it_out():
