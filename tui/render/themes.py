@@ -1,15 +1,15 @@
 """Reading themes: the built-in ones and the user's own. A theme gives each role a colour."""
 
+import os
 import re
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import onnxtop.themes
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.folders import config_folder
-from onnxtop.profiler.text import decode_text, unknown_name
+from onnxtop.profiler.formats.toml import read_toml
+from onnxtop.profiler.text import unknown_name
 
 FORMAT_VERSION = 1
 MAX_THEME_BYTES = 64 * 1024
@@ -60,7 +60,9 @@ def load_themes() -> Themes:
 
 
 def _read_theme(path: Path, bases: dict[str, Colors]) -> Colors:
-    table = _read_table(path)
+    if not os.path.isfile(path):  # noqa: PTH113 (raises nothing); a pipe would hold up the screen
+        raise InputError("it is not a file")
+    table = read_toml(path, MAX_THEME_BYTES)
     if str(version := table.get("format_version", FORMAT_VERSION)) != str(FORMAT_VERSION):
         raise InputError(f"format_version is {version!r}; this onnxtop reads {FORMAT_VERSION}")
     for key in table:
@@ -77,17 +79,6 @@ def _read_theme(path: Path, bases: dict[str, Colors]) -> Colors:
         if role not in bases[base]:
             raise InputError(unknown_name("role", role, bases[base]))
     return bases[base] | colors
-
-
-def _read_table(path: Path) -> dict[str, Any]:
-    try:
-        if not path.is_file() or path.stat().st_size > MAX_THEME_BYTES:
-            raise InputError(f"it is not a file of at most {MAX_THEME_BYTES // 1024} KiB")
-        return tomllib.loads(decode_text(path.read_bytes()))
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"it is not valid TOML: {error}") from None
 
 
 def _color(role: str, value: object) -> str:

@@ -11,6 +11,8 @@ from onnxtop.profiler.folders import config_folder, state_folder
 
 FORMAT_VERSION = 1
 MAX_RECENT_MODELS = 10
+MAX_BYTES = 256 << 10
+"""Room for that many of the longest paths, with every character escaped."""
 
 
 def remembered_theme() -> str | None:
@@ -42,7 +44,8 @@ def remember_model(model: str) -> None:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        saved = json.loads(path.read_bytes())
+        with path.open("rb") as file:
+            saved = json.loads(file.read(MAX_BYTES))  # a longer one is cut off, and so is no JSON
     except (OSError, ValueError, RecursionError):
         return {}
     return saved if isinstance(saved, dict) else {}

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shlex
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +14,15 @@ import msgspec
 from onnxtop.profiler.analysis.compare import DEFAULT_THRESHOLD
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.flags import read_flags
+from onnxtop.profiler.formats.toml import read_toml
 from onnxtop.profiler.model.source.resolving import HUB_PREFIX, SAMPLE_PREFIX, display_name
 from onnxtop.profiler.settings import MAX_SIZE, RunSettings
-from onnxtop.profiler.text import decode_text, is_binary, unknown_name
+from onnxtop.profiler.text import unknown_name
 
 MAX_BYTES = 2**20
 MAX_MODELS = 1000
+MAX_OPTIONS_LENGTH = 65_536
+"""In characters. Parsing takes the square of it in time, once for each model."""
 
 _MAX_NAME_BYTES = 200
 _FLAG_AND_VALUE = re.compile(r"--[\w-]+ ")
@@ -63,7 +65,7 @@ class Entry:
 def read_suite(path: Path) -> list[Entry]:
     """Read a suite's entries. Raises `InputError`, which names the entry and the key at fault."""
     with _errors_at(str(path)):
-        document = _load(path)
+        document = read_toml(path, MAX_BYTES)
         for key in document.keys() - {"defaults", "models"}:
             if key in _SHARED_KEYS:
                 raise InputError(f"{key} must be under [defaults] or [[models]]")
@@ -97,26 +99,6 @@ def _errors_at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _load(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(str(error.strerror)) from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"a suite is a TOML file of up to {MAX_BYTES // 2**20} MiB")
-    text = decode_text(data)
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        if is_binary(text):
-            raise InputError("it is not a text file") from None
-        # Quoting the line shows what an editor does not, such as a no-break space.
-        place = re.search(r"at line (\d+), column \d+\)$", str(error))
-        line = text.split("\n")[int(place[1]) - 1] if place else ""
-        raise InputError(f"not valid TOML: {error}" + (line and f": {line[:100]!a}")) from None
-
-
 def _table(table: object, keys: Mapping[str, tuple[object, str]]) -> dict[str, Any]:
     """A table's checked values, with `options` as a list of words that includes the batch."""
     if not isinstance(table, dict):
@@ -144,6 +126,8 @@ def _table(table: object, keys: Mapping[str, tuple[object, str]]) -> dict[str, A
 
 
 def _words(options: str | list[str]) -> list[str]:
+    if len(options if isinstance(options, str) else " ".join(options)) > MAX_OPTIONS_LENGTH:
+        raise InputError(f"they are over the limit of {MAX_OPTIONS_LENGTH:,} characters")
     try:
         if isinstance(options, str):
             return shlex.split(options)

@@ -129,7 +129,8 @@ def test_limits(read):
     too_much = {
         "1 MiB": "#" * MAX_BYTES + "\n" + MODEL,
         "the limit is 1000": MODEL * (MAX_MODELS + 1),
-        "not valid TOML": "models = " + "[" * 100_000,
+        "not valid TOML": "models = " + "[" * 10_000,
+        "65,536 characters": MODEL + f'options = "{"x" * 70_000}"',
     }
     for message, text in too_much.items():
         with pytest.raises(InputError, match=message):

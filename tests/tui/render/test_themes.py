@@ -61,8 +61,9 @@ def test_a_users_theme_fills_in_from_its_base(encoding):
         ('based_on = "drak"\n[colors]', "no built-in theme is named 'drak'"),
         ("format_version = 2\n[colors]", "format_version is 2"),
         ("", "no [colors] table"),
+        ("a." * 30_000 + "b = 1", "dotted key of more than 8 parts"),
         ("a = " + "[" * 5000, "not valid TOML"),
-        ("#" * 70_000, "at most 64 KiB"),
+        ("#" * 70_000, "limit of 64 KiB"),
     ],
     ids=lambda value: value[:20],
 )
