@@ -1,4 +1,4 @@
-"""Opening a file of reports: our snapshots, by either of their files, and anyone's text."""
+"""Opening a file of reports: a snapshot by either file, anyone's text, or a runtime's profile."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,22 +7,23 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.json_files import JSON_START, decode_json
 from onnxtop.profiler.formats.report.details import HEADING
 from onnxtop.profiler.formats.report.dialect import Report, report_text
 from onnxtop.profiler.formats.report.frames import frame_of_report
 from onnxtop.profiler.formats.report.parsing import parse_reports
 from onnxtop.profiler.formats.report.pasted import MAX_LINES, REPORT_ANNOUNCED, TooManyLinesError
-from onnxtop.profiler.formats.snapshot.reading import decode_snapshots
+from onnxtop.profiler.formats.snapshot.reading import Stored
 from onnxtop.profiler.formats.snapshot.writing import snapshot_paths
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.text import decode_text, is_binary
+from onnxtop.profiler.units import counted
 
 MIB = 2**20
 MAX_JSON_BYTES = 256 * MIB
 MAX_TEXT_BYTES = 32 * MIB
 
-_JSON_START = re.compile(r'\s*+(?:\[\s*+)*+(?:\{\s*+["}]|\])')
-_MOST_QUOTED = 3
+_MOST_QUOTED = 8  # the lines of a whole footer
 
 Note = Callable[[str], None]
 """A callback that passes a remark on to the user."""
@@ -34,7 +35,7 @@ class Opened(NamedTuple):
     report: Report
     frame: Frame
     is_snapshot: bool
-    """Whether the frame is the one that was saved, and not one made from the report's figures."""
+    """Whether the report was made from the frame, and not the frame from the report's figures."""
 
 
 def _ignore(note: str) -> None:
@@ -87,11 +88,13 @@ def _read_text(path: Path) -> str:
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
-    """Turn an `OSError` into an `InputError` that names what was being read."""
+    """Turn a failure to read into an `InputError` that names what was being read."""
     try:
         yield
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from None
+    except MemoryError:
+        raise InputError(f"cannot read {name}: it does not fit in memory") from None
 
 
 def _stream_text(stream: BinaryIO, name: str) -> str:
@@ -99,27 +102,29 @@ def _stream_text(stream: BinaryIO, name: str) -> str:
     if len(data) > MAX_TEXT_BYTES:
         if is_binary(start := decode_text(data[:4096])):
             raise InputError(f"{name} is not a text file")
-        if not _JSON_START.match(start):
+        if not JSON_START.match(start):
             raise InputError(
                 f"{name} is over the limit of {MAX_TEXT_BYTES // MIB} MiB for a report"
             )
         data += stream.read(MAX_JSON_BYTES - MAX_TEXT_BYTES)
         if len(data) > MAX_JSON_BYTES:
             limit = f"{MAX_JSON_BYTES // MIB} MiB"
-            raise InputError(f"{name} is over the limit of {limit} for a snapshot")
+            raise InputError(f"{name} is over the limit of {limit} for JSON")
     return decode_text(data)
 
 
 def _open(text: str, name: str, note: Note) -> list[Opened]:
     if not text or text.isspace():
         raise InputError(f"{name} is empty")
-    if _JSON_START.match(text):
+    with _reading(name):
+        if JSON_START.match(text):
+            found = decode_json(text, name, note)
+        else:
+            found = [Stored(report, None) for report in _parse(text, name, note)]
         opened = [
             Opened(report, frame or frame_of_report(report), frame is not None)
-            for report, frame in decode_snapshots(text, name, note)
+            for report, frame in found
         ]
-    else:
-        opened = [Opened(each, frame_of_report(each), False) for each in _parse(text, name, note)]
     if not opened:
         raise InputError(f"{name} holds no report: {_why_no_report(text)}")
     return opened
@@ -132,8 +137,15 @@ def _parse(text: str, name: str, note: Note) -> list[Report]:
     except TooManyLinesError:
         raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines for a report") from None
     for line in damaged[:_MOST_QUOTED]:
-        note(f"{name}: a figure is cut off or unreadable, and is left out: {line[:100]!r}")
+        note(f"{name}: a figure is cut off or unreadable, and is left out: {_ends(line)!r}")
+    if more := len(damaged[_MOST_QUOTED:]):
+        note(f"{name}: figures are left out of {counted(more, 'more line')}")
     return reports
+
+
+def _ends(line: str) -> str:
+    """A line without its middle, if it is long. An instruction has its time at the end."""
+    return line if len(line) <= 120 else f"{line[:40]}...{line[-60:]}"
 
 
 def _why_no_report(text: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.json_files import OtherFormatError
 from onnxtop.profiler.formats.opening import Note, Opened, read_reports
 from onnxtop.profiler.formats.report.conditions import caveats
 from onnxtop.profiler.formats.snapshot.writing import snapshot_paths
@@ -77,6 +78,7 @@ def _test_name(path: Path) -> str:
 def _folder_pairs(test: str, old: Path | None, new: Path | None, note: Note) -> Iterator[Pair]:
     problems: list[str] = []
     sides: list[list[Opened]] = []
+    other_formats = 0
     for side, path in (("old", old), ("new", new)):
         try:
             if path is None:
@@ -85,8 +87,9 @@ def _folder_pairs(test: str, old: Path | None, new: Path | None, note: Note) -> 
         except InputError as error:
             problems.append(str(error))
             sides.append([])
+            other_formats += isinstance(error, OtherFormatError)
     paths = [path for path in (old, new) if path]
-    if any(sides) or any(path.suffix in _RESULT_SUFFIXES for path in paths):
+    if any(sides) or sum(path.suffix in _RESULT_SUFFIXES for path in paths) > other_formats:
         yield from _in_order(test, sides[0], sides[1], problems)
     else:
         note(f"{paths[0].name} is passed over: it holds no report")

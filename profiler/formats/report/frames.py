@@ -91,9 +91,7 @@ def _profile(report: Report) -> Profile | None:
         instructions.append(Instruction(UNLISTED, UNLISTED, total_ms - known_ms, calls=0))
     # The driver times each instruction from the host, with a wait for the device after it.
     on_device = any(line.startswith(f"Instructions: {DEVICE_CLOCK}") for line in report.details)
-    return Profile(
-        "device" if on_device else "host", tuple(_uniquely_named(instructions)), total_ms
-    )
+    return Profile("device" if on_device else "host", tuple(uniquely_named(instructions)), total_ms)
 
 
 def _instruction(line: InstructionLine) -> Instruction:
@@ -135,7 +133,7 @@ def _kernel(symbol: str, calls: float, time_ms: float, library: str | None = Non
     return Kernel(symbol, symbol, "kernel", calls, time_ms, library=library)
 
 
-def _uniquely_named(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
+def uniquely_named(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
     taken = set()
     for index, each in enumerate(instructions):
         name = each.name

@@ -70,7 +70,7 @@ def _decode(fields: Any, note: Callable[[str], None]) -> Stored:
         )
     # An older version is to be migrated here, as plain JSON, one version at a time.
     _check_numbers(fields, "$", signed=True, depth=0)
-    unknown = list(dict.fromkeys(drop_unknown(fields, type_info(_Document), "$")))
+    unknown = list(dict.fromkeys(drop_unknown(fields, _DOCUMENT_TYPE, "$")))
     report = msgspec.convert(fields, Report)
     frame = msgspec.convert(fields, _Document).frame
     if problem := next(_problems(report, frame), None):
@@ -87,6 +87,9 @@ class _Document(Report, frozen=True):
 
     format_version: int = FORMAT_VERSION
     frame: Frame | None = None
+
+
+_DOCUMENT_TYPE = type_info(_Document)
 
 
 def _left_out(places: Sequence[str]) -> str:

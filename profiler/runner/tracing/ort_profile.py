@@ -1,69 +1,12 @@
-"""Reading the profile that ONNX Runtime writes: which nodes each run executed, and when."""
+"""Taking the profile that ONNX Runtime writes from a session."""
 
-import re
-from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
-from onnxtop.profiler.frame import Tensor
+from onnxtop.profiler.ort.node_profile import NodeEvent, ProfiledRun, parse_profile
 from onnxtop.profiler.ort.runtime import OrtObject
 
-_EVENT_START = b'\n{"cat" :'
-_NAME = re.compile(rb'"name" :"(.*)","args" :', re.DOTALL)
-_NODE_SUFFIX = "_kernel_time"
-_GRAPH_EVENT = "SequentialExecutor::Execute"
-_RUN_EVENT = "model_run"
-_DTYPES = {"float": "float32", "double": "float64"}
-
-
-class _Arguments(msgspec.Struct, gc=False):
-    op_name: str = ""
-    provider: str = ""
-    activation_size: str = ""
-    output_size: str = ""
-    input_type_shape: msgspec.Raw = msgspec.Raw(b"[]")
-    output_type_shape: msgspec.Raw = msgspec.Raw(b"[]")
-
-
-class _Event(msgspec.Struct, gc=False):
-    name: str
-    ts: int
-    dur: int
-    args: _Arguments
-
-
-_decode_event = msgspec.json.Decoder(_Event).decode
-_decode_shapes = msgspec.json.Decoder(list[dict[str, tuple[int, ...]]]).decode
-
-
-@dataclass(slots=True, eq=False)
-class NodeEvent:
-    """One execution of a node. Times are host times, in nanoseconds since the epoch."""
-
-    name: str
-    start_ns: int
-    end_ns: int
-    own_ns: int
-    """Without the subgraphs that it ran."""
-    arguments: _Arguments
-    parent: "NodeEvent | None" = None
-    """The Loop, If or Scan that ran it."""
-
-    def tensors(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-        """Its inputs and its outputs."""
-        return _tensors(self.arguments.input_type_shape), _tensors(self.arguments.output_type_shape)
-
-
-@dataclass(frozen=True)
-class ProfiledRun:
-    """One run, as ONNX Runtime's profile has it."""
-
-    start_ns: int
-    duration_ns: int
-    nodes: list[NodeEvent]
-    """In the order in which they started."""
+__all__ = ["NodeEvent", "ProfiledRun", "discard_profile", "take_profile"]
 
 
 def discard_profile(session: OrtObject) -> None:
@@ -85,63 +28,3 @@ def take_profile(session: OrtObject, skip: int) -> list[ProfiledRun]:
     if not (runs := parse_profile(text, origin_ns)[skip:]):
         raise TracerUnavailableError("a run executes too many nodes to record")
     return runs
-
-
-def parse_profile(text: bytes, origin_ns: int = 0) -> list[ProfiledRun]:
-    """The runs in a profile.
-
-    Events are written as they end, so each comes after all that it contains.
-    """
-    runs: list[ProfiledRun] = []
-    nodes: list[NodeEvent] = []
-    orphans: list[NodeEvent] = []
-    graphs: list[tuple[int, int]] = []
-    for piece in text.split(_EVENT_START)[1:]:
-        if (event := _parse_event(b'{"cat" :' + piece.rstrip(b"],\n"))) is None:
-            continue
-        start_ns, duration_ns = origin_ns + event.ts * 1000, event.dur * 1000
-        if event.args.op_name and event.name.endswith(_NODE_SUFFIX):
-            name = event.name.removesuffix(_NODE_SUFFIX)
-            node = NodeEvent(name, start_ns, start_ns + duration_ns, duration_ns, event.args)
-            _adopt(node, graphs, orphans)
-            orphans.append(node)
-            nodes.append(node)
-        elif event.name == _GRAPH_EVENT:
-            graphs.append((start_ns, duration_ns))
-        elif event.name == _RUN_EVENT:
-            nodes.sort(key=lambda node: (node.start_ns, -node.end_ns))
-            runs.append(ProfiledRun(start_ns, duration_ns, nodes))
-            nodes, orphans, graphs = [], [], []
-    return runs
-
-
-def _adopt(node: NodeEvent, graphs: list[tuple[int, int]], orphans: list[NodeEvent]) -> None:
-    """If `node` ran subgraphs, make it the parent of their nodes and take out their time."""
-    while graphs and graphs[-1][0] >= node.start_ns:
-        start_ns, duration_ns = graphs.pop()
-        node.own_ns = max(0, node.own_ns - duration_ns)
-        while orphans and orphans[-1].start_ns >= start_ns:
-            orphans.pop().parent = node
-
-
-def _parse_event(text: bytes) -> _Event | None:
-    try:
-        return _decode_event(text)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        pass
-    # Older runtimes do not escape names, and none checks that they are UTF-8.
-    if not (found := _NAME.search(text)):
-        return None
-    name = msgspec.json.encode(found[1].decode(errors="backslashreplace"))
-    try:
-        return _decode_event(text[: found.start(1) - 1] + name + text[found.end(1) + 1 :])
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None
-
-
-def _tensors(shapes: msgspec.Raw) -> tuple[Tensor, ...]:
-    return tuple(
-        Tensor(_DTYPES.get(dtype, dtype.lower()), shape)
-        for entry in _decode_shapes(shapes)
-        for dtype, shape in entry.items()
-    )

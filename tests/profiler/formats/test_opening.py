@@ -106,7 +106,7 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(opening, "MAX_JSON_BYTES", 2 * opening.MIB)
     padded = '{"format_version": 1, "rate": 5}' + " " * opening.MIB
     assert opened(padded).report.rate == 5
-    with pytest.raises(InputError, match="limit of 2 MiB for a snapshot"):
+    with pytest.raises(InputError, match="limit of 2 MiB for JSON"):
         opened(padded + " " * opening.MIB)
     with pytest.raises(InputError, match="limit of 1 MiB for a report"):
         opened(FOOTER + " " * opening.MIB)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxtop.profiler.frame import Tensor
-from onnxtop.profiler.runner.tracing.ort_profile import parse_profile
+from onnxtop.profiler.ort.node_profile import parse_profile
 
 
 def event(name, start_us, duration_us, op=None, *, escaped=True):

@@ -1,0 +1,76 @@
+import json
+import resource
+
+import pytest
+from msgspec.structs import replace
+
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats import json_files
+from onnxtop.profiler.formats.json_files import decode_json
+from onnxtop.profiler.formats.pairing import read_pairs
+from onnxtop.profiler.formats.snapshot.writing import save_snapshot_as, snapshot_json
+from onnxtop.profiler.formats.trace import trace_json
+from onnxtop.profiler.frame import Instruction, Node, Profile, Span, Tensor
+from tests.support import frames
+from tests.support.cli import onnxtop
+
+SNAPSHOT_WITH = '{"format_version": 1, "rate": 5, "details": [%s]}'
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[{"count": 9}, {"name": "fc", "averageMs": 1.5}]', "is trtexec's profile"),
+        ('[{"startEnqMs": 0, "startComputeMs": 1}]', "is trtexec's timings"),
+        (trace_json(frames.gpu_frame()), "is a trace, such as --trace writes: open it in Perfetto"),
+        ('{"vocabulary": ["format_version"]}', "neither a snapshot, which has a format_version"),
+    ],
+    ids=range(4),
+)
+def test_other_json_is_named(text, cause):
+    with pytest.raises(InputError, match=cause):
+        decode_json(text, "a.json", print)
+
+
+def test_a_trace_among_results_is_no_missing_result(tmp_path):
+    save_snapshot_as(frames.gpu_frame(), tmp_path / "run.txt")
+    (tmp_path / "trace.json").write_text(trace_json(frames.gpu_frame()))
+    (tmp_path / "crashed.json").write_text("{}")
+    notes = []
+    pairs = read_pairs(tmp_path, tmp_path, notes.append)
+    assert [(pair.test, bool(pair.new)) for pair in pairs] == [("crashed", False), ("run", True)]
+    assert notes == ["trace.json is passed over: it holds no report"]
+
+
+@pytest.mark.parametrize(
+    ("around", "item", "cause"),
+    [
+        ("[{},%s]", "[]", "holds no report"),
+        (SNAPSHOT_WITH, "{}", "18 times its size in memory"),
+        (SNAPSHOT_WITH, "[[[]]]", "18 times its size in memory"),
+        ('[{"cat": "Node"},%s]', "{}", "18 times its size in memory"),
+        ("[%s]", '{"format_version":1,"rate":1}', "18 times its size in memory"),
+        (SNAPSHOT_WITH, '"ab"', "does not fit in memory"),
+    ],
+    ids=range(6),
+)
+def test_large_json_is_refused_in_little_memory(tmp_path, around, item, cause):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (350 << 20, 350 << 20))
+
+    (tmp_path / "a.json").write_text(around % ",".join([item] * ((30 << 20) // (len(item) + 1))))
+    done = onnxtop("show", tmp_path / "a.json", preexec_fn=limit_memory)
+    assert done.returncode == 2
+    assert cause in done.stderr
+
+
+@pytest.mark.parametrize("separators", [(", ", ": "), (",", ":")])
+@pytest.mark.parametrize(("outputs", "rank", "calls"), [(2000, 0, 0), (2000, 32, 0), (0, 0, 9000)])
+def test_the_densest_snapshots_are_within_the_limit(monkeypatch, separators, outputs, rank, calls):
+    monkeypatch.setattr(json_files, "_ALWAYS_AFFORDABLE", 0)
+    node = Node("n", "Split", outputs=(Tensor("bool", (1,) * rank),) * outputs)
+    timeline = (Span(0.0, 0.0, "copy", 0),) * calls
+    profile = Profile("host", (Instruction("n", "Split", 1.0, node=node),), 1.0, timeline=timeline)
+    frame = replace(frames.cpu_frame(), profile=profile)
+    text = json.dumps(json.loads(snapshot_json(frame)), separators=separators)
+    assert decode_json(text, "a.json", print)[0].frame == frame
