@@ -22,20 +22,27 @@ _NEWS_S = 30.0
 _CUT_OFF_PATIENCE_S = 1.0
 
 
-def run_screen(session: Session, *, theme: str | None = None, ascii_only: bool = False) -> int:
-    """Show a session, and stop its model if it has one. Returns the exit status."""
-    return _Launch(session, theme, ascii_only).run()
+def run_screen(
+    session: Session, *, theme: str | None = None, ascii_only: bool = False, news: str = ""
+) -> int:
+    """Show a session, and stop its model if it has one. Returns the exit status.
+
+    `news` is shown at the start, since the screen hides what was printed before it.
+    """
+    return _Launch(session, theme, ascii_only, news).run()
 
 
 class _Launch:
     """One showing of the screen, from its opening to the last words after it has closed."""
 
-    def __init__(self, session: Session, theme: str | None, ascii_only: bool) -> None:
+    def __init__(self, session: Session, theme: str | None, ascii_only: bool, news: str) -> None:
         glyphs = "ascii" if ascii_only else detect_glyphs()
         self._session = session
         self._signal: int | None = None
         self._terminal = Terminal()
         self._app = OnnxtopApp(session, theme=theme, glyphs=glyphs)
+        if news:
+            self._app.announce(news, seconds=_NEWS_S)
         driver = partial(TerminalDriver, terminal=self._terminal)
         self._app.driver_class = cast(type[Driver], driver)
 

@@ -24,7 +24,9 @@ def decode_profile(text: str, name: str, note: Callable[[str], None]) -> Stored:
     """Read a profile. `note` is told what its figures are, since they are not a clean run's."""
     runs = [run for run in parse_profile(text.encode()) if run.duration_ns]
     if not runs:
-        raise InputError(f"{name} is a profile of ONNX Runtime, but it holds no whole run")
+        raise InputError(
+            f"{name} is a profile of ONNX Runtime, but no whole run can be read from it"
+        )
     warm = runs[1:] or runs
     frame = Frame(status=Status("finished"), timing=_timing(warm), profile=_profile(warm))
     assert frame.profile

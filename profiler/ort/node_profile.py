@@ -36,7 +36,7 @@ class _Event(msgspec.Struct, gc=False):
     args: _Arguments = msgspec.field(default_factory=_Arguments)
 
 
-_decode_events = msgspec.json.Decoder(list[_Event]).decode
+_decode_events = msgspec.json.Decoder(list[_Event], strict=False).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_shapes = msgspec.json.Decoder(list[dict[str, tuple[_Count, ...]]]).decode
 

@@ -13,7 +13,11 @@ STDIN = "-"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help=f"a snapshot (.txt or .json), a report, or {STDIN} for stdin")
+    add(
+        "file",
+        metavar="FILE",
+        help=f"a snapshot, a report, an ONNX Runtime profile, or {STDIN} for stdin",
+    )
     add("--json", action="store_true", help="print an array with one object for each report")
     add("-d", "--detailed", action="store_true", help="split a snapshot's Summary by shape")
     add("--units-in-labels", action="store_true", help="print 'Total time (ms): 1.5' and the like")
@@ -28,12 +32,18 @@ def run(args: argparse.Namespace) -> int:
 
     if args.json and args.units_in_labels:
         raise InputError("--units-in-labels is a form of the text, so it cannot go with --json")
+    notes: list[str] = []
+
+    def tell(text: str) -> None:
+        notes.append(text)
+        note(text)
+
     if args.file != STDIN:
-        opened = read_reports(Path(args.file), note)
+        opened = read_reports(Path(args.file), tell)
     elif sys.stdin is None:
         raise InputError("standard input is closed")
     else:
-        opened = read_stream(sys.stdin.buffer, "standard input", note)
+        opened = read_stream(sys.stdin.buffer, "standard input", tell)
 
     if has_terminal() and not (args.json or args.detailed or args.units_in_labels):
         from onnxtop.tui.launch import run_screen
@@ -41,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
 
         frames = [each.frame for each in opened]
         session = SavedSession(frames, read_baseline(args), args.snapshot_dir)
-        return run_screen(session, theme=args.theme, ascii_only=args.ascii)
+        return run_screen(session, theme=args.theme, ascii_only=args.ascii, news="".join(notes[:1]))
     if args.baseline:
         raise InputError("--baseline works on the screen; for text, use 'onnxtop compare'")
 

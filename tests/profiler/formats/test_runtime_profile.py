@@ -82,7 +82,7 @@ def test_its_json_opens_again():
 
 
 def test_a_profile_without_a_run_is_refused():
-    with pytest.raises(InputError, match="holds no whole run"):
+    with pytest.raises(InputError, match="no whole run can be read"):
         opened(events({"Gemm": 300})[:1])
 
 

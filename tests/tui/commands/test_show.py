@@ -66,6 +66,15 @@ def test_a_terminal_gets_the_panes(tmp_path, monkeypatch):
     assert (shown[0].frames, shown[0].snapshot_dir) == ([frames.gpu_frame()], tmp_path)
 
 
+def test_a_note_is_not_lost_behind_the_screen(tmp_path, monkeypatch):
+    shown = []
+    monkeypatch.setattr(show, "has_terminal", lambda: True)
+    monkeypatch.setattr(launch, "run_screen", lambda _, news, **__: shown.append(news) or 0)
+    (tmp_path / "a.txt").write_text(FOOTER.replace("size: 16", "size: 1k"))
+    assert main(["show", str(tmp_path / "a.txt")]) == 0
+    assert shown[0].endswith("is left out: 'Batch size: 1k'")
+
+
 def test_text_needs_neither_the_screen_nor_a_runtime():
     done = onnxtop("show", "-", input=FOOTER, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
