@@ -92,8 +92,8 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
         )
     cause = plain_cause(message)
     lines = [f"{model.path.name} failed{place}: {cause}"]
-    step = _failed_step(model, op, name)
-    suspects = _suspects(model, inputs, step, cause)
+    steps = _failed_steps(model, op, name)
+    suspects = _suspects(model, inputs, steps[0] if len(steps) == 1 else None, cause)
     if suspects and (op or not _DEVICE_FAULT.search(message)):
         lines += (
             f"  input {spec.name!r} was {spec.dtype} {show_shape(spec.shape)}, {spec.fill}"
@@ -103,7 +103,7 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
         too_large = inputs.batch > 1 and _DEVICE_FAULT.search(message)
         if too_large:
             lines.append("Try a smaller --batch")
-        elif step and _EMPTY.search(cause) and (selection := _selection_before(model, step)):
+        elif _EMPTY.search(cause) and (selection := _selection_before(model, steps)):
             lines.append(_remedy_for_emptiness(selection, suspects[0], inputs))
         elif inputs.baked_batch:
             lines.append(f"The export fixed the batch: run it with --batch {inputs.baked_batch}")
@@ -112,15 +112,21 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
     return RunError("\n".join(lines))
 
 
-def _failed_step(model: Model, op: str, name: str) -> Step | None:
-    alike = [step for step in model.flat_graph.steps if step.op == op]
-    return Origins(model.flat_graph).find(name, None) or (alike[0] if len(alike) == 1 else None)
+def _failed_steps(model: Model, op: str, name: str) -> list[Step]:
+    """The step that failed or, if its name does not tell, all that may have."""
+    step = Origins(model.flat_graph).find(name, None)
+    return [step] if step else [step for step in model.flat_graph.steps if step.op == op]
 
 
-def _selection_before(model: Model, step: Step) -> Step | None:
-    """The nearest step before this one whose result is as long as the values decide."""
-    makers = map(model.flat_graph.producer.get, model.flat_graph.sources(step))
-    return next((maker for maker in makers if maker and maker.op in _SELECTIONS), None)
+def _selection_before(model: Model, steps: list[Step]) -> Step | None:
+    """The last step before any of these whose result is as long as the values decide."""
+    needed = {name for step in steps for name in step.inputs}
+    for step in reversed(model.flat_graph.steps):
+        if not needed.isdisjoint(step.outputs):
+            if step.op in _SELECTIONS:
+                return step
+            needed.update(step.inputs)
+    return None
 
 
 def _remedy_for_emptiness(selection: Step, spec: Input, inputs: Inputs) -> str:

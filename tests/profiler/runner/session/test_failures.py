@@ -96,8 +96,9 @@ def remedy_for(path, **settings):
 def test_a_tensor_that_the_values_left_empty_calls_for_real_data(
     tmp_path, limit, is_empty, last, operand
 ):
-    text = f"""(float[64] x) => (float[] y) <float limit = {{{limit}}}> {{
-        high = Greater(x, limit) [keep] found = Compress(x, high) y = {last}(found, operand) }}"""
+    text = f"""(float[64] x) => (float[] y) <float limit = {{{limit}}}, int64[1] flat = {{-1}}> {{
+        r = Reshape(x, flat) high = Greater(r, limit) [keep] found = Compress(r, high)
+        y = {last}(found, operand) }}"""
     remedy = remedy_for(write(tmp_path, text, operand=operand))
     assert remedy.startswith("Generated values left a tensor empty: Compress 'keep'") == is_empty
     assert ("--fill0" in remedy) != is_empty
