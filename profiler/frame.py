@@ -28,6 +28,10 @@ class Tensor(msgspec.Struct, frozen=True, gc=False):
     shape: tuple[int, ...]
     name: str = ""
 
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.shape
+
 
 class Input(msgspec.Struct, frozen=True):
     """One input of the model, as it was fed."""
@@ -133,7 +137,7 @@ class Profile(msgspec.Struct, frozen=True):
     unattributed_ms: float = 0.0
     """Time that should belong to a node, and could not safely be given to one."""
     varies: bool = False
-    """Runs differed in what they executed, so times are plain means over the traced runs."""
+    """Runs differed in what they executed, so calls and times are means over the traced runs."""
     timeline: tuple[Span, ...] = ()
     """The last traced run, from the moment it was started."""
     traced_run_ms: float | None = None
@@ -163,6 +167,17 @@ class Tracing(msgspec.Struct, frozen=True):
     """What that is measured against: a run before the tracer attached."""
 
 
+class CpuUse(msgspec.Struct, frozen=True):
+    """The CPU time that the runner got. Shares are of all that it would have got alone."""
+
+    cores: float
+    """Its CPU time over the wall time."""
+    taken_share: float
+    """What it waited for while other processes ran."""
+    throttled_share: float
+    """What it waited for because its control group's quota was spent."""
+
+
 class Timing(msgspec.Struct, frozen=True):
     """Host time of whole, untraced runs, by the statistics of `migraphx-driver perf`."""
 
@@ -187,6 +202,8 @@ class Timing(msgspec.Struct, frozen=True):
     """Overhead `a`: a run that computes nothing, through the same provider."""
     rounds_ms: tuple[float, ...] = ()
     """With `suite --rounds`, `total_ms` in each fresh runner. The rest is of the median round."""
+    cpu: CpuUse | None = None
+    """None where the runs were too short to tell, or the kernel does not."""
 
 
 class Device(msgspec.Struct, frozen=True):
@@ -259,7 +276,7 @@ class Sensors(msgspec.Struct, frozen=True):
     """The share of polls in that time which saw throttling."""
     throttle_causes: tuple[str, ...] = ()
     run_memory_bytes: int | None = None
-    """What the runner holds, workspace included: on the GPU, or its resident set on the CPU."""
+    """What the runner holds, workspace included: on the GPU, or on the CPU until it traces."""
     power_history_w: tuple[float, ...] = ()
     """One value a second, oldest first, like the other histories."""
     busy_history_percent: tuple[float, ...] = ()

@@ -5,17 +5,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+FEWEST_TRACED_RUNS = 3
+"""The runs that a table needs, so that one which was held up is outvoted."""
 
-def middle_half(count: int) -> slice:
-    """Which of `count` sorted samples the trimmed mean keeps."""
-    return slice(count // 4, count - count // 4)
+_FEWEST_RUNS = {"p90": 10, "p95": 20, "p99": 100}
 
 
 def trimmed_mean(samples: NDArray[Any]) -> float:
     """The mean of the middle half."""
-    return float(np.sort(samples)[middle_half(len(samples))].mean())
+    count = len(samples)
+    return float(np.sort(samples)[count // 4 : count - count // 4].mean())
 
 
 def percentile(ordered: NDArray[Any], fraction: float) -> float:
     """The sample at that fraction of the sorted ones, with no interpolation."""
     return float(ordered[int(fraction * (len(ordered) - 1))])
+
+
+def percentiles_beyond(runs: int | None) -> list[str]:
+    """The percentiles that so few runs cannot tell: not even one run is expected above them."""
+    return [name for name, fewest in _FEWEST_RUNS.items() if runs is not None and runs < fewest]

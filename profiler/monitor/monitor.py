@@ -8,7 +8,7 @@ import msgspec
 
 from onnxtop.profiler.analysis.findings import find
 from onnxtop.profiler.backends.registry import PROVIDER_NAMES, TRACER_NAMES
-from onnxtop.profiler.errors import OnnxtopError
+from onnxtop.profiler.errors import OnnxtopError, RunError
 from onnxtop.profiler.frame import Failure, Frame, Poll, Profile
 from onnxtop.profiler.monitor import sensors
 from onnxtop.profiler.monitor.ceilings import KnownCeilings
@@ -123,6 +123,8 @@ class _Attempt(threading.Thread):
         failure, request = None, self._request
         try:
             while not self._cancelled.is_set() and (last_word := self._follow_runner(request)):
+                if changed := self.record.changed_file():
+                    raise RunError(f"the run needs a new runner, but {changed} has changed")
                 if isinstance(last_word, GaveUp):
                     self._go_on_without(last_word)
                     request = self._request
@@ -142,7 +144,7 @@ class _Attempt(threading.Thread):
         """
         record = self.record
         with RunnerProcess(request) as runner:
-            record.runner_pid = runner.pid
+            record.follow(runner.pid)
             try:
                 while not (self._cancelled.is_set() or record.is_over):
                     if last_word := self._listen(runner) or self._hung_suspect():
@@ -150,10 +152,17 @@ class _Attempt(threading.Thread):
             except EOFError:
                 runner.stop()
                 record.log = runner.log
-                failure = failures.unexplained(runner.cause_of_death())
-                if record.suspect.name and not runner.was_killed():
-                    return GaveUp(record.suspect.name, failure.message)
-                record.end(failure)
+                return self._after_death(runner)
+        return None
+
+    def _after_death(self, runner: RunnerProcess) -> GaveUp | None:
+        """Blame a runner's end on the suspect if there is one, or else end the run."""
+        record, cause = self.record, runner.cause_of_death()
+        if changed := record.changed_file():  # a file that is cut short crashes whoever maps it
+            cause += f" after {changed} changed"
+        elif record.suspect.name and not runner.was_killed():
+            return GaveUp(record.suspect.name, failures.unexplained(cause).message)
+        record.end(failures.unexplained(cause))
         return None
 
     def _listen(self, runner: RunnerProcess) -> GaveUp | NeedsRenewal | None:
@@ -161,7 +170,8 @@ class _Attempt(threading.Thread):
         messages = runner.receive(_POLL_S)
         self.record.log = runner.log
         # Counted in polls, since time also passes while this process is suspended.
-        self.record.silence_s += _POLL_S if not messages else 0
+        if not messages:
+            self.record.note_silence(_POLL_S)
         for message in messages:
             self.record.apply(message)
             if message == InStage(Stage.MEASURING_CEILINGS):
@@ -182,7 +192,7 @@ class _Attempt(threading.Thread):
         suspect, silence_s = self.record.suspect, self.record.silence_s
         if not suspect.name or suspect.expected_s is None:
             return None
-        if silence_s < _HANG_S + _HANG_FACTOR * suspect.expected_s:
+        if silence_s < _HANG_S + _HANG_FACTOR * suspect.expected_s or self.record.is_stopped:
             return None
         return GaveUp(suspect.name, f"it did not return in {silence_s:.0f} s")
 
@@ -205,5 +215,7 @@ class _Attempt(threading.Thread):
         with self._handover:
             if (frame := self.frame()).timing:
                 self._last_data = frame
-            self.record = Record(self._request.settings, live=self._request.plan is None)
+            self.record = Record(
+                earlier.settings, live=self._request.plan is None, files=earlier.files
+            )
         earlier.end()

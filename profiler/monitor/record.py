@@ -1,11 +1,10 @@
 """All that is known of one run, and the frame that it makes."""
 
-import contextlib
 import threading
 import time
+from pathlib import Path
 
 import msgspec
-import psutil
 
 from onnxtop.profiler.errors import EXIT_RUN_FAILED
 from onnxtop.profiler.frame import (
@@ -20,9 +19,11 @@ from onnxtop.profiler.frame import (
     Tracing,
 )
 from onnxtop.profiler.monitor.run_window import RunWindow
+from onnxtop.profiler.monitor.scheduling import CpuMeter, Pulse
 from onnxtop.profiler.monitor.sensor_log import SensorPoller
 from onnxtop.profiler.monitor.trace_window import TraceWindow
 from onnxtop.profiler.protocol import failures, messages
+from onnxtop.profiler.protocol.file_stamps import FileStamps
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.stages import Stage
 
@@ -30,6 +31,7 @@ LIVE_WINDOW_S = 10.0
 
 _LIVE_POLL_S, _BATCH_POLL_S = 1.0, 0.2  # a poll of NVML takes 4 to 8 ms of a core
 _LEAST_PATIENCE_S = 5.0
+_BLOCKED_PATIENCE_S = 30.0  # it may be waiting for a network or a disk
 _SENSOR_START_S = 5.0
 
 
@@ -39,14 +41,19 @@ class Record:
     One thread applies messages, while any may reset it or take a frame.
     """
 
-    def __init__(self, settings: RunSettings, *, live: bool) -> None:
+    def __init__(
+        self, settings: RunSettings, *, live: bool, files: FileStamps | None = None
+    ) -> None:
         self.settings = settings
-        self.runner_pid: int | None = None
+        self.files = files
+        """What every runner of the run must load."""
         self.log: tuple[str, ...] = ()
         self.silence_s = 0.0
         self.profile: Profile | None = None
         self.suspect = messages.Suspect(None)
         self._lock = threading.RLock()
+        self._pulse: Pulse | None = None
+        self._meter: CpuMeter | None = None
         self._tracer = messages.TracerState(None)
         self._live = live
         self._state: State = "starting"
@@ -77,6 +84,19 @@ class Record:
     def is_measuring(self) -> bool:
         return self._state == "running" and self._stage is Stage.MEASURING
 
+    @property
+    def is_stopped(self) -> bool:
+        return self._pulse is not None and self._pulse.is_stopped()
+
+    def follow(self, pid: int) -> None:
+        """Take the messages from here on to be that runner's."""
+        self._pulse, self._meter = Pulse(pid), CpuMeter(pid)
+
+    def note_silence(self, seconds: float) -> None:
+        self.silence_s += seconds
+        if self._pulse and not self.is_measuring:
+            self._pulse.check(seconds)
+
     def apply(self, message: messages.Message) -> None:
         if self.is_over:
             return
@@ -92,6 +112,10 @@ class Record:
         else:
             with self._lock:
                 self._apply(message)
+
+    def changed_file(self) -> Path | None:
+        """A file that is no longer what the runner loaded."""
+        return next(iter(self.files.changed()), None) if self.files else None
 
     def end(self, failure: Failure | None = None) -> None:
         with self._lock:
@@ -112,7 +136,7 @@ class Record:
                 return
             self._runs_are_outdated, self._measuring_since = True, time.monotonic()
             if self._traces:
-                self._traces.forget_runs()
+                self._traces.reset()
 
     def frame(self) -> Frame:
         with self._lock:
@@ -168,13 +192,17 @@ class Record:
         self._stage, self._stage_percent = stage, percent
         if stage is Stage.MEASURING:
             self._resumed = now
+            if self._meter:
+                self._meter.take()  # what came before is not of the runs
             if self._state == "starting":
                 self._state, self._start_up_s = "running", now - self._began
 
     def _take_setup(self, loaded: messages.Loaded) -> None:
-        if self._loaded and loaded.file_stamps != self._loaded.file_stamps:
+        self.files = self.files or loaded.file_stamps
+        if loaded.file_stamps != self.files:
             message = "the model or its data changed on disk while the runner was being renewed"
             self.end(Failure(message, EXIT_RUN_FAILED))
+            return
         if self._traces:  # a renewed runner goes on with the same run, but numbers nodes anew
             self._traces.forget_runs()
             return
@@ -197,7 +225,9 @@ class Record:
         if runs.ended > self._measuring_since:
             if self._runs_are_outdated:
                 self._runs = RunWindow(LIVE_WINDOW_S if self._live else None)
-            self._runs.add(runs)
+            cpu = self._meter.take(_LIVE_POLL_S if self._live else 0) if self._meter else None
+            self._runs.add(runs, cpu)
+            self._resident_bytes = runs.resident_bytes
             self._timing, self._runs_are_outdated = None, False
 
     def _take_profile(self, profile: Profile, burst: messages.Burst) -> None:
@@ -211,12 +241,21 @@ class Record:
 
     def _status(self, now: float) -> Status:
         state, failure = self._state, self._failure
-        if self.is_measuring and self.silence_s > self._patience_s():
+        if self._has_stalled():
             state = "stalled"
             failure = failures.unexplained(f"has not answered for {self.silence_s:.0f} s")
         elapsed_s = now - self._measuring_since if self._measuring_since else 0.0
         stage, stage_s = self._stage.value, now - self._stage_began
         return Status(state, stage, stage_s, elapsed_s, failure, self.log, self._stage_percent)
+
+    def _has_stalled(self) -> bool:
+        if self.is_measuring:
+            return self.silence_s > self._patience_s()
+        # Loading may take any time, so there only a runner that does not run has stalled.
+        if self.is_over or not self._pulse:
+            return False
+        patience_s = _LEAST_PATIENCE_S if self.is_stopped else _BLOCKED_PATIENCE_S
+        return min(self.silence_s, self._pulse.still_s) > patience_s
 
     def _patience_s(self) -> float:
         # Until a run has been timed, start-up stands in: it holds at least one.
@@ -246,8 +285,4 @@ class Record:
         sensors = self._poller.log.summary(span, per_inference_s)
         if not sensors or self._loaded.setup.device.is_gpu:
             return sensors
-        if not self.is_over and not self.suspect.name:  # a burst holds a second session
-            with contextlib.suppress(psutil.Error):
-                resident = psutil.Process(self.runner_pid).memory_info().rss
-                self._resident_bytes = resident or self._resident_bytes
         return msgspec.structs.replace(sensors, run_memory_bytes=self._resident_bytes)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxtop.profiler.frame import Timing
+from onnxtop.profiler.monitor.scheduling import CpuTime
 from onnxtop.profiler.protocol.messages import Runs
 from onnxtop.profiler.statistics import percentile, trimmed_mean
 
@@ -30,6 +31,7 @@ class _Totals:
     sum_ms: float
     min_ms: float
     max_ms: float
+    cpu: CpuTime
 
     def __add__(self, later: "_Totals") -> "_Totals":
         return _Totals(
@@ -40,6 +42,7 @@ class _Totals:
             self.sum_ms + later.sum_ms,
             min(self.min_ms, later.min_ms),
             max(self.max_ms, later.max_ms),
+            self.cpu + later.cpu,
         )
 
 
@@ -67,11 +70,19 @@ class RunWindow:
         totals = self._totals()
         return totals.wall_s / totals.runs
 
-    def add(self, message: Runs) -> None:
+    def add(self, message: Runs, cpu: CpuTime | None = None) -> None:
         runs_ms = np.frombuffer(message.durations_ns, np.int64) / 1e6
         started, ended = message.started, message.ended
         extremes = float(runs_ms.min()), float(runs_ms.max())
-        totals = _Totals(started, ended, ended - started, len(runs_ms), runs_ms.sum(), *extremes)
+        totals = _Totals(
+            started,
+            ended,
+            ended - started,
+            len(runs_ms),
+            runs_ms.sum(),
+            *extremes,
+            cpu or CpuTime(),
+        )
         if self._seconds is None and self._slices:
             self._slices[0] += totals
         else:
@@ -109,6 +120,7 @@ class RunWindow:
             drift=drift,
             settled=None if drift is None else abs(drift) < SETTLED_DRIFT,
             empty_run_ms=empty_run_ms,
+            cpu=totals.cpu.use(),
         )
 
     def _totals(self) -> _Totals:

@@ -15,7 +15,7 @@ from onnxtop.profiler.backends.kernel_names import demangle, library_of, symbol_
 from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.frame import Device, EarlierRun, Instruction, Kernel, Profile, Span
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Launch, TracedNode, TracedRun
-from onnxtop.profiler.statistics import middle_half
+from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS
 
 _RUNS_KEPT = 24
 
@@ -55,7 +55,7 @@ class TraceWindow:
         self._latest_launch: dict[int, Launch] = {}
         self._runs: deque[_Run] = deque(maxlen=_RUNS_KEPT)
         self._last_burst: list[_Run] = []
-        self._shapes_vary = self._is_outdated = False
+        self._shapes_vary = self._is_outdated = self._is_reset = False
         self._bursts = 0
 
     def add(self, burst: Burst) -> Profile | None:
@@ -69,12 +69,22 @@ class TraceWindow:
             self._runs.clear()
         self._is_outdated = burst.provisional
         self._runs.extend(self._last_burst)
+        while self._is_reset and len(self._runs) > max(len(burst.runs), FEWEST_TRACED_RUNS):
+            self._runs.popleft()
+        self._is_reset = False
         self._bursts += 1
         return self._profile()
 
     def forget_runs(self) -> None:
-        """Have the next burst start afresh. Unlike `add`, this may be called from any thread."""
+        """Have the next burst start afresh."""
         self._is_outdated = True
+
+    def reset(self) -> None:
+        """Have the next burst keep only the runs that it needs to outvote one of its own.
+
+        Unlike `add`, this may be called from any thread.
+        """
+        self._is_reset = True
 
     def _tabulate(self, run: TracedRun, names: list[str]) -> _Run:
         calls = [
@@ -122,8 +132,9 @@ class TraceWindow:
         places = {owner: place for place, owner in enumerate(members)}
         owners = np.array([places.get(owner, 0) for owner, _ in columns], np.int64)
         samples = np.array([np.bincount(owners, run, len(members)) for run in times], float)
+        calls = np.array([np.bincount(owners, run, len(members)) for run in counts], float)
         # Kernels are averaged over the runs that their instruction's mean keeps, so they add up.
-        weights = _weights(samples, trimmed=not varies)
+        weights = _weights(samples, calls)
         figures = _Figures(
             counts.mean(axis=0).tolist(),
             (times * weights[:, owners]).sum(axis=0).tolist(),
@@ -238,9 +249,18 @@ class _Figures(NamedTuple):
     """Converted a column at a time: one call for all of them would hold the GIL too long."""
 
 
-def _weights(samples: NDArray[np.float64], *, trimmed: bool) -> NDArray[np.float64]:
-    """What each run (row) counts for in the mean of each instruction (column)."""
-    kept = np.argsort(samples, axis=0)[middle_half(len(samples)) if trimmed else slice(None)]
+def _weights(samples: NDArray[np.float64], calls: NDArray[np.float64]) -> NDArray[np.float64]:
+    """What each run (row) counts for in the time of each instruction (column).
+
+    That time is the trimmed mean of one call, times the mean number of calls. So a branch that is
+    seldom taken counts as often as it is, and a run that was held up does not count at all: the
+    slowest is dropped even from two, since waiting can only add time.
+    """
+    ran = calls > 0
+    each_ms = np.divide(samples, calls, out=np.full(samples.shape, np.inf), where=ran)
+    ranks, runs = each_ms.argsort(axis=0).argsort(axis=0), ran.sum(axis=0)
+    kept = (ranks >= runs // 4) & (ranks < runs - np.maximum(runs // 4, runs > 1))
+    divisors = calls * kept.sum(axis=0)
     weights = np.zeros(samples.shape)
-    np.put_along_axis(weights, kept, 1 / len(kept), axis=0)
+    np.divide(calls.mean(axis=0), divisors, out=weights, where=kept)
     return weights

@@ -10,6 +10,7 @@ from onnxtop.profiler.activity import (
 )
 from onnxtop.profiler.frame import Ceilings, Device, Failure, Node, Setup
 from onnxtop.profiler.protocol.evaluation import Evaluate, EvaluationResult
+from onnxtop.profiler.protocol.file_stamps import FileStamps
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.stages import Stage
 
@@ -66,8 +67,7 @@ class Loaded(msgspec.Struct, tag=True):
     setup: Setup
     batch: int
     empty_run_ms: float
-    file_stamps: tuple[tuple[int, ...], ...] = ()
-    """Equal for two runners that loaded the same files."""
+    file_stamps: FileStamps = FileStamps()
 
 
 class Runs(msgspec.Struct, tag=True):
@@ -77,6 +77,8 @@ class Runs(msgspec.Struct, tag=True):
     ended: float
     durations_ns: bytes
     """64-bit integers."""
+    resident_bytes: int | None = None
+    """The runner's resident set, without what tracing has added."""
 
 
 class TracerState(msgspec.Struct, tag=True):

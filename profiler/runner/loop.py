@@ -1,9 +1,11 @@
 """The runner's main job: clean runs for the rate, and now and then a traced burst."""
 
+import ctypes
 import time
 from array import array
 
 import numpy as np
+import psutil
 
 from onnxtop.profiler.ort.causes import plain_cause
 from onnxtop.profiler.protocol.channel import Inbox, Outbox
@@ -43,7 +45,8 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     """Serve a `Measure`."""
     began = time.monotonic()
     loaded = LoadedModel(request.settings, request.given_up, outbox)
-    loop = _Loop(loaded, inbox, outbox)
+    with loaded.files.being_loaded():
+        loop = _Loop(loaded, inbox, outbox)
     with loaded.explaining_failures():
         loop.warm_up()
         if request.plan:
@@ -60,6 +63,7 @@ class _Loop:
         self._loaded, self._inbox, self._outbox = loaded, inbox, outbox
         self._tracers = loaded.tracers
         self._run_s = 0.0
+        self._has_noted_change = False
         self._bursts: Bursts | None = None
         if self._tracers.device_tracer:
             self._bursts = DeviceBursts(loaded, self._tracers.device_tracer)
@@ -69,6 +73,8 @@ class _Loop:
             self._bursts.open()
         else:
             loaded.open(loaded.options())
+        if not loaded.provider.on_gpu:  # or what loading has freed would count as the model's
+            ctypes.CDLL(None).malloc_trim(0)
 
     def warm_up(self) -> None:
         loaded, provider = self._loaded, self._loaded.provider
@@ -145,11 +151,24 @@ class _Loop:
             self._loaded.bound.time_runs(0)
         started = time.monotonic()
         durations = self._time_runs(seconds, limit)
-        message = Runs(started, time.monotonic(), durations.tobytes())
+        message = Runs(started, time.monotonic(), durations.tobytes(), self._resident_bytes())
+        self._check_files()
         if self._outbox.is_congested():
             return 0
         self._outbox.send(message)
         return len(durations)
+
+    def _resident_bytes(self) -> int:
+        untraced_bytes = self._bursts.untraced_bytes if self._bursts else None
+        return untraced_bytes or psutil.Process().memory_info().rss
+
+    def _check_files(self) -> None:
+        """Make sure that the runs so far are of the model that was loaded."""
+        if changed := self._loaded.files.first_changed():
+            self._loaded.files.refuse_overwritten()
+            if not self._has_noted_change:
+                self._has_noted_change = True
+                self._loaded.note(f"{changed} has changed: the figures are of what was loaded")
 
     def _time_runs(self, seconds: float, limit: int | None = None) -> "array[int]":
         durations = self._loaded.bound.time_runs(seconds, limit)

@@ -141,6 +141,7 @@ def setup(provider="cuda", batch=1, **fields):
         inputs=(Input("input", "float32", (batch, 3, 224, 224), "random in [-1, 1)"),),
         dims={"batch": batch},
         batch_dims=("batch",),
+        batch_is_free=True,
         tf32=provider == "cuda",
         fused=provider == "migraphx",
         visible_devices=(device,),

@@ -1,13 +1,13 @@
 """Findings on where a run loses time."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 
-from onnxtop.profiler.analysis.findings.reliability import gpu_processes
-from onnxtop.profiler.backends.registry import BACKENDS, provider_named
-from onnxtop.profiler.frame import Finding, Frame, Instruction, Profile, Setup
+from onnxtop.profiler.analysis.findings.advice import Flags, first_offer
+from onnxtop.profiler.analysis.findings.reliability import count_operators, gpu_processes
+from onnxtop.profiler.backends.registry import BACKENDS
+from onnxtop.profiler.frame import Finding, Frame, Profile, Setup
 from onnxtop.profiler.units import counted, duration, percent
 
 # ResNet-50 on an H100 leaves the GPU idle for 40 to 55% of a run at batch 1, and 4% at batch 64.
@@ -18,7 +18,6 @@ CPU_NODE_SHARE = 0.05
 LAYOUT_SHARE = 0.10
 ELEMENTWISE_SHARE = 0.20
 
-_SHAPE_ARITHMETIC = frozenset(("Shape", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice"))
 _LAYOUT_OPERATORS = frozenset(("Transpose", "ReorderInput", "ReorderOutput"))
 _LAYOUT_KERNEL = re.compile("(?i)nchw_?(to|2)_?nhwc|nhwc_?(to|2)_?nchw|transpose|contiguous")
 # These may have a transpose fused into them, which then costs next to nothing.
@@ -53,23 +52,22 @@ def _idle_gpu(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]
         f" {counted(profile.launches, 'launch', 'launches')}: {duration(gap_ms)} idle for each"
     )
     if gap_ms <= LONGEST_LAUNCH_MS:
-        advice = _fewer_launches(frame, setup, profile)
+        advice = _fewer_launches(Flags(frame, setup), profile)
         yield Finding("launch-bound", f"Launch-bound: the {idle}", evidence, advice)
     else:
-        advice = "Launching does not take that long: find the gaps with perf --trace FILE"
+        advice = "Launching does not take that long: find the gaps in the timeline (t on screen)"
         yield Finding("host-bound", f"The {idle}", evidence, advice)
 
 
-def _fewer_launches(frame: Frame, setup: Setup, profile: Profile) -> str:
+def _fewer_launches(flags: Flags, profile: Profile) -> str:
     """The advice for a launch-bound run."""
-    larger_batch = f"more work for each launch: --batch {8 * (frame.batch or 1)}"
-    option = provider_named(setup.provider).remedies.graph_capture
-    if option is None or profile.varies:
-        return larger_batch.capitalize()
-    flags = f"--provider-option {option}=1"
-    if any(each.on_cpu for each in profile.instructions) and not _has_fixed_shapes(frame):
-        flags = f"--fixed-shapes {flags}"  # nodes on the CPU can bar a capture
-    return f"Replay the run as one graph: {flags}. Or {larger_batch}"
+    offers = {
+        "replay the run as one graph": flags.graph_capture(profile),
+        "more work for each launch": flags.larger_batch(),
+    }
+    advice = ". Or ".join(f"{remedy}: {offer}" for remedy, offer in offers.items() if offer)
+    advice = advice or "export the model with a larger batch, or with fused operators"
+    return advice[0].upper() + advice[1:]
 
 
 def _cpu_nodes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]:
@@ -93,12 +91,10 @@ def _cpu_nodes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding
     if copies:
         calls = counted(sum(kernel.calls for kernel in copies), "copy", "copies")
         evidence += f"; {calls} a run, taking {duration(sum(each.time_ms for each in copies))}"
-    advice = (
-        f"Export the model with operators and types that the {setup.provider_label} provider has"
+    advice = first_offer(
+        {"{}, which folds away arithmetic on shapes": Flags(frame, setup).fixed_shapes(profile)},
+        f"Export the model with operators and types that the {setup.provider_label} provider has",
     )
-    folds = setup.dims and any(each.group in _SHAPE_ARITHMETIC for each in nodes)
-    if folds and not _has_fixed_shapes(frame):
-        advice = "--fixed-shapes, which folds away arithmetic on shapes"
     headline = f"{counted(len(nodes), 'node stays', 'nodes stay')} on the CPU"
     yield Finding("cpu-nodes", headline, evidence, advice)
 
@@ -117,12 +113,11 @@ def _layout_changes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Fi
     share = sum(times.values()) / profile.total_ms
     if share < LAYOUT_SHARE:
         return
-    options = frame.settings.provider_options if frame.settings else {}
-    option = provider_named(setup.provider).remedies.channels_last
-    if option and around_convolutions and options.get(option) != "1":
-        advice = f"Keep tensors channels-last: --provider-option {option}=1"
-    else:
-        advice = "See their shapes (perf --detailed), and export the model in one layout"
+    channels_last = Flags(frame, setup).channels_last() if around_convolutions else None
+    advice = first_offer(
+        {"Keep tensors channels-last: {}": channels_last},
+        "See the shapes of these nodes, and export the model in one layout",
+    )
     headline = f"{percent(share)} of {profile.clock} time goes to layout changes"
     yield Finding("layout", headline, _slowest(times), advice)
 
@@ -135,22 +130,18 @@ def _unfused_elementwise(frame: Frame, setup: Setup, profile: Profile) -> Iterat
     share = sum(times.values()) / profile.total_ms
     if share < ELEMENTWISE_SHARE:
         return
-    if other := provider_named(setup.provider).remedies.fusing_provider:
-        advice = f"A provider that fuses them: --provider {other}"
-    elif setup.device.is_gpu and setup.precision == "fp32":
-        advice = "Halve the bytes that they move: --fp16"
-    else:
-        advice = "See their shapes (perf --detailed), and export the model with fused operators"
+    flags = Flags(frame, setup)
+    advice = first_offer(
+        {
+            "A provider that fuses them, if doctor lists it: {}": flags.fusing_provider(),
+            "Halve the bytes that they move: {}": flags.fp16()
+            if setup.precision == "fp32"
+            else None,
+        },
+        "See the shapes of these nodes, and export the model with fused operators",
+    )
     headline = f"{percent(share)} of {profile.clock} time is unfused elementwise work"
     yield Finding("elementwise", headline, _slowest(times), advice)
-
-
-def count_operators(instructions: list[Instruction], most: int = 5) -> str:
-    """Count the commonest operators in words, such as `12 Gather, 3 Concat, 2 others`."""
-    counts = Counter(each.group for each in instructions).most_common(most)
-    rest = len(instructions) - sum(count for _, count in counts)
-    named = [f"{count} {operator}" for operator, count in counts]
-    return ", ".join([*named, counted(rest, "other")] if rest else named)
 
 
 def _slowest(times: dict[str, float], most: int = 3) -> str:
@@ -161,7 +152,3 @@ def _slowest(times: dict[str, float], most: int = 3) -> str:
 @lru_cache(maxsize=4096)
 def _changes_layout(symbol: str) -> bool:
     return bool(_LAYOUT_KERNEL.search(symbol)) and not _COMPUTE_KERNEL.search(symbol)
-
-
-def _has_fixed_shapes(frame: Frame) -> bool:
-    return frame.settings is not None and frame.settings.fixed_shapes

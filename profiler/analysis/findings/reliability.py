@@ -1,10 +1,14 @@
 """Findings that put a run's figures in doubt."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 
+from onnxtop.profiler.analysis.findings.advice import Flags, first_offer
 from onnxtop.profiler.analysis.precision import audit, promised_types
-from onnxtop.profiler.frame import Finding, Frame, Setup
-from onnxtop.profiler.units import duration, percent, rate
+from onnxtop.profiler.frame import Finding, Frame, Instruction, Node, Setup
+from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.units import counted, duration, percent, rate
 
 THROTTLED_SHARE = 0.10
 """The share of the sensor's polls that must see throttling for it to count."""
@@ -12,15 +16,26 @@ RESIDUAL = 0.03
 """The slowdown from a tracer that cannot detach, as a share, from which it counts."""
 INFLATION = 1.5
 """The ratio of the nodes' total time to a clean run's, from which they count as inflated."""
+LOST_CPU_SHARE = 0.10
+"""The share of the CPU time that the runner asked for and did not get, from which it counts."""
+
+_PRODUCT = re.compile("Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN")
+_LOOK_UP = re.compile("Gather|Embed")
+_INDEX_TYPES = ("int64", "int32", "bool")
 
 
 def find_unreliability(frame: Frame, setup: Setup) -> Iterator[Finding]:
-    yield from _tracer_residual(frame)
-    yield from _shared_gpu(frame, setup)
-    yield from _throttling(frame)
-    yield from _unsettled(frame)
-    yield from _inflated_nodes(frame)
-    yield from _precision_mismatch(frame, setup)
+    for check in (
+        _empty_work,
+        _tracer_residual,
+        _shared_gpu,
+        _shared_cpu,
+        _throttling,
+        _unsettled,
+        _inflated_nodes,
+        _precision_mismatch,
+    ):
+        yield from check(frame, setup)
 
 
 def gpu_processes(frame: Frame) -> int:
@@ -28,16 +43,63 @@ def gpu_processes(frame: Frame) -> int:
     return (frame.sensors and frame.sensors.latest.processes) or 0
 
 
-def _tracer_residual(frame: Frame) -> Iterator[Finding]:
+def count_operators(instructions: list[Instruction], most: int = 5) -> str:
+    """Count the commonest operators in words, such as `12 Gather, 3 Concat, 2 others`."""
+    counts = Counter(each.group for each in instructions).most_common(most)
+    rest = len(instructions) - sum(count for _, count in counts)
+    named = [f"{count} {operator}" for operator, count in counts]
+    return ", ".join([*named, counted(rest, "other")] if rest else named)
+
+
+def _empty_work(frame: Frame, setup: Setup) -> Iterator[Finding]:
+    instructions = frame.profile.instructions if frame.profile else ()
+    empty = [each for each in instructions if each.node and _ran_empty(each.node)]
+    if not (empty and (first := empty[0].node)):
+        return
+    shape = next(each.shape for each in (*first.outputs, *first.inputs) if each.is_empty)
+    if frame.settings and _asks_for_nothing(frame.settings):
+        advice = "Sizes above 0 for the inputs"
+    else:
+        real = Flags(frame, setup).real_inputs()
+        advice = first_offer({"Real data: {}": real}, "Data that gives these nodes work")
+    yield Finding(
+        "empty-work",
+        f"{counted(len(empty), 'node')} ran on empty tensors, so the rate leaves out work",
+        f"The inputs left no work for {count_operators(empty)}."
+        f" The first, {empty[0].name}, ran on {list(shape)}",
+        advice,
+    )
+
+
+def _asks_for_nothing(settings: RunSettings) -> bool:
+    return any(
+        0 in sizes for sizes in (settings.dim_params.values(), *settings.input_dims.values())
+    )
+
+
+def _ran_empty(node: Node) -> bool:
+    """Whether it is a convolution, product or table look-up that had nothing to compute.
+
+    A later operand may well be empty, as an attention's past is.
+    """
+    if not any(each.is_empty for each in (*node.inputs[:1], *node.outputs[:1])):
+        return False
+    if _LOOK_UP.search(node.op_type):  # but not in an empty cache, nor among shapes and indices
+        return all(not (t.is_empty or t.dtype in _INDEX_TYPES) for t in node.inputs[:1])
+    return _PRODUCT.search(node.op_type) is not None
+
+
+def _tracer_residual(frame: Frame, setup: Setup) -> Iterator[Finding]:
     residual, untouched_ms = frame.tracing.residual or 0, frame.tracing.untouched_run_ms
     if residual < RESIDUAL or not (untouched_ms and frame.batch):
         return
     clean = f"{rate(frame.batch * 1000 / untouched_ms)} inferences/sec"
+    advice = "For the clean rate use perf, which traces afterwards"
     yield Finding(
         "tracer-residual",
         f"The tracer slows this graph by {percent(residual)}: {clean} without",
         f"A run took {duration(untouched_ms)} before it attached; it cannot detach from a graph",
-        "For the clean rate use perf, which traces afterwards, or --tracer none",
+        first_offer({advice + ", or {}": Flags(frame, setup).no_tracer()}, advice),
     )
 
 
@@ -45,17 +107,33 @@ def _shared_gpu(frame: Frame, setup: Setup) -> Iterator[Finding]:
     processes = gpu_processes(frame)
     if processes <= 1 or not setup.device.is_gpu:
         return
-    others = [each.ordinal for each in setup.visible_devices if each != setup.device]
-    move = f", or use another GPU: --device {others[0]}" if others else ""
+    advice = "Measure again when it is gone"
     yield Finding(
         "shared-gpu",
         "Another process is on this GPU",
         f"{processes} processes hold memory on it; any work of theirs is in the time and power",
-        f"Measure again when it is gone{move}",
+        first_offer({advice + ", or use another GPU: {}": Flags(frame, setup).other_gpu()}, advice),
     )
 
 
-def _throttling(frame: Frame) -> Iterator[Finding]:
+def _shared_cpu(frame: Frame, setup: Setup) -> Iterator[Finding]:
+    cpu = frame.timing.cpu if frame.timing else None
+    if cpu is None or (lost := cpu.taken_share + cpu.throttled_share) < LOST_CPU_SHARE:
+        return
+    wanted = cpu.cores / (1 - lost)
+    evidence = f"Its threads were ready to use {wanted:.1f} cores, and got {cpu.cores:.1f}"
+    if cpu.taken_share >= cpu.throttled_share:
+        headline = f"Other processes took {percent(cpu.taken_share)} of the runner's CPU time"
+        advice = "Measure again when they are gone, or on cores that are set aside for the run"
+    else:
+        headline = f"A CPU quota withheld {percent(cpu.throttled_share)} of the runner's CPU time"
+        advice = "Raise the CPU limit of the container or job"
+        threads = Flags(frame, setup).fewer_threads(cpu.cores)
+        advice = first_offer({advice + ", or use fewer threads: {}": threads}, advice)
+    yield Finding("shared-cpu", headline, evidence, advice)
+
+
+def _throttling(frame: Frame, setup: Setup) -> Iterator[Finding]:
     sensors = frame.sensors
     if sensors is None or (share := sensors.throttled_share or 0) < THROTTLED_SHARE:
         return
@@ -69,11 +147,12 @@ def _throttling(frame: Frame) -> Iterator[Finding]:
         "throttling",
         f"The device is throttled by {causes}",
         evidence,
-        "Check its power cap and cooling, and take the sustained rate: perf --duration 60",
+        "Check its power cap and cooling, and take the sustained rate: "
+        + Flags(frame, setup).longer_run(60),
     )
 
 
-def _unsettled(frame: Frame) -> Iterator[Finding]:
+def _unsettled(frame: Frame, setup: Setup) -> Iterator[Finding]:
     timing = frame.timing
     if timing is None or timing.settled is not False or not timing.drift:
         return
@@ -82,21 +161,22 @@ def _unsettled(frame: Frame) -> Iterator[Finding]:
         "unsettled",
         "The run has not settled",
         f"The later half of the runs was {percent(abs(timing.drift))} {direction} than the earlier",
-        "Measure for longer (perf --duration 30), with nothing else running",
+        f"Measure for longer ({Flags(frame, setup).longer_run(30)}), with nothing else running",
     )
 
 
-def _inflated_nodes(frame: Frame) -> Iterator[Finding]:
+def _inflated_nodes(frame: Frame, setup: Setup) -> Iterator[Finding]:
     profile, timing = frame.profile, frame.timing
     if not (profile and timing) or profile.clock != "host":
         return
     if profile.total_ms >= INFLATION * timing.total_ms:
+        advice, batch = "Trust only the largest", Flags(frame, setup).larger_batch()
         yield Finding(
             "inflated-nodes",
             "Node times are inflated by recording them; the rate is not",
             f"They add up to {duration(profile.total_ms)}, and a clean run takes"
             f" {duration(timing.total_ms)}: each node's time includes the profiler's own",
-            f"Trust only the largest, or give them more work: --batch {8 * (frame.batch or 1)}",
+            first_offer({advice + ", or give them more work: {}": batch}, advice),
         )
 
 
@@ -105,10 +185,11 @@ def _precision_mismatch(frame: Frame, setup: Setup) -> Iterator[Finding]:
     precision = audit(frame) if promised_types(setup, asked) else None  # slow for a large graph
     if precision is None or not precision.warnings:
         return
-    if "f16" in precision.promised and "fp16" not in asked and setup.device.is_gpu:
-        advice = "--fp16, or export the model again in that type"
-    else:
-        advice = "See which operators keep the wider type (perf --detailed); tune for that type"
+    fp16 = Flags(frame, setup).fp16() if "f16" in precision.promised else None
+    advice = first_offer(
+        {"{}, or export the model again in that type": fp16},
+        "See which operators keep the wider type; tune for that type",
+    )
     for warning in precision.warnings:
         headline = f"The heavy operators do not run in {' or '.join(precision.promised)}"
         yield Finding("precision", headline, warning[0].upper() + warning[1:], advice)

@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from onnxtop.profiler.analysis.findings.bottlenecks import count_operators
+from onnxtop.profiler.analysis.findings.reliability import count_operators
 from onnxtop.profiler.analysis.precision import audit, describe_shares
 from onnxtop.profiler.formats.report.dialect import GREPPED_WORDS
 from onnxtop.profiler.frame import Frame, Profile, Sensors, Setup, Tracing
+from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS, percentiles_beyond
 from onnxtop.profiler.units import MISSING, counted, duration, energy, percent, size
 
 HEADING = "Measured by onnxtop"
@@ -81,6 +82,8 @@ def _runs(frame: Frame) -> str:
     text = "host time, untraced" if timing.runs is None else f"{timing.runs:,}, host time, untraced"
     if frame.setup and frame.setup.device.is_gpu and frame.settings:
         text += f", {'with' if frame.settings.offload_copy else 'without'} input and output copies"
+    if beyond := percentiles_beyond(timing.runs):
+        text += f"; too few runs for {', '.join(beyond)}"
     if timing.empty_run_ms is None:
         text += f"; empty run {_missing('not measured')}"
     return text
@@ -91,8 +94,10 @@ def _profile(profile: Profile, tracing: Tracing) -> _Lines:
     text += f", from {counted(profile.traced_runs, 'traced run')}"
     if profile.launches and profile.clock == "device":
         text += f" of {counted(profile.launches, 'launch', 'launches')}"
+    if profile.traced_runs < FEWEST_TRACED_RUNS:
+        text += "; so few can mislead"
     if profile.varies:
-        text += "; runs differ in what they execute, so times are plain means"
+        text += "; runs differ in what they execute, so each call counts as often as it is made"
     if profile.unattributed_ms:
         text += f"; {duration(profile.unattributed_ms)} could not be given to a node"
     yield "Instructions", text

@@ -21,6 +21,8 @@ class Bursts(ABC):
     """
 
     def __init__(self, loaded: LoadedModel) -> None:
+        self.untraced_bytes: int | None = None
+        """The resident set before a burst first built a session, much of which the heap keeps."""
         self._loaded = loaded
         self._optimised: Path | None = None
 
@@ -31,7 +33,7 @@ class Bursts(ABC):
         can_save = not (loaded.provider.compiles or loaded.model.is_ort_format)
         if can_save and size <= _LARGEST_COPY_BYTES:
             try:
-                loaded.open(self._saving_options())
+                self._open_and_save()
                 self._optimised = loaded.scratch / _GRAPH_FILE
             except OnnxtopError:  # perhaps the disk is full; any other cause comes up again
                 for name in (_GRAPH_FILE, _WEIGHTS_FILE):
@@ -59,6 +61,9 @@ class Bursts(ABC):
     @abstractmethod
     def _session_options(self) -> OrtObject:
         """The options for the session of the clean runs."""
+
+    def _open_and_save(self) -> None:
+        self._loaded.open(self._saving_options())
 
     def _profiling_options(self) -> OrtObject:
         options = self._loaded.options()

@@ -33,7 +33,7 @@ class DeviceBursts(Bursts):
         super().__init__(loaded)
         self._tracer = tracer
         self._sequences = KnownSequences()
-        self._cpu_calls: tuple[int, ...] = ()
+        self._calls_without_kernels: tuple[int, ...] = ()
         self._expects_kernels = True
         self._is_recording = False
         self._early_runs = 0
@@ -114,8 +114,8 @@ class DeviceBursts(Bursts):
         return options
 
     def _note_nodes(self, calls: Sequence[int]) -> tuple[int, ...]:
-        self._cpu_calls = tuple(filter(self._nodes.stays_on_cpu, calls))
-        self._expects_kernels = len(self._cpu_calls) < len(calls)
+        self._calls_without_kernels = tuple(filter(self._nodes.launches_nothing, calls))
+        self._expects_kernels = len(self._calls_without_kernels) < len(calls)
         return tuple(calls)
 
     def _clock_skew_ns(self) -> int:
@@ -151,7 +151,7 @@ class DeviceBursts(Bursts):
     def _traced_run(
         self, window: Window, activities: list[Activity], names: dict[str, int]
     ) -> TracedRun:
-        unknown = Attribution(self._cpu_calls, (NO_NODE,) * len(activities))
+        unknown = Attribution(self._calls_without_kernels, (NO_NODE,) * len(activities))
         attribution = self._sequences.recognise(activities) or unknown
         origin_ns = min(window[0], activities[0].start_ns) if activities else window[0]
         launches = [

@@ -22,6 +22,7 @@ from onnxtop.profiler.runner.session.binding import BoundSession
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, discard_profile, take_profile
+from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS
 
 _COLD_START_MATTERS_BELOW_S = 1.0
 _QUICK_RUN_S = 0.1
@@ -35,6 +36,7 @@ class NodeBursts(Bursts):
     def __init__(self, loaded: LoadedModel) -> None:
         super().__init__(loaded)
         self._fits_twice = True
+        self._fewest_runs = FEWEST_TRACED_RUNS  # in the first burst: the next may be long in coming
         # A thread has a heap of its own. In the clean runs' heap, the holes that the profiler's
         # events leave made a graph of 10,000 nodes five times slower for good.
         self._thread = ThreadPoolExecutor(max_workers=1)
@@ -44,11 +46,15 @@ class NodeBursts(Bursts):
             self._drop_dead_inputs(self._optimised)
         self._fits_twice = psutil.Process().memory_info().rss < psutil.virtual_memory().available
         # The first burst also describes the nodes. Paced by that cost, the second would be late.
-        return self.burst(1, run_s) if self._optimised and run_s < _QUICK_RUN_S else None
+        if not (self._optimised and run_s < _QUICK_RUN_S):
+            return None
+        self.early_run()  # the second run lays out the model's memory for good
+        return self._burst_apart(1, run_s)
 
     def burst(self, runs: int, run_s: float) -> Burst:
-        runs = max(1, min(runs, _EVENTS_IN_A_BURST // (len(self._nodes) or _EVENTS_IN_A_BURST)))
-        return self._thread.submit(self._burst, runs, run_s).result()
+        runs = min(runs, _EVENTS_IN_A_BURST // (len(self._nodes) or _EVENTS_IN_A_BURST))
+        runs, self._fewest_runs = max(runs, self._fewest_runs), 1
+        return self._burst_apart(runs, run_s)
 
     def expected_s(self, run_s: float) -> float:
         return self._loaded.load_s + run_s
@@ -60,6 +66,16 @@ class NodeBursts(Bursts):
         options.add_session_config_entry("session.intra_op.spin_duration_us", "10000")
         return options
 
+    def _open_and_save(self) -> None:
+        """Save from a session apart: one that has saved holds its weights twice, packed and not."""
+        super()._open_and_save()
+        del self._loaded.bound
+        self._loaded.open(self._session_options())
+
+    def _burst_apart(self, runs: int, run_s: float) -> Burst:
+        self.untraced_bytes = self.untraced_bytes or psutil.Process().memory_info().rss
+        return self._thread.submit(self._burst, runs, run_s).result()
+
     def _burst(self, runs: int, run_s: float) -> Burst:
         loaded = self._loaded
         if self._optimised and self._fits_twice:
@@ -69,8 +85,11 @@ class NodeBursts(Bursts):
                 return self._profile(loaded.bind(self._optimised, options), runs, run_s)
             self._fits_twice = False
         # Replace the main session, so that weights and activations are in memory only once.
+        if changed := loaded.files.first_changed():
+            raise TracerUnavailableError(f"{changed} has changed, and a burst would load it again")
         del loaded.bound
-        loaded.bound = loaded.bind(loaded.path, self._profiling_options())
+        with loaded.files.being_loaded():
+            loaded.bound = loaded.bind(loaded.path, self._profiling_options())
         return self._profile(loaded.bound, runs, run_s)
 
     def _profile(self, bound: BoundSession, runs: int, run_s: float) -> Burst:

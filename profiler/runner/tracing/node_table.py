@@ -32,6 +32,11 @@ class NodeTable:
     def stays_on_cpu(self, number: int) -> bool:
         return self._on_gpu and self._nodes[number].provider == CPU_PROVIDER
 
+    def launches_nothing(self, number: int) -> bool:
+        """Whether the node stays on the CPU, or has no element to compute."""
+        outputs = self._nodes[number].outputs
+        return self.stays_on_cpu(number) or (bool(outputs) and all(t.is_empty for t in outputs))
+
     def observe(self, run: ProfiledRun) -> list[int]:
         """The number of each of the run's nodes."""
         numbers: dict[NodeEvent | None, int] = {None: NO_NODE}
@@ -57,13 +62,13 @@ class NodeTable:
         sizes = (arguments.activation_size, arguments.output_size)
         if (number := self._numbers.get(key)) is None:
             number = self._numbers[key] = len(self._nodes)
-            self._nodes.append(
-                Node(event.name, arguments.op_name, arguments.provider, *event.tensors())
-            )
+            self._nodes.append(_node_of(event))
             self._sizes.append(sizes)
             self._changed = True
         elif sizes != self._sizes[number] and number not in self._varying:
             self._varying.add(number)
+            if _has_empty_tensor(self._nodes[number]):  # as the first turn of a Loop may have
+                self._nodes[number] = _node_of(event)
             self._changed = True
         return number
 
@@ -74,3 +79,11 @@ class NodeTable:
             return TracedNode(node)
         host_ns = self._host_ns.get(number)
         return TracedNode(node, on_cpu=True, host_ms=None if host_ns is None else host_ns / 1e6)
+
+
+def _node_of(event: NodeEvent) -> Node:
+    return Node(event.name, event.arguments.op_name, event.arguments.provider, *event.tensors())
+
+
+def _has_empty_tensor(node: Node) -> bool:
+    return any(tensor.is_empty for tensor in (*node.inputs, *node.outputs))

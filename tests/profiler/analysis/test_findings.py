@@ -1,13 +1,10 @@
-import re
-
 import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.findings import find
-from onnxtop.profiler.backends.registry import PROVIDER_NAMES, provider_named
-from onnxtop.profiler.frame import Tracing
+from onnxtop.profiler.backends.registry import provider_named
+from onnxtop.profiler.frame import CpuUse, Tensor, Tracing
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.tui.commands.parser import build_parser
 from tests.support import frames
 
 
@@ -151,15 +148,56 @@ def test_nothing_is_found_before_anything_is_measured():
     assert find(frames.starting_frame()) == find(frames.untraced_frame()) == ()
 
 
-def test_every_flag_in_the_advice_exists():
-    cases = [
-        frames.cpu_nodes_frame(),
-        layout_frame("rocm"),
-        convolutions(1, 60),
-        frames.cpu_frame(),
-    ]
-    cases += [frames.frame_of(frames.resnet(0.8), 1.8, provider) for provider in PROVIDER_NAMES]
-    advice = " ".join(finding.advice for frame in cases for finding in find(frame))
-    flags = set(re.findall(r"--[\w-]+", advice))
-    assert {"--batch", "--trace", "--provider"} <= flags
-    assert flags <= set(re.findall(r"--[\w-]+", build_parser("perf").format_help()))
+def tensors(*shapes, dtype="float32"):
+    return tuple(Tensor(dtype, shape) for shape in shapes)
+
+
+def with_node(op_type, inputs, output, dtype="float32", **fields):
+    operands = {"inputs": tensors(*inputs, dtype=dtype), "outputs": tensors(output, dtype=dtype)}
+    return convolutions(10, 10.5, others=[frames.node("n", op_type, 0.0, **operands)], **fields)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "output", "dtype", "is_empty_work"),
+    [
+        ("FusedConv", [(0, 3, 8, 8), (4, 3, 1, 1)], (0, 4, 8, 8), "float32", True),
+        ("MatMul", [(4, 0), (0, 8)], (4, 8), "float32", True),
+        ("MatMulNBits", [(1, 0, 32)], (1, 0, 8), "float16", True),
+        ("Gather", [(100, 8), (1, 0)], (1, 0, 8), "uint8", True),
+        ("MatMul", [(4, 8), (8, 8)], (4, 8), "float32", False),
+        ("Concat", [(1, 0, 8), (1, 4, 8)], (1, 4, 8), "float32", False),
+        ("Transpose", [(1, 0, 8)], (8, 0, 1), "float32", False),
+        ("GroupQueryAttention", [(1, 4, 8), (1, 2, 0, 4)], (1, 4, 8), "float32", False),
+        ("Gather", [(2, 1, 0, 8), ()], (1, 0, 8), "float32", False),
+        ("Gather", [(4,), (0,)], (0,), "int64", False),
+    ],
+)
+def test_work_on_empty_tensors(op_type, inputs, output, dtype, is_empty_work):
+    assert ("empty-work" in found(with_node(op_type, inputs, output, dtype))) == is_empty_work
+
+
+@pytest.mark.parametrize(
+    ("fields", "advice"),
+    [
+        ({}, "Real data: --inputs FILE.npz"),
+        ({"inputs": "real.npz"}, "Data that gives these nodes work"),
+        ({"dim_params": {"length": 0}}, "Sizes above 0 for the inputs"),
+    ],
+)
+def test_the_cure_for_empty_work_depends_on_its_cause(fields, advice):
+    frame = with_node("Gemm", [(0, 8)], (0, 4), settings=RunSettings(model="m", **fields))
+    finding = found(frame)["empty-work"]
+    assert finding.evidence == "The inputs left no work for 1 Gemm. The first, n, ran on [0, 4]"
+    assert finding.advice == advice
+
+
+def test_lost_cpu_time_counts_from_a_tenth_and_names_its_cause():
+    def losing(*use):
+        return found(frames.untraced_frame(timing=frames.timing(1.0, cpu=CpuUse(*use))))
+
+    assert losing(4, 0.04, 0.04) == {}
+    shared, limited = losing(3, 0.25, 0)["shared-cpu"], losing(2, 0.1, 0.65)["shared-cpu"]
+    assert shared.headline == "Other processes took 25% of the runner's CPU time"
+    assert shared.evidence == "Its threads were ready to use 4.0 cores, and got 3.0"
+    assert limited.headline == "A CPU quota withheld 65% of the runner's CPU time"
+    assert limited.advice.endswith("--threads 2")

@@ -1,5 +1,6 @@
 """The real runner on the CPU, with a device tracer put in that misbehaves."""
 
+import os
 import shutil
 import threading
 import time
@@ -14,6 +15,7 @@ from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.record import Record
 from onnxtop.profiler.protocol.messages import Pace
 from onnxtop.profiler.settings import RunSettings
+from tests.support.graphs import write
 from tests.support.waiting import frame_when
 
 TINY = RunSettings(model="sample:tiny", provider="cpu")
@@ -51,7 +53,7 @@ if "onnxtop.profiler.runner" in sys.orig_argv:
 def runner_with(tmp_path, monkeypatch):
     def install(start="pass", more="pass"):
         (tmp_path / "sitecustomize.py").write_text(SITE.format(start=start, more=more))
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
 
     return install
 
@@ -132,11 +134,39 @@ def test_a_runner_is_not_renewed_from_a_file_that_has_changed(runner_with, tmp_p
     model = tmp_path / "model.onnx"
     shutil.copy(resolve(TINY.model, print), model)
     runner_with(start=f"{LEAK}; os.truncate({str(model)!r}, 0)")
-    with monitor.Monitor(TINY.changed(model=str(model)), pace=QUICK) as running:
-        noted = frame_when(running, lambda frame: frame.profile and frame.setup.notes)
-        later = frame_when(running, lambda frame: frame.profile.bursts > noted.profile.bursts + 5)
     note = f"nodes leaks, and {model} has changed: memory grows until you restart"
-    assert (later.status.state, later.setup.notes) == ("running", (note,))
+    with monitor.Monitor(TINY.changed(model=str(model)), pace=QUICK) as running:
+        noted = frame_when(running, lambda frame: frame.profile and note in frame.setup.notes)
+        later = frame_when(running, lambda frame: frame.profile.bursts > noted.profile.bursts + 5)
+    assert (later.status.state, later.setup.notes) == ("running", noted.setup.notes)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("os.kill(os.getpid(), signal.SIGSEGV)", "the runner crashed (SIGSEGV) after {} changed"),
+        ("time.sleep(600)", "the run needs a new runner, but {} has changed"),
+    ],
+)
+def test_a_tracers_successor_does_not_load_another_model(
+    runner_with, tmp_path, monkeypatch, fault, message
+):
+    model = tmp_path / "model.onnx"
+    shutil.copy(resolve(TINY.model, print), model)
+    runner_with(start=f"self.bursts < 2 or os.utime({str(model)!r}) or {fault}")
+    monkeypatch.setattr(monitor, "_HANG_S", 2)
+    with pytest.raises(RunError) as raised:
+        measure(TINY.changed(model=str(model)), iterations=5)
+    assert str(raised.value).startswith(message.format(model))
+
+
+def test_nodes_on_empty_tensors_keep_their_rows_though_they_launch_nothing(runner_with, tmp_path):
+    runner_with(more="Tracer.stop = lambda self: []")
+    model = write(
+        tmp_path, "(float[N, L, 4] x) => (float[N, L, 4] y) { y = MatMul(x, w) }", w=(4, 4)
+    )
+    frame = measure(TINY.changed(model=str(model), dim_params={"L": 0}), iterations=1)
+    assert frame.findings[0].kind == "empty-work"
 
 
 def test_a_file_that_changes_during_a_renewal_ends_the_run(runner_with, tmp_path, monkeypatch):

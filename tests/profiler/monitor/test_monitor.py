@@ -7,7 +7,9 @@ import psutil
 import pytest
 
 from onnxtop.profiler.model.source.resolving import resolve
+from onnxtop.profiler.monitor import record
 from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.monitor.runner_process import RunnerProcess
 from onnxtop.profiler.settings import RunSettings
 from tests.support.waiting import frame_when
 
@@ -61,6 +63,22 @@ def test_a_runner_that_hangs_is_reported_and_may_recover(monitor):
     assert monitor.frame().timing == stalled.timing
     runner.send_signal(signal.SIGCONT)
     frame_when(monitor, lambda frame: frame.status.state == "running")
+
+
+def test_a_runner_that_stops_while_loading_is_reported_and_may_recover(monkeypatch):
+    def launch_stopped(request):
+        runner = RunnerProcess(request)
+        os.kill(runner.pid, signal.SIGSTOP)
+        return runner
+
+    monkeypatch.setattr("onnxtop.profiler.monitor.monitor.RunnerProcess", launch_stopped)
+    monkeypatch.setattr(record, "_LEAST_PATIENCE_S", 0.5)
+    with Monitor(TINY) as monitor:
+        stalled = frame_when(monitor, lambda frame: frame.status.state == "stalled")
+        assert "has not answered" in stalled.status.failure.message
+        assert stalled.status.stage == "starting"
+        runners()[0].send_signal(signal.SIGCONT)
+        frame_when(monitor, has_figures)
 
 
 def test_ceilings_are_measured_on_request_and_the_run_goes_on(monitor):

@@ -51,7 +51,7 @@ def test_a_node_takes_the_trimmed_mean_of_its_kernels():
     assert [(s.instruction, s.kernel) for s in profile.timeline] == [(0, 0), (1, 0), (1, 1), (2, 0)]
 
 
-def test_runs_that_differ_give_plain_means_and_unknown_kernels_stay_apart():
+def test_calls_count_as_often_as_they_are_made_and_unknown_kernels_stay_apart():
     usual, rare = run((0, CONV, 4), calls=[0]), run((NO_NODE, CONV, 40), calls=[])
     profile = profile_of([usual, usual, rare, usual])
     assert rows(profile) == [("a", "Conv", 0.75, 3), ("conv (no node)", "conv", 0.25, 10)]
@@ -89,3 +89,35 @@ def test_old_runs_leave_the_window():
         profile = window.add(Burst([TracedRun(0, MS, [Call(0, 0, ms * MS)])], nodes=NODES))
     assert (profile.clock, profile.traced_runs, profile.bursts) == ("host", 24, 54)
     assert profile.total_ms == pytest.approx(2)
+
+
+def on_host(*calls_ms):
+    return TracedRun(0, MS, [Call(node, 0, ms * MS) for node, ms in calls_ms])
+
+
+@pytest.mark.parametrize("shapes_vary", [False, True])
+@pytest.mark.parametrize("count", [2, 3, 4, 7, 24])
+def test_one_run_that_was_held_up_does_not_count(count, shapes_vary):
+    runs = [on_host((0, 4), (1, 500)), *[on_host((0, 4), (1, 1))] * (count - 1)]
+    profile = TraceWindow(HOST, fused=False).add(Burst(runs, [], NODES, shapes_vary))
+    assert [row.time_ms for row in profile.instructions] == pytest.approx([4, 1])
+    assert (profile.total_ms, profile.traced_runs) == (pytest.approx(5), count)
+    assert profile.instructions[1].samples_ms[0] == 500
+
+
+def test_nor_does_it_where_a_loop_turns_more_often_in_some_runs():
+    runs = [on_host(*[(0, 2)] * turns) for turns in (1, 2, 6)] + [on_host((0, 2), (0, 2), (0, 900))]
+    (row,) = TraceWindow(HOST, fused=False).add(Burst(runs, nodes=NODES)).instructions
+    assert (row.calls, row.time_ms) == (3, pytest.approx(6))
+
+
+def test_a_reset_keeps_just_enough_runs_to_outvote_the_next():
+    window = TraceWindow(HOST, fused=False)
+    window.add(Burst([on_host((0, 9))] * 10 + [on_host((0, 2))] * 2, nodes=NODES))
+    window.reset()
+    profile = window.add(Burst([on_host((0, 500))]))
+    assert (profile.traced_runs, profile.total_ms) == (3, 2)
+    window.reset()
+    profile = window.add(Burst([on_host((0, 7))] * 4))
+    assert (profile.traced_runs, profile.total_ms) == (4, 7)
+    assert window.add(Burst([on_host((0, 7))])).traced_runs == 5

@@ -9,6 +9,7 @@ from onnxtop.profiler.errors import InputError, RunError
 from onnxtop.profiler.monitor.jobs import evaluate, probe
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.settings import RunSettings
+from tests.support import graphs
 
 LOOP = """
 g (float[1, 128, 128] x) => (float[1, 128, 128] y) <int64 n = {10}, bool go = {1}> {
@@ -131,3 +132,51 @@ def test_a_named_provider_never_falls_back():
     absent = next(provider for provider in providers if not provider.installed)
     with pytest.raises(RunError, match=f"built without the {absent.label} provider"):
         measure(RunSettings(model="sample:tiny", provider=absent.name))
+
+
+def kinds_found(path, **fields):
+    return [each.kind for each in measure(on_cpu(str(path), **fields), iterations=3).findings]
+
+
+def test_generated_values_that_leave_nothing_to_compute_are_found_out(tmp_path):
+    graph = """(float[16, 4] x) => (float[?, 4] y) <float least = {2}, int64[1] last = {1}> {
+        score = ReduceSum<keepdims = 0>(x, last)
+        size = Mul(least, least)
+        kept = Greater(score, size)
+        rows = Compress<axis = 0>(x, kept)
+        y = MatMul(rows, w)
+    }"""
+    model = graphs.write(tmp_path, graph, w=(4, 4))
+    np.savez(tmp_path / "real.npz", x=np.full((16, 4), 9, np.float32))
+    assert "empty-work" in kinds_found(model)
+    assert "empty-work" not in kinds_found(model, inputs=str(tmp_path / "real.npz"))
+
+
+def test_an_empty_past_is_no_empty_work(tmp_path):
+    model = graphs.write(tmp_path, graphs.decoder())
+    assert "empty-work" not in kinds_found(model, dim_params={"past": 0})
+
+
+def test_a_loop_whose_first_turn_alone_is_empty_is_no_empty_work(tmp_path):
+    graph = """(float[4, 4] x) => (float[4] y) <int64 n = {4}, bool go = {1}, int64[1] z = {0}> {
+        y = Loop(n, go) <body = b (int64 i, bool c) => (bool d, float total) {
+            d = Identity(c)
+            end = Unsqueeze(i, z)
+            earlier = Slice(x, z, end)
+            product = MatMul(earlier, x)
+            total = ReduceSum<keepdims = 0>(product)
+        }>
+    }"""
+    assert "empty-work" not in kinds_found(graphs.write(tmp_path, graph))
+
+
+def test_memory_is_the_same_whether_or_not_the_model_is_traced(tmp_path):
+    names = [f"w{index}" for index in range(12)]
+    steps = " ".join(f"x{i + 1} = MatMul(x{i}, {name})" for i, name in enumerate(names))
+    graph = f"(float[1, 1448] x0) => (float[1, 1448] x12) {{ {steps} }}"
+    model = graphs.write(tmp_path, graph, **dict.fromkeys(names, (1448, 1448)))
+    traced, untraced = (
+        measure(on_cpu(str(model), tracer=tracer), iterations=3).sensors.run_memory_bytes
+        for tracer in ("auto", "none")
+    )
+    assert abs(traced - untraced) < model.stat().st_size / 4

@@ -41,6 +41,15 @@ async def test_very_quick_and_very_slow_models(total_ms, latency, unit):
         assert f"host time, {unit} " in user.text
 
 
+@pytest.mark.parametrize(("runs", "lacking"), [(9, "p90"), (99, "p99")])
+@in_event_loop
+async def test_a_percentile_is_left_out_until_there_are_enough_runs(runs, lacking):
+    async with watch(gpu_frame(timing=timing(11.07, runs=runs)), (80, 24)) as user:
+        assert f"too few runs for {lacking} · ms" in user.text
+        assert "p50 11." in user.text
+        assert f"{lacking} 11." not in user.text
+
+
 @in_event_loop
 async def test_the_state_is_a_word():
     frame = gpu_frame()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Timing
+from onnxtop.profiler.statistics import percentiles_beyond
 from onnxtop.tui.panes.base import Pane
 from onnxtop.tui.render.charts import graph
 from onnxtop.tui.render.drawing import (
@@ -44,8 +45,20 @@ class RatePane(Pane):
             source = (f"tracer adds {units.percent(max(residual, 0))}", "warning")
         title = [("Rate", "text bold"), (" · ", "muted"), source]
         corner = [] if timing.drift is None else [(f"drift {timing.drift:+.1%}", "muted")]
-        footnote = [(f"host time, {unit}", "muted")] if latency else []
+        footnote = _footnote(timing, unit, inner) if latency else []
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
+
+
+def _footnote(timing: Timing, unit: str, width: int) -> Line:
+    clock = f"host time, {unit}"
+    if not (beyond := [name for name in percentiles_beyond(timing.runs) if name != "p95"]):
+        return [(clock, "muted")]
+    wordings = [
+        f"too few runs for {beyond[0]} · {clock}",
+        f"too few runs for {beyond[0]} · {unit}",
+        unit,
+    ]
+    return first_that_fits([[(wording, "muted")] for wording in wordings], width)
 
 
 def _history(rates: Sequence[float], rate: float, width: int, height: int) -> list[Line]:
@@ -71,6 +84,7 @@ def _latency(timing: Timing, width: int) -> tuple[Line, str]:
     typical = timing.total_ms
     unit, scale = ("µs", 1e3) if typical < 1 else ("ms", 1.0) if typical < 1e3 else ("s", 1e-3)
     percentiles = {"p50": timing.median_ms, "p90": timing.p90_ms, "p99": timing.p99_ms}
+    percentiles |= dict.fromkeys(percentiles_beyond(timing.runs))
     extremes = {"min": timing.min_ms, **percentiles, "max": timing.max_ms}
 
     def written(figures: dict[str, float | None], gap: str, digits: int) -> Line:

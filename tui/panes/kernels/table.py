@@ -10,6 +10,7 @@ from textual.message import Message
 
 from onnxtop.profiler import units
 from onnxtop.profiler.stages import Stage, stage_text
+from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS
 from onnxtop.tui.keys import TABLE_KEYS
 from onnxtop.tui.panes.kernels import parts
 from onnxtop.tui.panes.kernels.columns import Column, Columns
@@ -248,7 +249,10 @@ class KernelTable(ListPane):
         elif profile and pinned and pinned.profile.clock != profile.clock:
             notes.append([(f"pinned is {pinned.profile.clock} time", "warning")])
         if profile and profile.varies:
-            notes.append([("runs differ: plain means", "muted")])
+            notes.append([("runs differ: mean calls", "muted")])
+        if profile and profile.traced_runs:
+            style = "warning" if profile.traced_runs < FEWEST_TRACED_RUNS else "muted"
+            notes.append([(units.counted(profile.traced_runs, "traced run"), style)])
         if self.rows_in_view < len(self._rows):
             notes.append([(f"{self.cursor + 1:,} of {len(self._rows):,}", "muted")])
         return joined(notes)

@@ -26,7 +26,8 @@ _FIGURES = {
         "Rate": "Inferences a second: the batch size over the time of a run.",
         "its graph": "The rate in each second. The marks at its side are against the figure above.",
         "Run": "The host time of recent clean runs: a trimmed mean, as in migraphx-driver perf.",
-        "p50 p90 p99": "The times that 50%, 90% and 99% of clean runs stay within.",
+        "p50 p90 p99": "The times that 50%, 90% and 99% of clean runs stay within. p90 "
+        "needs 10 runs, and p99 needs 100.",
         "drift": "How much slower the later half of the runs was than the earlier.",
         "steady": "The drift is small. While it is not, the run reads as unsettled.",
         "histogram": "How many of the clean runs took each time, from a sample of them.",
@@ -42,7 +43,7 @@ _FIGURES = {
         "J/inf": "Energy for one inference, from the energy counter or else from mean power.",
         "Busy, CPU": "The share of time in which the device had work, from any process.",
         "VRAM, RAM": "Memory in use by all processes, and the total.",
-        "this run": "Memory that the runner holds, workspace included.",
+        "this run": "Memory that the runner holds, workspace included, without the tracer's.",
         "Clock, Temp": "The clock of the compute units, and the temperature of the GPU.",
         "throttled": "The GPU is holding its clock down, for the cause that is named.",
     },
@@ -59,6 +60,7 @@ _FIGURES = {
         "on CPU": "Nodes that the GPU provider left to the CPU. Their host time is measured once "
         "at start-up, and is in no total.",
         "traced ago": "The age of the kernel times.",
+        "traced runs": "How many runs the times rest on. The slowest of two or more is left out.",
         "cost": "The share of wall time that bursts take from the model.",
     },
     "Timeline and roofline": {

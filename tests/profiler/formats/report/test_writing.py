@@ -125,6 +125,17 @@ def test_a_fused_run_lists_each_launch_with_its_library():
                 "Power: n/a (the host has no power sensor)",
             ],
         ),
+        (frames.cpu_frame, ["Runs: 128, host time, untraced"]),
+        (
+            lambda: frames.cpu_frame(
+                timing=frames.timing(24, runs=19),
+                profile=frames.profile(frames.resnet(20), "host", traced_runs=1),
+            ),
+            [
+                "Runs: 19, host time, untraced; too few runs for p95, p99",
+                "Instructions: host time, from 1 traced run; so few can mislead",
+            ],
+        ),
         (frames.cpu_nodes_frame, ["On the CPU: 1 node with no device time (1 Det)"]),
         (
             frames.untraced_frame,

@@ -22,4 +22,4 @@ def test_any_file_of_the_run_counts(tmp_path, monkeypatch, name, change):
     files = LoadedFiles([model, *data], settings)
     assert files.first_changed() is None
     change(Path(name))
-    assert files.first_changed() == Path(name)
+    assert files.first_changed() == tmp_path / name

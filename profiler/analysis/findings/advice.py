@@ -1,0 +1,111 @@
+"""The flags that findings may advise: those that this run would accept, and does not have yet.
+
+No other module of the findings spells a flag.
+"""
+
+import math
+from typing import Any
+
+from onnxtop.profiler.backends.registry import provider_named
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.frame import Frame, Profile, Setup
+from onnxtop.profiler.options import Trait
+from onnxtop.profiler.settings import RunSettings, options_with
+
+_BATCH_FACTOR = 8
+_PROVIDER_FEATURES = frozenset(options_with(Trait.PROVIDER_FEATURE))
+_SHAPE_ARITHMETIC = frozenset(("Shape", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice"))
+# The host waits for what these compute before it goes on, and a replay has no host in it.
+_NOT_CAPTURABLE = frozenset((
+    "Compress", "If", "Loop", "MemcpyToHost", "NonMaxSuppression", "NonZero", "Scan", "Unique",
+))  # fmt: skip
+
+
+def first_offer(offers: dict[str, str | None], otherwise: str) -> str:
+    """The first wording whose flags are on offer, with them in the place of its `{}`."""
+    return next((text.format(flags) for text, flags in offers.items() if flags), otherwise)
+
+
+class Flags:
+    """Each method gives the flags for one change to a run, or None if they are not on offer."""
+
+    def __init__(self, frame: Frame, setup: Setup) -> None:
+        self._frame, self._setup = frame, setup
+        self._settings = frame.settings or RunSettings(model=setup.model_path)
+        self._provider = provider_named(setup.provider)
+
+    def larger_batch(self) -> str | None:
+        batch = _BATCH_FACTOR * (self._frame.batch or 1)
+        return self._offer(batch=batch) if self._setup.batch_is_free else None
+
+    def real_inputs(self) -> str | None:
+        is_generated = not (self._settings.inputs or self._settings.load_args)
+        return self._offer(inputs="FILE.npz") if is_generated and self._setup.inputs else None
+
+    def fp16(self) -> str | None:
+        converts = self._provider.converts_precision or not self._setup.model_path.endswith(".ort")
+        return self._offer(fp16=True) if converts and self._setup.device.is_gpu else None
+
+    def fixed_shapes(self, profile: Profile) -> str | None:
+        """On offer where it would fold away arithmetic on shapes that stays on the CPU."""
+        folds = any(
+            each.on_cpu and each.group in _SHAPE_ARITHMETIC for each in profile.instructions
+        )
+        return self._offer(fixed_shapes=True) if folds and self._setup.dims else None
+
+    def graph_capture(self, profile: Profile) -> str | None:
+        operators = {each.group for each in profile.instructions}
+        if profile.varies or operators & _NOT_CAPTURABLE or not self._keeps_inputs(operators):
+            return None
+        capture = self._switch_on(self._provider.remedies.graph_capture)
+        if capture and (fixed_shapes := self.fixed_shapes(profile)):
+            return f"{fixed_shapes} {capture}"
+        return None if "MemcpyFromHost" in operators else capture
+
+    def channels_last(self) -> str | None:
+        return self._switch_on(self._provider.remedies.channels_last)
+
+    def fusing_provider(self) -> str | None:
+        # `auto` has passed over it already, and one provider's options mean nothing to another.
+        if self._settings.provider == "auto" or self._settings.provider_options:
+            return None
+        other = self._provider.remedies.fusing_provider
+        return self._offer(provider=other) if other else None
+
+    def other_gpu(self) -> str | None:
+        others = [each for each in self._setup.visible_devices if each != self._setup.device]
+        return f"--device {others[0].ordinal}" if others else None
+
+    def fewer_threads(self, cores: float) -> str | None:
+        threads = max(1, round(cores))
+        is_fewer = threads < (self._settings.threads or math.inf)
+        return self._offer(threads=threads) if is_fewer else None
+
+    def no_tracer(self) -> str | None:
+        return self._offer(tracer="none")
+
+    def longer_run(self, least_s: int) -> str:
+        """The command that measures for that long, or else for twice as long as this run has."""
+        timing = self._frame.timing
+        measured_s = (timing.runs or 0) * timing.total_ms / 1000 if timing else 0
+        return f"perf --duration {max(least_s, 10 * math.ceil(measured_s / 5))}"
+
+    def _keeps_inputs(self, operators: set[str]) -> bool:
+        """Whether the inputs stay on the device from run to run, as only numeric tensors can."""
+        has_strings = any(each.dtype == "string" for each in self._setup.inputs)
+        has_sequences = any("Sequence" in operator for operator in operators)
+        return not (self._settings.offload_copy or has_strings or has_sequences)
+
+    def _switch_on(self, option: str | None) -> str | None:
+        if not option or self._settings.provider_options.get(option, "").lower() in ("1", "true"):
+            return None
+        return self._offer(provider_options={option: "1"})
+
+    def _offer(self, **fields: Any) -> str | None:
+        if not fields.keys() & _PROVIDER_FEATURES <= self._provider.features:
+            return None
+        try:
+            changed = self._settings.changed(**fields)
+        except InputError:
+            return None
+        return None if changed == self._settings else " ".join(changed.flags(*fields))
