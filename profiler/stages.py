@@ -21,6 +21,10 @@ class Stage(enum.StrEnum):
     """The figures speak for this one."""
     MEASURING_CEILINGS = "measuring ceilings"
     RENEWING = "renewing the runner"
+    RUNNING_REFERENCE = "running the reference"
+    CHECKING_ROUNDING = "looking for rounding to int8"
+    CHECKING_RANGE = "checking fp16's range"
+    COMPARING_LAYERS = "comparing layers"
 
 
 OnStage = Callable[[Stage, int | None], None]

@@ -63,7 +63,7 @@ def noise_remark(comparisons: Iterable[Comparison]) -> str:
         for each in comparisons
         if each.within_noise and not each.is_past_threshold
     ]
-    return f"Within the noise of their own runs: {', '.join(quiet)}" if quiet else ""
+    return f"Within the noise: {', '.join(quiet)}" if quiet else ""
 
 
 def markdown(comparisons: Sequence[Comparison]) -> str:

@@ -1,17 +1,13 @@
 """One-off jobs, each done by a fresh runner."""
 
-import io
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import msgspec
 
-from onnxtop.profiler.frame import Setup
+from onnxtop.profiler.accuracy.verdict import Verdict
+from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
 from onnxtop.profiler.protocol import failures
-from onnxtop.profiler.protocol.evaluation import Evaluate, Output
 from onnxtop.profiler.protocol.messages import (
     Failed,
     Finished,
@@ -21,39 +17,36 @@ from onnxtop.profiler.protocol.messages import (
     Probe,
     ProbeProviders,
 )
-from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.protocol.verdicts import NoReference, Verified, Verify
 from onnxtop.profiler.stages import Stage, stage_text
 
 _POLL_S = 0.2
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """The results of one run of a model."""
-
-    setup: Setup
-    outputs: dict[str, NDArray[Any]]
-    """Items of sequences and maps are named `output[0]`. Types that numpy lacks are float32."""
+class NoReferenceError(RunError):
+    """The model runs on the chosen provider, but the reference does not on the CPU."""
 
 
-def evaluate(
-    settings: RunSettings, *, optimise: bool = True, on_stage: Callable[[str], None] | None = None
-) -> Evaluation:
-    """Run the model for its outputs. `on_stage` is called several times a second."""
-    setup, stage, outputs = None, str(Stage.STARTING), {}
-    with RunnerProcess(Evaluate(settings, optimise)) as runner:
+def verify(request: Verify, on_stage: Callable[[str], None]) -> Verdict:
+    """Judge a model's outputs.
+
+    `on_stage` is called several times a second. An exception that it raises stops the runner.
+    """
+    stage = str(Stage.STARTING)
+    notes: tuple[str, ...] = ()
+    with RunnerProcess(request) as runner:
         for message in _answers(runner):
             match message:
                 case InStage():
                     stage = stage_text(message.stage, message.percent)
                 case Loaded():
-                    setup = message.setup
-                case Output():
-                    outputs[message.name] = np.load(io.BytesIO(message.npy))
-            if on_stage:
-                on_stage(stage)
-    assert setup
-    return Evaluation(setup, outputs)
+                    notes = message.setup.notes
+                case NoReference():
+                    raise NoReferenceError(f"the reference run on the CPU failed: {message.cause}")
+                case Verified(verdict):
+                    return msgspec.structs.replace(verdict, notes=notes + verdict.notes)
+            on_stage(stage)
+    raise AssertionError("a runner that finishes has given its verdict")
 
 
 def probe() -> Probe:

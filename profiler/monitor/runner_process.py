@@ -16,8 +16,8 @@ from typing import IO, Self
 
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.protocol.channel import Inbox, pack
-from onnxtop.profiler.protocol.evaluation import Evaluate
 from onnxtop.profiler.protocol.messages import Measure, Message, Request
+from onnxtop.profiler.protocol.verdicts import Verify
 from onnxtop.profiler.text import printable, require_utf8
 
 _PIPE_BYTES = 1 << 20
@@ -59,7 +59,7 @@ class RunnerProcess:
     """One runner, serving one request. Use it from one thread at a time, apart from `send`."""
 
     def __init__(self, request: Request) -> None:
-        if isinstance(request, Measure | Evaluate):
+        if isinstance(request, Measure | Verify):
             require_utf8(*request.settings.arguments())
         self.log: tuple[str, ...] = ()
         """The last lines that it wrote."""

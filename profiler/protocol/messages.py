@@ -9,8 +9,8 @@ from onnxtop.profiler.activity import (
     ActivityKind,
 )
 from onnxtop.profiler.frame import Ceilings, Device, Failure, Node, Setup
-from onnxtop.profiler.protocol.evaluation import Evaluate, EvaluationResult
 from onnxtop.profiler.protocol.file_stamps import FileStamps
+from onnxtop.profiler.protocol.verdicts import NoReference, Verified, Verify
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.stages import Stage
 
@@ -51,7 +51,7 @@ class MeasureCeilings(msgspec.Struct, tag=True):
     """A request to measure the device, sent while a `Measure` is under way."""
 
 
-Request = Measure | Evaluate | ProbeProviders | MeasureCeilings
+Request = Measure | Verify | ProbeProviders | MeasureCeilings
 
 
 class InStage(msgspec.Struct, tag=True):
@@ -209,7 +209,8 @@ Message = (
     | NeedsRenewal
     | Burst
     | CeilingsMeasured
-    | EvaluationResult
+    | Verified
+    | NoReference
     | Probe
     | Notice
     | Failed

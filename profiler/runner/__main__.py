@@ -10,7 +10,6 @@ from onnxtop.profiler.frame import Failure
 from onnxtop.profiler.ort.runtime import RuntimeMissingError
 from onnxtop.profiler.protocol import failures
 from onnxtop.profiler.protocol.channel import Inbox, Outbox
-from onnxtop.profiler.protocol.evaluation import Evaluate
 from onnxtop.profiler.protocol.messages import (
     Failed,
     Finished,
@@ -20,6 +19,7 @@ from onnxtop.profiler.protocol.messages import (
     ProbeProviders,
     Request,
 )
+from onnxtop.profiler.protocol.verdicts import Verify
 from onnxtop.profiler.runner.session.tracer_selection import TracerExhaustedError
 
 
@@ -63,14 +63,14 @@ def _serve(inbox: Inbox[Request], outbox: Outbox) -> Message:
 def _dispatch(request: Request, inbox: Inbox[Request], outbox: Outbox) -> None:
     # Imported here so that a broken installation is reported like any other failure.
     from onnxtop.profiler.runner.loop import measure
-    from onnxtop.profiler.runner.outputs import send_outputs
     from onnxtop.profiler.runner.session.provider_selection import probe_providers
+    from onnxtop.profiler.runner.verifying.verification import verify
 
     match request:
         case Measure():
             measure(request, inbox, outbox)
-        case Evaluate():
-            send_outputs(request, outbox)
+        case Verify():
+            verify(request, outbox)
         case ProbeProviders():
             outbox.send(probe_providers())
 

@@ -127,7 +127,9 @@ def test_the_live_run_is_traced_again_and_again_and_is_among_the_nodes_gpus(prod
     assert readings[frame.setup.device.pci_address].busy_percent > 70
 
 
-@pytest.mark.parametrize("command", ["doctor", "verify sample:resnet50"])
+@pytest.mark.parametrize(
+    "command", ["doctor", "verify sample:resnet50", "verify sample:bert-base --fp16 --layers"]
+)
 def test_the_checks_pass(provider, command):
     done = onnxtop(*command.split(), "--provider", provider)
     assert (done.returncode, "FAIL" in done.stdout) == (0, False), done.stdout

@@ -9,9 +9,9 @@ import msgspec
 import pytest
 from msgspec import inspect
 
+from onnxtop.profiler.accuracy.verdict import Verdict
 from onnxtop.profiler.formats.report.dialect import Report
 from onnxtop.profiler.frame import Frame
-from onnxtop.profiler.workflows.verify import Verdict
 
 RECORD = Path(__file__).with_name("schema.json")
 ABSENT = "absent"

@@ -3,11 +3,10 @@
 import random
 from types import SimpleNamespace
 
-from onnxtop.profiler.analysis.accuracy import OutputCheck
+from onnxtop.profiler.accuracy.verdict import OutputCheck, Verdict
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.workflows.tune import tuner
-from onnxtop.profiler.workflows.verify import Verdict
 from tests.support import frames
 
 SETTINGS = RunSettings(model="model.onnx")
@@ -38,10 +37,9 @@ class Bench:
         self._run_ms, self._verdict, self._drift = run_ms, verdict, drift
         self._job_s = job_s if callable(job_s) else lambda on: job_s
         self._random = random.Random(seed)
-        self._references = set()
         patch.setattr(tuner, "time", SimpleNamespace(monotonic=lambda: self.now))
         patch.setattr(tuner, "measure", self.measure)
-        patch.setattr(tuner, "Verifier", lambda tolerance: self)
+        patch.setattr(tuner, "verify", self.verify)
 
     def tune(self, budget_s, settings=SETTINGS, **keywords):
         search = tuner.Tuner(settings, budget_s=budget_s, **keywords)
@@ -57,11 +55,9 @@ class Bench:
         run_ms = self._run_ms(on) * batch**0.5 * (1 + self._random.uniform(-drift, drift))
         return frames.frame_of(None, run_ms, "cuda", batch)
 
-    def verify(self, settings, on_stage):
-        on = self._spend("verify", settings, lambda: on_stage("running"))
-        if settings.batch not in self._references:
-            self._spend("reference", SETTINGS, lambda: on_stage("running"))
-            self._references.add(settings.batch)
+    def verify(self, request, on_stage):
+        on = self._spend("verify", request.settings, lambda: on_stage("running"))
+        self._spend("reference", SETTINGS, lambda: on_stage("running"))
         output = OutputCheck("y", False, 0.5, "[0] is 3, expected 2")
         return Verdict(self._verdict(on), "as scripted", "cuda", "tf32", 0.01, (output,))
 

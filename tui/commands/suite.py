@@ -131,7 +131,7 @@ def _accuracy(job: "Job") -> str:
         return f"ERROR - {' '.join(job.error.split())}"
     if not (verdict := job.verdict):
         return ""
-    if verdict.status != "failed":
+    if verdict.status != "failed" or verdict.overflow:
         return verdict.line
     worst = verdict.outputs[0]
     fault = f"is wrong: {worst.detail}" if worst.error is None else f"has error {worst.error:.2g}"

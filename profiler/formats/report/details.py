@@ -84,6 +84,9 @@ def _runs(frame: Frame) -> str:
         text += f", {'with' if frame.settings.offload_copy else 'without'} input and output copies"
     if beyond := percentiles_beyond(timing.runs):
         text += f"; too few runs for {', '.join(beyond)}"
+    if rounds_ms := timing.rounds_ms:
+        span = f"{duration(min(rounds_ms))} to {duration(max(rounds_ms))}"
+        text += f"; the median of {counted(len(rounds_ms), 'round')}, which took {span}"
     if timing.empty_run_ms is None:
         text += f"; empty run {_missing('not measured')}"
     return text

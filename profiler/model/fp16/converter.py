@@ -48,7 +48,7 @@ _PASS_ON_FP32 = operators(
     """Add Cast Ceil Concat Div Floor Gather Max Min Mul Pow Range ReduceProd Reshape Round Slice
     Sqrt Squeeze Sub Unsqueeze"""
 )
-_SUFFIX = "/as_fp16"
+FP16_SUFFIX = "/as_fp16"
 
 
 def convert_to_fp16(model: Model, folder: Path) -> Path:
@@ -97,7 +97,7 @@ class _Value:
     """The types in which it has been fetched so far."""
 
     def name_as(self, kind: int) -> str:
-        return self.name + _SUFFIX if (self.kind, kind) == (FLOAT, HALF) else self.name
+        return self.name + FP16_SUFFIX if (self.kind, kind) == (FLOAT, HALF) else self.name
 
 
 class _Converter:

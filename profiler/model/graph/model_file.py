@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -96,6 +97,15 @@ class Model:
     @cached_property
     def precision(self) -> str:
         """The type of most of the weights or, with no weights, of the inputs."""
+        sizes: Counter[str] = Counter()
+        for tensor, precision in self.weight_precisions():
+            sizes[precision] += math.prod(tensor.dims)
+        of_weights = [name for name, size in sizes.most_common() if size > 1]
+        of_inputs = [_precision(value.type.tensor_type.elem_type) for value in self.inputs.values()]
+        return next(filter(None, of_weights + of_inputs), "fp32")
+
+    def weight_precisions(self) -> Iterator[tuple[onnx.TensorProto, str]]:
+        """Each stored tensor of numbers, as against indices and flags, with its precision."""
         graph = self.proto.graph
         packed = {
             node.input[1]: f"int{attribute.i}"
@@ -103,12 +113,9 @@ class Model:
             for attribute in node.attribute
             if node.op_type == "MatMulNBits" and attribute.name == "bits" and len(node.input) > 1
         }
-        sizes: Counter[str | None] = Counter()
         for tensor in all_tensors(graph):
-            sizes[packed.get(tensor.name) or _precision(tensor.data_type)] += math.prod(tensor.dims)
-        of_weights = [name for name, size in sizes.most_common() if size > 1]
-        of_inputs = [_precision(value.type.tensor_type.elem_type) for value in self.inputs.values()]
-        return next(filter(None, of_weights + of_inputs), "fp32")
+            if precision := packed.get(tensor.name) or _precision(tensor.data_type):
+                yield tensor, precision
 
 
 def read_model(path: Path) -> Model:

@@ -81,7 +81,7 @@ def in_dependency_order(graph: GraphProto) -> list[NodeProto]:
         index = stack[-1]
         if index not in entered:
             entered.add(index)
-            needed = (producer.get(name, index) for name in _names_read(nodes[index]))
+            needed = (producer.get(name, index) for name in names_read(nodes[index]))
             stack += [earlier for earlier in needed if earlier not in entered]
         elif stack.pop() not in placed:
             placed.add(index)
@@ -89,12 +89,12 @@ def in_dependency_order(graph: GraphProto) -> list[NodeProto]:
     return ordered
 
 
-def _names_read(node: NodeProto) -> Iterator[str]:
+def names_read(node: NodeProto) -> Iterator[str]:
     yield from node.input
     for body in subgraphs(node):
         own = {name for inner in body.node for name in inner.output}
         own.update(value.name for value in body.input)
-        yield from (name for inner in body.node for name in _names_read(inner) if name not in own)
+        yield from (name for inner in body.node for name in names_read(inner) if name not in own)
 
 
 def constant_of(node: NodeProto) -> TensorProto | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from onnxtop.profiler.accuracy.verdict import Verdict
 from onnxtop.profiler.backends.install import installed_runtimes
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.files import make_folder, replace_file
@@ -23,7 +24,6 @@ from onnxtop.profiler.formats.snapshot.writing import (
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.model.graph.model_file import weight_locations
 from onnxtop.profiler.workflows.suite.file import Entry
-from onnxtop.profiler.workflows.verify import Verdict
 
 _SUPERSEDED = "superseded"
 _RECORDS = ".suite"

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import msgspec
 
+from onnxtop.profiler.accuracy.verdict import Verdict
 from onnxtop.profiler.analysis.compare import Comparison, compare
 from onnxtop.profiler.errors import InputError, OnnxtopError
 from onnxtop.profiler.formats.pairing import read_pairs
 from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.monitor.jobs import verify
 from onnxtop.profiler.monitor.measure import measure
+from onnxtop.profiler.protocol.verdicts import Verify
 from onnxtop.profiler.workflows.suite.file import Entry
 from onnxtop.profiler.workflows.suite.results import EntryResults
-from onnxtop.profiler.workflows.verify import Verdict, Verifier
 
 
 class Job:
@@ -53,7 +55,7 @@ class Job:
                 self._measure(on_progress)
             if number == self._rounds and entry.verify and not results.verdict:
                 results.refuse_changed_files()
-                results.add_verdict(Verifier(entry.tolerance).verify(entry.settings, on_stage))
+                results.add_verdict(verify(Verify(entry.settings, entry.tolerance), on_stage))
         except OnnxtopError as failure:
             self.error = str(failure)
 

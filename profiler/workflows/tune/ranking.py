@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from onnxtop.profiler.accuracy.verdict import Verdict
 from onnxtop.profiler.workflows.tune.candidates import Candidate
-from onnxtop.profiler.workflows.verify import Verdict
 
 _LEAST_GAIN = 0.02  # what a setting must earn to be worth its place on the command line
 _DRIFT = 0.2  # how far a launch-bound rate can move from one process to the next

@@ -13,14 +13,16 @@ from typing import TypeAlias
 
 import msgspec
 
+from onnxtop.profiler.accuracy.verdict import Verdict
 from onnxtop.profiler.backends.registry import provider_named
 from onnxtop.profiler.errors import OnnxtopError, RunError
 from onnxtop.profiler.frame import Frame, Setup
+from onnxtop.profiler.monitor.jobs import NoReferenceError, verify
 from onnxtop.profiler.monitor.measure import measure
+from onnxtop.profiler.protocol.verdicts import Verify
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.workflows.tune.candidates import Candidate, SearchSpace
 from onnxtop.profiler.workflows.tune.ranking import Figures, Trial, beats, by_merit
-from onnxtop.profiler.workflows.verify import NoReferenceError, Verdict, Verifier
 
 _ROUND_S = 1.0
 _ROUNDS = 4
@@ -58,7 +60,7 @@ class Tuner:
         self.trials = [self.baseline]
         self._allow_lower_precision = allow_lower_precision
         self._batches = dict.fromkeys(batches)
-        self._verifier = Verifier(tolerance)
+        self._tolerance = tolerance
         self._on_progress = on_progress
         self._budget_s = budget_s
         self._deadline = time.monotonic() + budget_s
@@ -203,7 +205,10 @@ class Tuner:
         with self._dropping_on_failure(trial):
             trial.verdict = verdict = self._verdict(trial.candidate)
             if verdict.status == "failed":
-                cause = f"failed verify: output {verdict.outputs[0].summary}"
+                fault = (
+                    verdict.summary if verdict.overflow else f"output {verdict.outputs[0].summary}"
+                )
+                cause = f"failed verify: {fault}"
             elif verdict.status == "inconclusive" and trial.candidate.lower_precisions:
                 cause = f"cannot be verified: {verdict.summary}"
             else:
@@ -217,7 +222,7 @@ class Tuner:
     def _verdict(self, candidate: Candidate) -> Verdict:
         watch = self._watcher(f"{candidate.label}, verifying", self._deadline)
         try:
-            return self._verifier.verify(candidate.settings, watch)
+            return verify(Verify(candidate.settings, self._tolerance), watch)
         except NoReferenceError as error:  # that is no fault of the candidate's
             return Verdict("inconclusive", str(error), candidate.settings.provider, "", 0.0, ())
 

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxtop.profiler.protocol.channel import Inbox, Outbox, pack
-from onnxtop.profiler.protocol.evaluation import Output
 from onnxtop.profiler.protocol.messages import Message, Notice
 
 
@@ -28,7 +27,7 @@ def test_messages_arrive_whole_however_the_bytes_are_cut(pipe, messages, piece):
 
 def test_a_reader_that_has_stopped_holds_up_nothing_and_loses_nothing(pipe):
     inbox, file = pipe
-    outbox, large = Outbox(file.fileno()), Output("y", bytes(3 << 20))
+    outbox, large = Outbox(file.fileno()), Notice("y" * (3 << 20))
     outbox.send(large)
     assert outbox.is_congested()
     received = []

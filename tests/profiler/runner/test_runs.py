@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from onnxtop.profiler.errors import InputError, RunError
-from onnxtop.profiler.monitor.jobs import evaluate, probe
+from onnxtop.profiler.monitor.jobs import probe
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.settings import RunSettings
 from tests.support import graphs
@@ -91,23 +91,6 @@ def test_without_a_tracer_there_is_a_rate_and_a_reason():
     frame = measure(on_cpu("sample:tiny", tracer="none", offload_copy=True), iterations=7)
     assert (frame.timing.runs, frame.profile) == (7, None)
     assert frame.tracing.unavailable == "tracing is off (--tracer none)"
-
-
-def test_outputs_of_types_that_numpy_lacks_come_back_as_float32(model_from):
-    model = model_from("""
-        g (bfloat16[1, 3] x) => (bfloat16[1, 3] y, seq(float[1, 3]) s) <float two = {2}> {
-            f = Cast<to = 1>(x)
-            d = Mul(f, two)
-            y = Cast<to = 16>(d)
-            s = SequenceConstruct(f, d)
-        }""")
-    outputs = evaluate(on_cpu(model, fill1=("x",))).outputs
-    assert {name: array.tolist() for name, array in outputs.items()} == {
-        "y": [[2, 2, 2]],
-        "s[0]": [[1, 1, 1]],
-        "s[1]": [[2, 2, 2]],
-    }
-    assert outputs["y"].dtype == np.float32
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,11 @@ import os
 import onnx
 import pytest
 
-from onnxtop.profiler.analysis.accuracy import OutputCheck
+from onnxtop.profiler.accuracy.verdict import OutputCheck, Verdict
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.formats.opening import read_frames
 from onnxtop.profiler.workflows.suite import running
 from onnxtop.profiler.workflows.suite.results import claim_folder
-from onnxtop.profiler.workflows.verify import Verdict
 from onnxtop.tui.cli import main
 from tests.support import frames
 from tests.support.cli import onnxtop
@@ -58,7 +57,7 @@ class Runners:
         self.script, self.measured = [], []
         patch.chdir(folder)
         patch.setattr(running, "measure", self.measure)
-        patch.setattr(running, "Verifier", lambda tolerance: self)
+        patch.setattr(running, "verify", self.verify)
 
     def suite(self, *flags):
         self.jobs = []
@@ -77,7 +76,7 @@ class Runners:
             raise RunError("the runner crashed")
         return frames.frame_of(None, self.run_ms, batch=settings.batch or 1, settings=settings)
 
-    def verify(self, settings, on_stage):
+    def verify(self, request, on_stage):
         self.jobs.append("verify")
         if not self.status:
             raise KeyboardInterrupt
@@ -157,6 +156,8 @@ def test_models_take_turns_and_the_snapshot_is_the_median_round_with_the_spread(
     assert (gpu.measured, gpu.jobs.count("verify")) == ([1, 2] * 3, 2)
     timing = read_frames(tmp_path / "s-results/a.json")[0].timing
     assert (timing.total_ms, timing.rounds_ms) == (10, (11, 9, 10))
+    report = (tmp_path / "s-results/a.txt").read_text()
+    assert "the median of 3 rounds, which took 9.000 ms to 11.00 ms" in report
     assert gpu.out.splitlines()[1].split() == ["a", "1", "100.0/s", "10.00", "ms", "20%"]
 
 

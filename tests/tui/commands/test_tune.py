@@ -2,7 +2,7 @@ import itertools
 import json
 import shlex
 
-from onnxtop.profiler.workflows.verify import NoReferenceError
+from onnxtop.profiler.monitor.jobs import NoReferenceError
 from onnxtop.tui.cli import main
 from tests.support.cli import onnxtop
 from tests.support.interrupting import interrupt

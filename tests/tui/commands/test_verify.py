@@ -1,15 +1,9 @@
 import json
 
-import numpy as np
 import onnx
 import onnx.parser
 import pytest
 
-from onnxtop.profiler.errors import RunError
-from onnxtop.profiler.monitor.jobs import Evaluation
-from onnxtop.profiler.settings import RunSettings
-from onnxtop.profiler.workflows import verify
-from tests.support import frames
 from tests.support.cli import onnxtop
 
 
@@ -85,52 +79,34 @@ def test_a_tolerance_that_cannot_judge_is_refused(tolerance):
     assert (done.returncode, "--tolerance" in done.stderr) == (2, True)
 
 
-class Runners:
-    """Stands in for `evaluate` on a GPU whose outputs are 0.5% off."""
-
-    def __init__(self, patch, stored="fp32", **setup):
-        self.references = []
-        self._stored, self._setup = stored, {"precision": stored} | setup
-        patch.setattr(verify, "evaluate", self.evaluate)
-
-    def evaluate(self, settings, *, optimise=True, on_stage):
-        if optimise:
-            return Evaluation(frames.setup("cuda", **self._setup), {"y": np.full(4, 1.005)})
-        self.references.append(settings)
-        return Evaluation(frames.setup("cpu", precision=self._stored), {"y": np.ones(4)})
+def test_without_another_model_it_says_that_only_arithmetic_was_checked():
+    alone = onnxtop("verify", "sample:tiny")
+    assert "only the provider's arithmetic was checked" in alone.stderr
+    against = onnxtop("verify", "sample:tiny", "--against", "sample:tiny")
+    assert against.stdout.startswith("PASSED: CPU meets tolerance against tiny.onnx\n")
+    assert "arithmetic" not in against.stderr
 
 
-@pytest.mark.parametrize(
-    ("setup", "precision", "status"),
-    [
-        ({"tf32": False}, "fp32", "failed"),
-        ({"tf32": True}, "tf32", "passed"),
-        ({"precision": "fp16+fp8"}, "fp8", "passed"),
-        ({"stored": "int8", "precision": "fp16"}, "int8", "passed"),
-    ],
-)
-def test_the_tolerance_fits_what_really_ran(monkeypatch, setup, precision, status):
-    Runners(monkeypatch, **setup)
-    verdict = verify.Verifier().verify(RunSettings(model="m"), print)
-    assert (verdict.precision, verdict.status) == (precision, status)
+def test_a_reference_that_is_not_there_is_bad_input():
+    done = onnxtop("verify", "sample:tiny", "--against", "absent.onnx")
+    assert (done.returncode, "absent.onnx" in done.stderr) == (2, True)
 
 
-def test_the_reference_keeps_the_inputs_alone_and_runs_once_for_each_batch(monkeypatch):
-    runners = Runners(monkeypatch)
-    plain = RunSettings(model="m", provider="cpu", seed=7, dim_params={"seq": 9}, fill1=("mask",))
-    tuned = plain.changed(provider="cuda", device=3, fp16=True, provider_options={"a": "1"})
-    verifier = verify.Verifier()
-    for settings in (tuned, tuned.changed(fixed_shapes=True), tuned.changed(batch=8)):
-        verifier.verify(settings, print)
-    assert runners.references == [plain, plain.changed(batch=8)]
+def test_layers_are_bars_above_the_verdict_and_a_list_in_json(model):
+    path = model("""g (float[2, 4] x) => (float[2, 4] y)
+        <float up = {3000.9}, float down = {3000}> {
+        [fine] a = Tanh(x)  [up] b = Add(a, up)  [cancels] c = Sub(b, down)  [last] y = Neg(c)
+    }""")
+    heading, fine, _, cancels, _, _, worst, verdict, *_ = onnxtop(
+        "verify", path, "--fp16", "--layers"
+    ).stdout.splitlines()
+    assert heading.split() == ["SQNR", "Cosine", "Node"]
+    assert fine.count("#") > 15 > 5 > cancels.count("#")
+    assert (cancels.split()[-1], worst) == (">cancels", "Worst layer: cancels")
+    assert verdict.startswith("FAILED")
 
-
-def test_a_reference_that_cannot_run_is_named_as_the_cause(monkeypatch):
-    def evaluate(settings, *, optimise=True, on_stage):
-        if not optimise:
-            raise RunError("no kernel for Attention")
-        return Evaluation(frames.setup(), {})
-
-    monkeypatch.setattr(verify, "evaluate", evaluate)
-    with pytest.raises(RunError, match="the reference run on the CPU failed: no kernel"):
-        verify.Verifier().verify(RunSettings(model="m"), print)
+    found = json.loads(onnxtop("verify", path, "--fp16", "--layers", "--json").stdout)
+    assert [layer["node"] for layer in found["layers"]] == ["fine", "up", "cancels", "last"]
+    assert (found["worst_layer"], found["first_nan"]) == ("cancels", None)
+    assert found["layers"][0]["sqnr_db"] > 60
+    assert found["layers"][0]["cosine"] == pytest.approx(1)

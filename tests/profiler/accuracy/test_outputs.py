@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from onnxtop.profiler.analysis.accuracy import TOLERANCES, check_outputs, coarsest
+from onnxtop.profiler.accuracy.outputs import check_outputs
+from onnxtop.profiler.accuracy.tolerance import TOLERANCES, coarsest
 
 VALUES = np.random.default_rng(0).normal(size=(8, 1000)).astype(np.float32)
 
@@ -65,7 +66,9 @@ def test_matching_nan_and_infinity_leave_the_rest_to_be_judged():
     assert not check([np.nan, np.inf, 1.0], [np.nan, np.inf, 1.01]).passed
 
 
-@pytest.mark.parametrize("values", [np.zeros((0, 4)), np.zeros(3), np.array([np.nan, np.inf, 0])])
+@pytest.mark.parametrize(
+    "values", [np.zeros((0, 4)), np.zeros(3), np.zeros(3, bool), np.array([np.nan, np.inf, 0])]
+)
 def test_a_reference_that_says_nothing_is_blank(values):
     assert check(values, values).blank
 
@@ -92,6 +95,52 @@ def test_a_few_labels_of_a_large_map_may_flip():
     found = check(labels, with_value(labels, np.s_[:20], 20))
     assert not found.passed
     assert found.detail == "20 of 10000 values differ; [0] is 20, expected 0"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "inverted"),
+    [(bool, False), (bool, True), (np.int64, False), (np.uint8, False), (np.float32, False)],
+)
+def test_a_mask_that_lost_its_few_true_values_fails(dtype, inverted):
+    full = np.full((512, 512), inverted, dtype)
+    mask = with_value(full, np.s_[7, :20], not inverted)
+    assert not check(mask, full, TOLERANCES["int8"]).passed
+
+
+def test_the_edge_of_a_mask_may_flip():
+    mask = with_value(np.zeros((512, 512), bool), np.s_[:100, :100], True)
+    assert check(mask, with_value(mask, np.s_[100, :50], True), TOLERANCES["fp16"]).passed
+
+
+def detections():
+    """Four rows of boxes in pixels, then twenty of scores, of which a few are high."""
+    generator = np.random.default_rng(1)
+    scores = 1 / (1 + np.exp(9 - generator.normal(0, 3, (20, 500))))
+    return np.concatenate([generator.uniform(20, 640, (4, 500)), scores])
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("layout", [np.asarray, np.transpose, np.ravel, lambda y: y[None] * 1e-2])
+def test_small_values_count_beside_large_ones(layout, precision):
+    sound = detections()
+    lost = with_value(sound, np.s_[4:], 0)
+    assert not check(layout(sound), layout(lost), TOLERANCES[precision]).passed
+    assert check(layout(sound), layout(sound.astype(np.float16)), TOLERANCES[precision]).passed
+
+
+def test_one_huge_value_hides_no_error_in_the_rest():
+    values = with_value(VALUES, (0, 0), 3e4)
+    assert not check(values, with_value(values * 1.2, (0, 0), 3e4), TOLERANCES["fp16"]).passed
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("shape", [(1, 12), (1, 2048), (2, 256, 3, 3)])
+def test_values_that_are_small_by_chance_may_be_off_as_far_as_the_rest(seed, shape):
+    generator = np.random.default_rng(seed)
+    before = generator.normal(size=shape)
+    after = before + generator.normal(0, 0.002, shape)
+    for activation in (np.asarray, lambda x: np.maximum(x, 0), lambda x: np.exp(8 * (x - x.max()))):
+        assert check(activation(before), activation(after), 0.05).passed
 
 
 def test_pixels_may_round_the_other_way():

@@ -1,0 +1,1 @@
+"""How far two sets of values are apart, and how far they may be."""

@@ -1,0 +1,78 @@
+"""What `verify` concludes. A suite keeps it, so a new field needs a default."""
+
+from typing import Literal
+
+import msgspec
+
+Status = Literal["passed", "failed", "inconclusive"]
+
+MOST_DECIBELS = 150.0
+"""Where the scale of SQNR ends either way. Above it, fp32 values are equal to their last bit."""
+
+
+class OutputCheck(msgspec.Struct, frozen=True):
+    """How one output compares with the reference."""
+
+    name: str
+    passed: bool
+    error: float | None
+    """The relative error.
+
+    None where no number says it: another shape or type, a stray NaN, a missing output.
+    """
+    detail: str
+    blank: bool = False
+    """Whether the reference holds no value but 0, NaN and infinity. A match then shows nothing."""
+    random: bool = False
+    """Whether two runs of the reference differ. A mismatch then shows nothing."""
+
+    @property
+    def is_wrong(self) -> bool:
+        return not self.passed and not self.random
+
+    @property
+    def summary(self) -> str:
+        error = "" if self.error is None else f", error {self.error:.2g}"
+        if self.random:
+            return f"{self.name!r}{error}: differs between two runs on the CPU"
+        if self.blank and self.passed:
+            return f"{self.name!r}{error}: empty, zero, NaN or infinite, as on the CPU"
+        return f"{self.name!r}{error}: {self.detail}"
+
+
+class Layer(msgspec.Struct, frozen=True):
+    """How one tensor inside the model compares. With a stray NaN or infinity it has no figures."""
+
+    node: str
+    tensor: str
+    sqnr_db: float | None
+    cosine: float | None
+    """Also None where one side alone is all zero."""
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    """The result of verifying a model."""
+
+    status: Status
+    summary: str
+    provider: str
+    precision: str
+    """The coarsest precision in which the two sides differ."""
+    tolerance: float
+    outputs: tuple[OutputCheck, ...]
+    """The check of each output, the worst first."""
+    notes: tuple[str, ...] = ()
+    against: str | None = None
+    """The reference, if it was another model."""
+    overflow: str | None = None
+    """The node whose values leave fp16's range, and ruin the outputs."""
+    layers: tuple[Layer, ...] = ()
+    """In order of execution."""
+    worst_layer: str | None = None
+    """The node at which most of the error enters."""
+    first_nan: str | None = None
+    """The first node that gives a NaN or an infinity which the reference does not."""
+
+    @property
+    def line(self) -> str:
+        return f"{self.status.upper()}: {self.summary}"

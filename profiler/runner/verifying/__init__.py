@@ -1,0 +1,1 @@
+"""The runner's side of `verify`: the model and its reference, on the same inputs."""
