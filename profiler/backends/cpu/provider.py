@@ -34,6 +34,12 @@ class CpuProvider(Provider):
         return {}
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any]:
+        if self.settings.fp16:
+            # ONNX Runtime casts the operands of an fp16 MatMul to fp32 and optimises again. This
+            # pass then moves a Transpose past the Cast, leaves it half made, and the next crashes.
+            session_options.add_session_config_entry(
+                "optimization.disable_specified_optimizers", "MatmulTransposeFusion"
+            )
         return [CPU_PROVIDER]
 
     def to_device(self, array: NDArray[Any]) -> OrtObject:

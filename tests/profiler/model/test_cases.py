@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -102,6 +103,12 @@ def test_fp16_converts_the_model_and_stays_accurate():
     done = onnxtop("verify", "sample:tiny", "--provider", "cpu", "--fp16")
     assert done.returncode == 0, done.stderr
     assert "PASSED" in done.stdout
+
+
+def test_fp16_runs_a_product_whose_operand_has_its_batch_transposed(tmp_path):
+    text = """(float[5, 2, 8] x, float[5, 4] z) => (float[2, 8, 4] y) {
+        t = Transpose<perm = [1, 2, 0]>(x)  p = MatMul(t, z)  y = Add(p, w) }"""
+    report(write(tmp_path, parse(text, w=np.ones(4, np.float32))), "--fp16")
 
 
 def test_bad_models_and_flags_get_one_line(tmp_path):
