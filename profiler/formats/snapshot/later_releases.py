@@ -24,8 +24,8 @@ def drop_unknown(value: Any, kind: inspect.Type, place: str) -> Iterator[str]:
                 yield place
         case inspect.StructType(fields=fields), dict():
             by_key = {field.encode_name: field for field in fields}
-            for key, item in list(value.items()):
-                field = by_key.get(key)
+            for key in list(value):
+                field, item = by_key.get(key), value[key]
                 if field is None or (not field.required and _is_new_choice(item, field.type)):
                     del value[key]
                     yield f"{place}.{key}"

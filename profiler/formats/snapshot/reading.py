@@ -18,6 +18,7 @@ from onnxtop.profiler.version import VERSION
 
 MAX_NESTING = 32
 MAX_AXES = 64
+MAX_UNKNOWN_KEYS = 1000
 
 _MOST_LISTED = 5
 _LAST_DATE = 2**35
@@ -70,7 +71,7 @@ def _decode(fields: Any, note: Callable[[str], None]) -> Stored:
         )
     # An older version is to be migrated here, as plain JSON, one version at a time.
     _check_numbers(fields, "$", signed=True, depth=0)
-    unknown = list(dict.fromkeys(drop_unknown(fields, _DOCUMENT_TYPE, "$")))
+    unknown = _drop_unknown(fields)
     report = msgspec.convert(fields, Report)
     frame = msgspec.convert(fields, _Document).frame
     if problem := next(_problems(report, frame), None):
@@ -90,6 +91,16 @@ class _Document(Report, frozen=True):
 
 
 _DOCUMENT_TYPE = type_info(_Document)
+
+
+def _drop_unknown(fields: dict[str, Any]) -> list[str]:
+    """Take out what a later release has added, and return its places, each once."""
+    places: dict[str, None] = {}
+    for place in drop_unknown(fields, _DOCUMENT_TYPE, "$"):
+        places[place] = None
+        if len(places) > MAX_UNKNOWN_KEYS:
+            raise _UnusableError(f"it has more than {MAX_UNKNOWN_KEYS:,} keys that no snapshot has")
+    return list(places)
 
 
 def _left_out(places: Sequence[str]) -> str:

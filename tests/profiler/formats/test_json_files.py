@@ -64,6 +64,15 @@ def test_large_json_is_refused_in_little_memory(tmp_path, around, item, cause):
     assert cause in done.stderr
 
 
+def test_a_flood_of_unknown_keys_is_refused_but_one_key_in_many_places_is_not():
+    document = json.loads(snapshot_json(frames.cpu_frame()))
+    document["summary"] = [document["summary"][0] | {"new": 1}] * 2000
+    assert decode_json(json.dumps(document), "a.json", print)[0].frame
+    document |= dict.fromkeys(map(str, range(2000)))
+    with pytest.raises(InputError, match="more than 1,000 keys that no snapshot has"):
+        decode_json(json.dumps(document), "a.json", print)
+
+
 @pytest.mark.parametrize("separators", [(", ", ": "), (",", ":")])
 @pytest.mark.parametrize(("outputs", "rank", "calls"), [(2000, 0, 0), (2000, 32, 0), (0, 0, 9000)])
 def test_the_densest_snapshots_are_within_the_limit(monkeypatch, separators, outputs, rank, calls):
