@@ -43,8 +43,43 @@ class Input(msgspec.Struct, frozen=True):
     """Where the values came from, in words: `random in [0, 30522)`, `ones`, `from x.npz`."""
 
 
+class Line(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One line of a compiled program, as its compiler prints it."""
+
+    name: str
+    """Such as `@7`."""
+    text: str
+    """The operator, with its attributes, arguments and shape."""
+
+
+class Source(msgspec.Struct, frozen=True, gc=False):
+    """A node of the model that went into a compiled instruction."""
+
+    name: str
+    op_type: str
+    config: str | None = None
+    """The rocMLIR problem config line of its share."""
+
+
+class Compiled(msgspec.Struct, frozen=True, gc=False):
+    """What a saved program tells of one of its instructions."""
+
+    line: Line
+    signature: str
+    """Its type and its arguments' sizes, as `migraphx-driver perf --detailed` gives them."""
+    preceding: tuple[Line, ...] = ()
+    """The lines since the last that launched something: weights, buffers and views."""
+    is_heavy: bool = False
+    """It has a convolution or a matrix product."""
+    is_elementwise: bool = False
+    sources: tuple[Source, ...] = ()
+    """Empty where they could not be told."""
+    is_inferred: bool = False
+    """Its sources follow from the program's structure, and are not the compiler's own word."""
+
+
 class Node(msgspec.Struct, frozen=True, gc=False):
-    """A node of the graph that ONNX Runtime executed, which is the graph after its fusions."""
+    """A node of the graph that was executed: after ONNX Runtime's fusions, or as compiled."""
 
     name: str
     op_type: str
@@ -63,6 +98,8 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     """The type of its arithmetic, in rocMLIR's spelling: `f32`, `f16`, `bf16`, `i8`, `fp8`."""
     config: str | None = None
     """Its rocMLIR problem config line."""
+    compiled: Compiled | None = None
+    """Set for an instruction of a compiled program, whose `op_type` is the compiler's."""
 
 
 class Kernel(msgspec.Struct, frozen=True, gc=False):
@@ -100,6 +137,10 @@ class Instruction(msgspec.Struct, frozen=True, gc=False):
     """A node that stayed on the CPU in a GPU run. It has no device time."""
     host_ms: float | None = None
     """Host time of an `on_cpu` node, measured once at start-up. No total includes it."""
+
+    @property
+    def compiled(self) -> Compiled | None:
+        return self.node.compiled if self.node else None
 
 
 class Span(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -150,6 +191,11 @@ class Profile(msgspec.Struct, frozen=True):
     @property
     def total_ms(self) -> float:
         return self.kernel_ms + self.copy_ms
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether its instructions were read from a compiled program."""
+        return any(each.compiled for each in self.instructions)
 
 
 class Tracing(msgspec.Struct, frozen=True):
@@ -303,7 +349,7 @@ class Setup(msgspec.Struct, frozen=True):
     tf32: bool = False
     """fp32 convolutions and matrix products run as TF32."""
     fused: bool = False
-    """The provider hides the nodes, so instructions are kernel launches."""
+    """The provider hides the nodes, so instructions are a compiled program's, or else launches."""
     graph_capture: bool = False
     flops_by_type: dict[str, float] = {}
     """FLOPs of one run's convolutions and matrix products, from the graph. Only when `fused`."""
@@ -391,3 +437,9 @@ class Frame(msgspec.Struct, frozen=True):
     sensors: Sensors | None = None
     ceilings: Ceilings | None = None
     findings: tuple[Finding, ...] = ()
+
+    @property
+    def hides_nodes(self) -> bool:
+        """Whether the provider compiled the graph, and no saved program tells to what."""
+        is_read = self.profile is not None and self.profile.is_compiled
+        return self.setup is not None and self.setup.fused and not is_read

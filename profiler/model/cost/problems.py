@@ -55,13 +55,7 @@ def find_problems(model: Model, inputs: Inputs, settings: RunSettings) -> list[P
     for step in flat_graph.steps:
         if step.op not in WITH_PRODUCTS:
             continue
-        operation = Operation(
-            step.op,
-            step.node.domain,
-            step.attributes,
-            _tensors(step.inputs, facts),
-            _tensors(step.outputs, facts),
-        )
+        operation = operation_of(step, facts)
         computed = _lowered_type(
             _compute_type(flat_graph, facts, step, operation.weight_slot), settings
         )
@@ -73,6 +67,11 @@ def find_problems(model: Model, inputs: Inputs, settings: RunSettings) -> list[P
                 problems += _attention_ending_at(flat_graph, step, multiplications)
             problems.append(Problem((step,), product, computed))
     return problems
+
+
+def operation_of(step: Step, facts: Facts) -> Operation:
+    inputs, outputs = _tensors(step.inputs, facts), _tensors(step.outputs, facts)
+    return Operation(step.op, step.node.domain, step.attributes, inputs, outputs)
 
 
 def _tensors(names: tuple[str, ...], facts: Facts) -> list[Tensor | None]:

@@ -1,0 +1,37 @@
+"""What a provider that hides its nodes can still tell, from the programs that it saved."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from onnxtop.profiler.activity import Activity
+from onnxtop.profiler.frame import Node
+
+
+class MismatchError(Exception):
+    """A run did not launch what the programs list. The message gives the first difference."""
+
+
+class SavedProgram(Protocol):
+    """One file that a compiler saved."""
+
+    def listing(self) -> Sequence[str]:
+        """Its lines, in the compiler's own words."""
+
+    def without_weights(self) -> bytes:
+        """The file less its weights and its GPU code. It reads as the same program."""
+
+    def disagreement(self, activities: Sequence[Activity]) -> str | None:
+        """The first difference between it and one traced run, or None if they agree."""
+
+
+class CompiledModel(Protocol):
+    """The instructions that a model was compiled to."""
+
+    nodes: Sequence[Node]
+    """One for each instruction that launches something, with `Node.compiled` set."""
+
+    def owners(self, activities: Sequence[Activity]) -> Sequence[int | None]:
+        """For each activity of one run, its position in `nodes`, or None where it has none.
+
+        Raises `MismatchError` for a run that is incomplete, or is of other programs.
+        """
