@@ -88,6 +88,12 @@ def compare(
     if beyond_noise and needs_causes and noise_from != "rounds":
         warnings.append("the noise between processes is unknown: measure with suite --rounds 5")
     change_ms = new.timing.total_ms - old.timing.total_ms if old.batch == new.batch else None
+    causes = _causes(old.profile, new.profile, change_ms) if needs_causes and change_ms else ()
+    if causes and old.profile and new.profile and old.profile.clock != new.profile.clock:
+        warnings.append(
+            f"the causes set {old.profile.clock} time (old) against {new.profile.clock} time (new):"
+            " host time adds a launch and a wait to each instruction"
+        )
     return Comparison(
         test,
         batch,
@@ -99,7 +105,7 @@ def compare(
         change_ms,
         noise,
         within_noise,
-        causes=_causes(old.profile, new.profile, change_ms) if needs_causes and change_ms else (),
+        causes=causes,
         warnings=(*differences(_conditions(old), _conditions(new)), *warnings),
         noise_from=noise_from,
     )
@@ -132,7 +138,9 @@ def _mark(diff: float, threshold: float) -> Mark:
 
 def _causes(old: Profile | None, new: Profile | None, change_ms: float) -> tuple[Cause, ...]:
     """The parts of a run that account for most of the change in its time."""
-    if not (old and new and old.instructions and new.instructions) or old.clock != new.clock:
+    if not (old and new and old.instructions and new.instructions):
+        return ()
+    if old.clock != new.clock and not _run_the_same_program(old, new):
         return ()
     smallest_ms = _SMALLEST_CAUSE * abs(change_ms)
     kinds: list[Literal["operator", "kernel"]] = ["operator"]
@@ -148,6 +156,20 @@ def _causes(old: Profile | None, new: Profile | None, change_ms: float) -> tuple
     if abs(outside_ms) >= smallest_ms:
         causes.append(Cause("overhead", "time outside instructions", None, None, outside_ms))
     return tuple(causes)
+
+
+def _run_the_same_program(old: Profile, new: Profile) -> bool:
+    """Whether both list compiled kernels, and spend most of their time in what the other has.
+
+    So it is with the driver's report and ours under MIGraphX, although their clocks differ.
+    """
+    shared = {each.group for each in old.instructions} & {each.group for each in new.instructions}
+    return all(
+        any(kernel.symbol == each.group for each in side.instructions for kernel in each.kernels)
+        and sum(each.time_ms for each in side.instructions if each.group in shared)
+        > side.total_ms / 2
+        for side in (old, new)
+    )
 
 
 def _changes(old: Profile, new: Profile, by: Literal["operator", "kernel"]) -> Iterator[Cause]:

@@ -1,12 +1,12 @@
 """The rows of a kernel table: a profile's time by operator, by node or by kernel."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, get_args
 
 import msgspec
 
-from onnxtop.profiler.frame import Instruction, Kernel, Profile
+from onnxtop.profiler.frame import Instruction, Kernel, Node, Profile
 
 GroupBy = Literal["operator", "node", "kernel"]
 GROUPINGS: tuple[GroupBy, ...] = get_args(GroupBy)
@@ -97,23 +97,37 @@ def _row(
     A node's work cannot be shared out among its kernels, so only `whole_nodes` have a cost.
     """
     nodes = [(each.node, each.calls) for each in instructions if each.node and not each.on_cpu]
-    costed = whole_nodes and bool(nodes)
-    flops = [node.flops * calls for node, calls in nodes if node.flops is not None]
-    moved = [node.bytes_moved * calls for node, calls in nodes if node.bytes_moved is not None]
     return Group(
         key=key,
         name=name,
         calls=sum(each.calls for each in timed),
         time_ms=sum(each.time_ms for each in timed),
         samples_ms=_added([each.samples_ms for each in timed if each.samples_ms]),
-        flops=sum(flops) if costed and flops else None,
-        bytes_moved=sum(moved) if costed and moved else None,
+        flops=_total(nodes, lambda node: node.flops) if whole_nodes else None,
+        bytes_moved=_total(nodes, lambda node: node.bytes_moved) if whole_nodes else None,
         compute_types=tuple(sorted({node.compute_type for node, _ in nodes if node.compute_type})),
         libraries=tuple(sorted({kernel.library for kernel in kernels if kernel.library})),
         on_cpu=all(each.on_cpu for each in instructions),
         instructions=tuple(instructions),
         kernels=tuple(kernels),
     )
+
+
+def _total(
+    nodes: Sequence[tuple[Node, float]], cost: Callable[[Node], float | None]
+) -> float | None:
+    """The cost of nodes over all their calls, or None where a part that matters is not known.
+
+    That is a compiled product, or a compiled instruction whose namesakes have a cost.
+    """
+    known = [(node, each * calls) for node, calls in nodes if (each := cost(node)) is not None]
+    operators = {node.op_type for node, _ in known}
+    is_partial = any(
+        node.compiled and (node.compiled.is_heavy or node.op_type in operators)
+        for node, _ in nodes
+        if cost(node) is None
+    )
+    return sum(amount for _, amount in known) if known and not is_partial else None
 
 
 def _added(series: Sequence[tuple[float, ...]]) -> tuple[float, ...]:

@@ -55,17 +55,20 @@ def audit(frame: Frame) -> PrecisionAudit | None:
         return None
     instructions = frame.profile.instructions if frame.profile else ()
     time_shares = _shares((_type_of(each), each.time_ms) for each in instructions)
-    if setup.fused:
-        time_shares = {}  # a compiled kernel does not tell its types
+    if frame.hides_nodes:
+        time_shares = {}
         flop_shares = heavy_shares = _shares(setup.flops_by_type.items())
     else:
-        flop_shares = _flop_shares(instructions)
-        heavy_shares = _flop_shares(each for each in instructions if _is_heavy(each))
+        heavy = [each for each in instructions if _is_heavy(each, compiled=setup.fused)]
+        flop_shares, heavy_shares = _flop_shares(instructions), _flop_shares(heavy)
+        if setup.fused and not all(each.node and each.node.flops for each in heavy):
+            # Shares of only some of the FLOPs could point either way, so go by the time.
+            flop_shares, heavy_shares = {}, _shares((_type_of(e), e.time_ms) for e in heavy)
     if not flop_shares and not time_shares.keys() - {UNTYPED}:
         return None
 
     promises = promised_types(setup, frame.settings.precisions if frame.settings else ())
-    kept = sum(heavy_shares.get(promised, 0) for promised in promises)
+    kept = sum(heavy_shares.get(name, 0) for name in (*promises, UNTYPED))
     warnings = []
     if promises and heavy_shares and kept < _PROMISE_KEPT_FROM:
         warnings.append(
@@ -98,7 +101,12 @@ def promised_types(setup: Setup, flags: Iterable[str]) -> dict[str, str]:
     }
 
 
-def _is_heavy(instruction: Instruction) -> bool:
+def _is_heavy(instruction: Instruction, *, compiled: bool) -> bool:
+    """In a `compiled` program, a kernel that no instruction owns is a library's, and may be."""
+    if instruction.compiled:
+        return instruction.compiled.is_heavy
+    if compiled and not instruction.node:
+        return any(kernel.kind == "kernel" for kernel in instruction.kernels)
     return _HEAVY_OPERATOR.search(instruction.group) is not None
 
 

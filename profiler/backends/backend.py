@@ -10,10 +10,16 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from onnxtop.profiler.backends.driver import Driver, Fault
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from onnxtop.profiler.backends.compiled import CompiledModel, SavedProgram
     from onnxtop.profiler.backends.provider import Provider
     from onnxtop.profiler.backends.sensor import Sensor
     from onnxtop.profiler.backends.tracer import DeviceTracer
     from onnxtop.profiler.frame import Device
+    from onnxtop.profiler.model.graph.model_file import Model
+    from onnxtop.profiler.model.inputs.making import Inputs
+    from onnxtop.profiler.settings import RunSettings
 
 
 class Build(NamedTuple):
@@ -40,6 +46,8 @@ class Backend:
     driver: ClassVar[Driver | None] = None
     visibility_variables: ClassVar[Sequence[str]] = ()
     """Those that hide its GPUs from a process."""
+    program_suffix: ClassVar[str | None] = None
+    """That of the programs which its compiler saves. With one, it has both methods for them."""
 
     # What its libraries say and what its kernels are called, as regular expressions.
     library_errors: ClassVar[Sequence[str]] = ()
@@ -68,6 +76,16 @@ class Backend:
     def list_gpus(self) -> "Sequence[Device]":
         """All of its GPUs in the node, whether or not the visibility variables hide them."""
         return ()
+
+    def read_program(self, file: "Path") -> "SavedProgram":
+        """Read a file with its `program_suffix`, or raise `InputError` with the cause."""
+        raise NotImplementedError
+
+    def compiled_model(
+        self, files: "Sequence[Path]", model: "Model", inputs: "Inputs", settings: "RunSettings"
+    ) -> "CompiledModel":
+        """Read a provider's `saved_programs`. Raises `InputError` if they are of no use."""
+        raise NotImplementedError
 
     def visibility_fault(self, given: Mapping[str, str]) -> Fault | None:
         """What is wrong with these values of its `visibility_variables`, if anything."""

@@ -5,7 +5,7 @@ run in the runner alone, so they load it when called.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -118,6 +118,10 @@ class Provider(ABC):
 
     def notes(self) -> tuple[str, ...]:
         """What the user should know about how it was set up. Complete after `options`."""
+        return ()
+
+    def saved_programs(self) -> Sequence[Path]:
+        """The files that it compiled the user's model to. Complete after a first run."""
         return ()
 
     def driver_version(self) -> str | None:

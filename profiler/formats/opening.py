@@ -1,11 +1,12 @@
 """Opening a file of reports: a snapshot by either file, anyone's text, or a runtime's profile."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from onnxtop.profiler.backends.registry import BACKENDS
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.json_files import JSON_START, decode_json
 from onnxtop.profiler.formats.report.details import HEADING
@@ -60,6 +61,12 @@ def read_reports(path: Path, note: Note = _ignore) -> list[Opened]:
     except (InputError, OSError) as error:
         note(f"only the text of {path} is read: {error}")
     return _open(text, str(path), note)
+
+
+def read_listing(path: Path) -> Sequence[str] | None:
+    """The lines of a program that a compiler saved. None if the file is not named as one."""
+    backends = (each for each in BACKENDS if each.program_suffix == path.suffix.lower())
+    return next((backend.read_program(path).listing() for backend in backends), None)
 
 
 def read_stream(stream: BinaryIO, name: str, note: Note = _ignore) -> list[Opened]:

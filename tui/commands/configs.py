@@ -103,8 +103,11 @@ def _slowest_first(configs: "list[Config]", frame: "Frame", path: Path) -> "list
 
     times = measured_ms(configs, frame.profile) if frame.profile else {}
     if not times:
-        fused = frame.setup is not None and frame.setup.fused
-        cause = "its kernels are fused across nodes" if fused else "it has no node of these sizes"
+        cause = (
+            "its kernels are fused across nodes"
+            if frame.hides_nodes
+            else "it has no node of these sizes"
+        )
         note(f"{path} cannot time these problems, as {cause}: they are ordered by FLOPs")
     return sorted(configs, key=lambda config: (-times.get(config.line, 0), -config.flops))
 

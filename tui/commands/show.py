@@ -2,9 +2,11 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from onnxtop.profiler.errors import EXIT_OK, InputError
+from onnxtop.profiler.text import printable
 from onnxtop.tui.console.output import note, result
 from onnxtop.tui.console.screen_options import add_screen_options, has_terminal, read_baseline
 
@@ -25,13 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxtop.profiler.formats.opening import read_reports, read_stream
+    from onnxtop.profiler.formats.opening import read_listing, read_reports, read_stream
     from onnxtop.profiler.formats.report.dialect import report_text
     from onnxtop.profiler.formats.report.writing import build_report
     from onnxtop.profiler.formats.snapshot.writing import object_json, report_object
 
     if args.json and args.units_in_labels:
         raise InputError("--units-in-labels is a form of the text, so it cannot go with --json")
+    if (listing := read_listing(Path(args.file))) is not None:
+        return _print_listing(listing, args)
     notes: list[str] = []
 
     def tell(text: str) -> None:
@@ -68,4 +72,13 @@ def run(args: argparse.Namespace) -> int:
     else:
         texts = (report_text(each.report, units_in_labels=args.units_in_labels) for each in opened)
         result("\n".join(texts))
+    return EXIT_OK
+
+
+def _print_listing(lines: Sequence[str], args: argparse.Namespace) -> int:
+    for flag in ("json", "detailed", "units_in_labels", "baseline"):
+        if getattr(args, flag):
+            option = flag.replace("_", "-")
+            raise InputError(f"--{option} needs times, and {args.file} is a program, with none")
+    result("\n".join(map(printable, lines)))
     return EXIT_OK

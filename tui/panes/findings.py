@@ -117,7 +117,7 @@ def _precision(frame: Frame, width: int) -> Iterator[Line]:
             figure = units.percent(share) if shares else units.MISSING
             line += [(fit(figure, 6), "text"), *meter(share, column - 8, role), ("  ", "text")]
         yield line
-    if frame.setup and frame.setup.fused:
+    if frame.hides_nodes:
         reason = "Compiled kernels do not tell their types; FLOPs go by the graph and the flags."
         yield from wrap(reason, width, "muted")
     if precision.tf32:

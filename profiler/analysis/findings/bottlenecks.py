@@ -7,7 +7,7 @@ from functools import lru_cache
 from onnxtop.profiler.analysis.findings.advice import Flags, first_offer
 from onnxtop.profiler.analysis.findings.reliability import count_operators, gpu_processes
 from onnxtop.profiler.backends.registry import BACKENDS
-from onnxtop.profiler.frame import Finding, Frame, Profile, Setup
+from onnxtop.profiler.frame import Finding, Frame, Instruction, Profile, Setup
 from onnxtop.profiler.units import counted, duration, percent
 
 # ResNet-50 on an H100 leaves the GPU idle for 40 to 55% of a run at batch 1, and 4% at batch 64.
@@ -19,7 +19,9 @@ LAYOUT_SHARE = 0.10
 ELEMENTWISE_SHARE = 0.20
 
 _LAYOUT_OPERATORS = frozenset(("Transpose", "ReorderInput", "ReorderOutput"))
-_LAYOUT_KERNEL = re.compile("(?i)nchw_?(to|2)_?nhwc|nhwc_?(to|2)_?nchw|transpose|contiguous")
+_LAYOUT_KERNEL = re.compile(
+    "(?i)nchw_?(to|2)_?nhwc|nhwc_?(to|2)_?nchw|transpose|contiguous|^layout_"
+)
 # These may have a transpose fused into them, which then costs next to nothing.
 _FUSED_KERNELS = [pattern for backend in BACKENDS for pattern in backend.fused_kernels]
 _COMPUTE_KERNEL = re.compile("|".join(["gemm|conv(?!ert)|dot|add|mul", *_FUSED_KERNELS]), re.I)
@@ -125,7 +127,7 @@ def _layout_changes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Fi
 def _unfused_elementwise(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]:
     times: dict[str, float] = {}
     for each in profile.instructions:
-        if each.group in _ELEMENTWISE_OPERATORS and each.time_ms:
+        if _is_elementwise(each) and each.time_ms:
             times[each.group] = times.get(each.group, 0) + each.time_ms
     share = sum(times.values()) / profile.total_ms
     if share < ELEMENTWISE_SHARE:
@@ -142,6 +144,11 @@ def _unfused_elementwise(frame: Frame, setup: Setup, profile: Profile) -> Iterat
     )
     headline = f"{percent(share)} of {profile.clock} time is unfused elementwise work"
     yield Finding("elementwise", headline, _slowest(times), advice)
+
+
+def _is_elementwise(instruction: Instruction) -> bool:
+    compiled = instruction.compiled
+    return compiled.is_elementwise if compiled else instruction.group in _ELEMENTWISE_OPERATORS
 
 
 def _slowest(times: dict[str, float], most: int = 3) -> str:

@@ -8,10 +8,16 @@ from onnxtop.profiler.backends.backend import Backend, Build
 from onnxtop.profiler.backends.driver import Fault
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from onnxtop.profiler.backends.compiled import CompiledModel, SavedProgram
     from onnxtop.profiler.backends.provider import Provider
     from onnxtop.profiler.backends.sensor import Sensor
     from onnxtop.profiler.backends.tracer import DeviceTracer
     from onnxtop.profiler.frame import Device
+    from onnxtop.profiler.model.graph.model_file import Model
+    from onnxtop.profiler.model.inputs.making import Inputs
+    from onnxtop.profiler.settings import RunSettings
 
 _THIRD_PARTY = "a third-party build; docs/amd.md lists AMD's own"
 
@@ -27,6 +33,7 @@ class Amd(Backend):
     tracer_names = ("roctracer", "rocprofiler-sdk")
     driver = access.DRIVER
     visibility_variables = access.VISIBILITY_VARIABLES
+    program_suffix = ".mxr"
 
     library_errors = ("(HIP|MIOPEN|ROCBLAS) failure", "migraphx")
     kernel_libraries = {
@@ -63,6 +70,19 @@ class Amd(Backend):
         from onnxtop.profiler.backends.amd.sensors import sysfs
 
         return sysfs.list_devices()
+
+    def read_program(self, file: "Path") -> "SavedProgram":
+        from onnxtop.profiler.backends.amd.program.file import ProgramFile
+
+        return ProgramFile(file)
+
+    def compiled_model(
+        self, files: "Sequence[Path]", model: "Model", inputs: "Inputs", settings: "RunSettings"
+    ) -> "CompiledModel":
+        from onnxtop.profiler.backends.amd.program.compiled import MigraphxModel
+        from onnxtop.profiler.backends.amd.program.file import ProgramFile
+
+        return MigraphxModel([ProgramFile(each).program for each in files], model, inputs, settings)
 
     def visibility_fault(self, given: Mapping[str, str]) -> Fault | None:
         # HIP takes an empty variable of its own as unset.

@@ -104,6 +104,8 @@ def _profile(profile: Profile, tracing: Tracing) -> _Lines:
     if profile.unattributed_ms:
         text += f"; {duration(profile.unattributed_ms)} could not be given to a node"
     yield "Instructions", text
+    if profile.is_compiled:
+        yield "Instructions", _placed(profile)
 
     if tracing.tracer:
         cost = "outside the timed runs"
@@ -119,6 +121,18 @@ def _profile(profile: Profile, tracing: Tracing) -> _Lines:
     if on_cpu := [each for each in profile.instructions if each.on_cpu]:
         nodes = counted(len(on_cpu), "node")
         yield "On the CPU", f"{nodes} with no device time ({count_operators(on_cpu)})"
+
+
+def _placed(profile: Profile) -> str:
+    """How much of a compiled program was given to the model's nodes."""
+    compiled = [(each.compiled, each.time_ms) for each in profile.instructions if each.compiled]
+    placed = [(each, time_ms) for each, time_ms in compiled if each.sources]
+    text = f"{len(placed):,} of {len(compiled):,} in the compiled program have nodes"
+    if placed and profile.total_ms:
+        text += f", with {percent(sum(ms for _, ms in placed) / profile.total_ms)} of the time"
+    if inferred := sum(each.is_inferred for each, _ in placed):
+        text += f"; {'all' if inferred == len(placed) else inferred} inferred from its structure"
+    return text
 
 
 def _library_shares(profile: Profile) -> dict[str, float]:
@@ -155,7 +169,7 @@ def _precision(frame: Frame) -> _Lines:
     if precision is None:
         yield "Precision", _missing("no operator's type is known")
         return
-    if frame.setup and frame.setup.fused:
+    if frame.hides_nodes:
         time = _missing("compiled kernels do not tell their types")
         flops = f"{describe_shares(precision.flop_shares)}, going by the graph and the flags"
     else:

@@ -18,10 +18,11 @@ from onnxtop.profiler.formats.report.dialect import (
     percent_of_run,
     report_text,
 )
-from onnxtop.profiler.frame import Frame, Instruction, Kernel, Profile, Tensor
+from onnxtop.profiler.frame import Compiled, Frame, Instruction, Kernel, Profile, Tensor
 from onnxtop.profiler.units import MISSING
 
 _BRACES = str.maketrans("[]", "{}")
+_OUTSIDE_PROGRAM = "ort:"  # keeps our numbers apart from a compiled program's
 
 
 def write_report(frame: Frame, *, detailed: bool = False, units_in_labels: bool = False) -> str:
@@ -82,6 +83,8 @@ def _summary(profile: Profile, detailed: bool) -> tuple[SummaryLine, ...]:
 
 def _signature(instruction: Instruction) -> str:
     """What `--detailed` adds: `<float_type(1x3x224x224, 64x3x7x7)>`."""
+    if instruction.compiled:
+        return instruction.compiled.signature
     node = instruction.node
     if node is None or not node.outputs:
         return ""
@@ -91,11 +94,27 @@ def _signature(instruction: Instruction) -> str:
 
 def _instruction_lines(profile: Profile) -> Iterator[InstructionLine]:
     producers: dict[str, str] = {}
+    prefix = _OUTSIDE_PROGRAM if profile.is_compiled else ""
     for index, each in enumerate(profile.instructions):
         percent = percent_of_instructions(each.time_ms, profile.total_ms)
-        yield InstructionLine(f"@{index}", _operation(each, producers), each.time_ms, percent)
+        if compiled := each.compiled:
+            yield from (
+                InstructionLine(idle.name, idle.text, 0.0, 0.0) for idle in compiled.preceding
+            )
+            yield InstructionLine(compiled.line.name, _compiled(compiled), each.time_ms, percent)
+            continue
+        name = f"{prefix}@{index}"
+        yield InstructionLine(name, _operation(each, producers), each.time_ms, percent)
         if each.node:
-            producers.update((tensor.name, f"@{index}") for tensor in each.node.outputs)
+            producers.update((tensor.name, name) for tensor in each.node.outputs)
+
+
+def _compiled(compiled: Compiled) -> str:
+    """The compiler's own line, and after it any nodes that the compiler did not name."""
+    if not compiled.is_inferred:
+        return compiled.line.text
+    names = ", ".join(source.name or source.op_type for source in compiled.sources)
+    return f"{compiled.line.text} # {names} (inferred)"
 
 
 def _operation(instruction: Instruction, producers: Mapping[str, str]) -> str:
@@ -120,9 +139,9 @@ def _operation(instruction: Instruction, producers: Mapping[str, str]) -> str:
 
 def _lone_kernel(instruction: Instruction) -> Kernel | None:
     """The kernel of an instruction that is one launch, and not a node or a copy."""
-    kernels = instruction.kernels
-    is_launch = kernels and kernels[0].kind == "kernel" and kernels[0].symbol == instruction.group
-    return kernels[0] if is_launch else None
+    kernel = next(iter(instruction.kernels), None)
+    is_launch = kernel and (kernel.kind == "kernel" or instruction.compiled)
+    return kernel if kernel and is_launch and kernel.symbol == instruction.group else None
 
 
 def _launch_attributes(kernel: Kernel) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from onnxtop.profiler.frame import Profile
+from onnxtop.profiler.frame import Instruction, Profile
 from onnxtop.profiler.model.cost.problems import Problem
 from onnxtop.profiler.model.cost.rocmlir import InexpressibleError, Kind, config_line, problem_size
 from onnxtop.profiler.model.shapes.products import (
@@ -58,12 +58,21 @@ def measured_ms(configs: Sequence[Config], profile: Profile) -> dict[str, float]
                 lines_by_size[problem_size(config_line(part, "f32"))].add(config.line)
     times: defaultdict[str, float] = defaultdict(float)
     for instruction in profile.instructions:
-        if (node := instruction.node) is None or node.config is None:
-            continue
-        same_size = lines_by_size[problem_size(node.config)]
-        for line in same_size & lines_by_name[node.name] or same_size:
+        lines: set[str] = set()
+        for name, line in _configs_of(instruction):
+            same_size = lines_by_size[problem_size(line)]
+            lines |= same_size & lines_by_name[name] or same_size
+        for line in lines:
             times[line] += instruction.time_ms
     return dict(times)
+
+
+def _configs_of(instruction: Instruction) -> list[tuple[str, str]]:
+    """The name and config of an instruction's node, and of the nodes that were compiled into it."""
+    sources = instruction.compiled.sources if instruction.compiled else ()
+    return [
+        (each.name, each.config) for each in (instruction.node, *sources) if each and each.config
+    ]
 
 
 def _unfused_products(problem: Problem) -> list[MatrixProduct]:

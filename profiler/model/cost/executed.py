@@ -44,7 +44,10 @@ def describe_nodes(observed: Sequence[Node], optimised: Path | None, original: M
     described = []
     for node in observed:
         try:
-            described.append(_describe(node, matcher, origins, original.flat_graph))
+            whole = (
+                node if node.compiled else _describe(node, matcher, origins, original.flat_graph)
+            )
+            described.append(whole)
         except (LookupError, TypeError, ValueError, ArithmeticError):
             described.append(node)  # a custom operator can borrow a name and mean anything by it
     return described

@@ -1,6 +1,7 @@
 """Bursts on a GPU, where a vendor's tracer times each kernel on the device."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +20,7 @@ from onnxtop.profiler.runner.tracing.attribution import (
     split_into_runs,
 )
 from onnxtop.profiler.runner.tracing.bursts import Bursts
+from onnxtop.profiler.runner.tracing.compiled_runs import CompiledRuns
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, take_profile
 
 _GAP_S = 0.0003  # between traced runs, so that clock skew cannot move a kernel into its neighbour
@@ -33,6 +35,7 @@ class DeviceBursts(Bursts):
         super().__init__(loaded)
         self._tracer = tracer
         self._sequences = KnownSequences()
+        self._compiled: CompiledRuns | None = None
         self._calls_without_kernels: tuple[int, ...] = ()
         self._expects_kernels = True
         self._is_recording = False
@@ -48,7 +51,11 @@ class DeviceBursts(Bursts):
         if self._loaded.provider.hides_nodes:
             for run in self._profiled_runs(skip=0)[-1:]:
                 self._note_nodes(self._nodes.observe(run))
-            # Nothing is there to attribute, but a tracer that does not work is best found now.
+            if self._expects_kernels:
+                self._compiled = CompiledRuns(
+                    self._loaded, self._nodes, self._calls_without_kernels
+                )
+            # A tracer that does not work is best found now.
             return None if self._captures else self.burst(1, run_s)
 
         try:
@@ -144,9 +151,13 @@ class DeviceBursts(Bursts):
             traced = [(window, activities) for window, activities in traced if activities]
             if not traced:
                 raise TracerUnavailableError("it recorded no kernels in runs that finished")
+        completed = len(traced)
+        if self._compiled:
+            kept = self._compiled.learn([activities for _, activities in traced], self._sequences)
+            traced = list(itertools.compress(traced, kept))
         names: dict[str, int] = {}
         runs = [self._traced_run(window, activities, names) for window, activities in traced]
-        return Burst(runs, list(names), self._nodes.news(), self._nodes.shapes_vary, len(runs))
+        return Burst(runs, list(names), self._nodes.news(), self._nodes.shapes_vary, completed)
 
     def _traced_run(
         self, window: Window, activities: list[Activity], names: dict[str, int]

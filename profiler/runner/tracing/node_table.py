@@ -1,5 +1,6 @@
 """The nodes that have been seen to execute, each with a number that lasts for the whole run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -45,6 +46,14 @@ class NodeTable:
             number = numbers[event] = self._number(event, numbers.get(event.parent, NO_NODE))
             self._host_ns[number] = self._host_ns.get(number, 0) + event.own_ns
         return [numbers[event] for event in run.nodes]
+
+    def add(self, nodes: Sequence[Node]) -> int:
+        """Take in nodes that the profile does not show, and return the number of the first."""
+        first = len(self._nodes)
+        self._nodes += nodes
+        self._sizes += [("", "")] * len(nodes)
+        self._changed = True
+        return first
 
     def news(self) -> list[TracedNode] | None:
         """The whole table, if it has changed since the last call."""

@@ -123,6 +123,11 @@ def _typed_shape(tensor: Tensor) -> str:
 
 def _node(node: Node, width: int) -> Iterator[Line]:
     yield from _fact("Operator", node.op_type, width)
+    if compiled := node.compiled:
+        yield from _fact("Line", compiled.line.name, width)
+        sources = ", ".join(f"{each.op_type} {each.name}".strip() for each in compiled.sources)
+        doubt = " (inferred)" if compiled.is_inferred else ""
+        yield from _fact("Nodes", sources + doubt or f"{units.MISSING}: they cannot be told", width)
     yield from _fact("Module", node.module, width)
     listed = {
         "Inputs": [f"{_typed_shape(tensor)}  {tensor.name}" for tensor in node.inputs],

@@ -219,7 +219,11 @@ class KernelTable(ListPane):
         name = [("Nodes" if profile and profile.clock == "host" else "Kernels", "text bold")]
         if not profile:
             return name
-        what = [name, [(f"{profile.clock} time", "muted")], [(f"by {self.view.grouping}", "text")]]
+        grouping = [(f"by {self.view.grouping}", "text")]
+        compiled = (each.compiled for each in profile.instructions if each.compiled)
+        if self.view.grouping in ("node", "module") and any(each.is_inferred for each in compiled):
+            grouping.append((" (inferred)", "muted"))
+        what = [name, [(f"{profile.clock} time", "muted")], grouping]
         is_live = isinstance(self.session, LiveSession) and not self.session.paused
         trace = []
         if tracing.unavailable and profile.instructions:

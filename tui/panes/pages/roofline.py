@@ -61,7 +61,7 @@ class Roofline(ListPane):
         self._points = points = self._slowest(self.session.rows())
         if not (frame.profile and points):
             reason = f"{units.MISSING}: this needs the times and the shapes of nodes"
-            if frame.setup and frame.setup.fused:
+            if frame.setup and frame.hides_nodes:
                 reason += f", and {frame.setup.provider_label} compiles the nodes away"
             return message_box(
                 "Roofline", reason if frame.timing else why_missing(frame), width, height

@@ -61,6 +61,7 @@ class MigraphxProvider(AmdProvider):
         "int8_calibration_table_name": "--calibration-table",
         "exhaustive_tune": "--exhaustive-tune",
     }
+    _programs_folder: str | None = None
 
     def refuse_ignored_settings(self) -> None:
         super().refuse_ignored_settings()
@@ -94,7 +95,12 @@ class MigraphxProvider(AmdProvider):
         options |= self._compiler_options()
         if not {_CACHE_OPTION, "cache_dir"} & options.keys():
             options[_CACHE_OPTION] = self._cache_folder(model)
+        self._programs_folder = options.get("cache_dir") or options.get(_CACHE_OPTION)
         return options
+
+    def saved_programs(self) -> list[Path]:
+        folder = self._programs_folder
+        return sorted(Path(folder).glob("*.mxr")) if folder else []
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:
         # By variable, as a build without this cache ignores that and would raise on the option.

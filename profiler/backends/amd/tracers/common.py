@@ -17,6 +17,7 @@ from onnxtop.profiler.backends.tracer import TracerUnavailableError
 _FLUSH_PAUSE_S = 0.001
 _QUIET_FLUSHES = 2
 _MAX_FLUSHES = 200
+_MIGRAPHX_MOVES: dict[str, ActivityKind] = {"hip_copy_kernel": "copy", "fill_kernel": "fill"}
 
 
 def load_library(names: Sequence[str], package: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
@@ -39,13 +40,14 @@ def loaded_hip() -> Hip:
 def classify_kernel(name: str) -> tuple[ActivityKind, str]:
     """What a kernel really is, and its name as such.
 
-    HIP does many of its copies and all of its fills with kernels of its own.
+    HIP does many of its copies and all of its fills with kernels of its own. So does MIGraphX,
+    whose kernels keep their names, since its programs list them.
     """
     if name.startswith("__amd_rocclr_copy"):
         return "copy", OTHER_COPY
     if name.startswith("__amd_rocclr_fill"):
         return "fill", FILL
-    return "kernel", name
+    return _MIGRAPHX_MOVES.get(name.removesuffix(".kd"), "kernel"), name
 
 
 class BurstRecords:

@@ -55,6 +55,13 @@ class Node:
             for library in (self.rocm / "lib").glob(pattern):
                 library.unlink()
 
+    def script(self, first_input, program, launches, nanoseconds=10_000):
+        """Set what MIGraphX saves for the model with this input, and the kernels that it runs."""
+        self.env["DOUBLE_PROGRAMS"] = str(self.folder)
+        (self.folder / f"{first_input}.mxr").write_bytes(program)
+        lines = (f"{name} {nanoseconds}\n" for name in launches)
+        (self.folder / f"{first_input}.kernels").write_text("".join(lines))
+
     def set_faults(self, *faults):
         self.env["DOUBLE_FAULTS"] = " ".join(faults)
 

@@ -63,7 +63,7 @@ def test_the_screen_and_its_snapshot_show_what_the_gpu_did(node, terminal):
     terminal.line_with("p50", "p99")
     terminal.line_with("Power", "569", "750")
     terminal.line_with("mlir_convolution_add_relu", "230", "MLIR")
-    terminal.line_with("Cijk_Ailk_Bljk", "60.0", "hipBLASLt")
+    terminal.line_with("gpu::hip_gemm", "60.0", "hipBLASLt")
     terminal.tmux("send-keys", "s")
     (snapshot,) = wait_until(lambda: list(node.folder.glob("*.txt")), terminal.text)
     terminal.quit()

@@ -64,8 +64,9 @@ static void execute(struct command command, uint64_t duration_ns) {
 }
 
 /* Code is loaded when it is first launched. */
+static char *loaded[4096];
+
 static uint64_t kernel_id(const char *name) {
-    static char *loaded[4096];
     size_t id = 1;
     while (loaded[id] && strcmp(loaded[id], name)) id++;
     if (!loaded[id]) {
@@ -76,8 +77,8 @@ static uint64_t kernel_id(const char *name) {
 }
 
 static void launch(enum command_type type, const char *name, uint64_t duration_ns) {
-    execute((struct command){type, name, kernel_id(name), .threads = {1000, 2, 1},
-                             .block = {256, 1, 1}},
+    uint64_t id = kernel_id(name);
+    execute((struct command){type, loaded[id], id, .threads = {1000, 2, 1}, .block = {256, 1, 1}},
             duration_ns);
 }
 

@@ -1,11 +1,15 @@
 /* MIGraphX's C interface. A program takes its shapes from the model, and whatever the model is,
- * it launches the same five kernels and yields zeros. A model of one node launches none. */
+ * it launches the same five kernels and yields zeros. A model of one node launches none.
+ *
+ * A test can script a program, with two files in the folder DOUBLE_PROGRAMS that are named for its
+ * first input: NAME.mxr is what it saves, and NAME.kernels has a name and nanoseconds on each line. */
 #include "double.h"
+#include "mxr.h"
 
 #include <signal.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, ERROR = 4, MAX_RANK = 8, MAX_TENSORS = 16 };
+enum { SUCCESS = 0, ERROR = 4, MAX_RANK = 8, MAX_TENSORS = 16, MAX_GIVEN = 1024 };
 
 struct shape {
     int type;
@@ -16,6 +20,12 @@ struct shape {
 struct shapes {
     size_t count;
     struct shape items[MAX_TENSORS];
+};
+
+/* The provider of ONNX Runtime 1.23 gives a shape for every weight too. */
+struct given_shapes {
+    size_t count;
+    struct shape items[MAX_GIVEN];
 };
 
 struct program {
@@ -36,6 +46,12 @@ struct arguments {
 };
 
 #define COPY_OF(value) memcpy(malloc(sizeof(value)), &(value), sizeof(value))
+#define APPEND(list, item)                                                                        \
+    ({                                                                                            \
+        REQUIRE((list)->count < COUNT((list)->items), "no more tensors than the stand-in holds"); \
+        (list)->items[(list)->count++] = item;                                                    \
+    })
+#define FIND(list, name) find((list)->items, (list)->count, name)
 #define DESTROY(name) int migraphx_##name##_destroy(void *object) { return free(object), SUCCESS; }
 #define OBJECT(name, type)                                                                        \
     DESTROY(name)                                                                                 \
@@ -43,7 +59,7 @@ struct arguments {
 
 OBJECT(program, struct program)
 OBJECT(program_parameters, struct arguments)
-OBJECT(onnx_options, struct shapes)
+OBJECT(onnx_options, struct given_shapes)
 OBJECT(compile_options, bool)
 OBJECT(file_options, char)
 OBJECT(quantize_int8_options, char)
@@ -55,9 +71,9 @@ DESTROY(program_parameter_shapes)
 DESTROY(shape)
 DESTROY(shapes)
 
-static const struct shape *find(const struct shapes *shapes, const char *name) {
-    for (size_t i = 0; i < shapes->count; i++)
-        if (!strcmp(shapes->items[i].name, name)) return &shapes->items[i];
+static struct shape *find(struct shape *shapes, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(shapes[i].name, name)) return &shapes[i];
     return NULL;
 }
 
@@ -97,16 +113,17 @@ static bool is_initializer(struct field graph, struct field name) {
 }
 
 /* A free size is the one that the options give, and else `batch`. */
-static struct shape read_shape(struct field value, const struct shapes *given, size_t batch) {
+static struct shape read_shape(struct field value, struct given_shapes *given, size_t batch) {
     static const struct { int type, bytes; } types[] = {[1] = {4, 4}, [6] = {10, 4}, [7] = {11, 8}};
     struct field name = get(value, 1, 0), tensor = get(get(value, 2, 0), 1, 0), dim;
     uint64_t onnx_type = get(tensor, 1, 0).number;
     REQUIRE(onnx_type < COUNT(types) && types[onnx_type].bytes, "a type that the stand-in knows");
     struct shape shape = {types[onnx_type].type};
+    REQUIRE(name.number < sizeof shape.name, "a name that the stand-in holds");
     memcpy(shape.name, name.data, name.number);
     while ((dim = get(get(tensor, 2, 0), 1, shape.rank)).end)
         shape.lengths[shape.rank++] = get(dim, 1, 0).number ?: batch;
-    const struct shape *chosen = given ? find(given, shape.name) : NULL;
+    const struct shape *chosen = given ? FIND(given, shape.name) : NULL;
     if (chosen) {
         memcpy(shape.lengths, chosen->lengths, sizeof shape.lengths);
         shape.rank = chosen->rank;
@@ -117,27 +134,30 @@ static struct shape read_shape(struct field value, const struct shapes *given, s
     return shape;
 }
 
-int migraphx_parse_onnx_buffer(void **out, const uint8_t *data, size_t size, struct shapes *given) {
+int migraphx_parse_onnx_buffer(void **out, const uint8_t *data, size_t size,
+                               struct given_shapes *given) {
     struct program program = {0};
     struct shapes *parameters = &program.parameters;
     struct field graph = get((struct field){data, data + size}, 7, 0), value;
     while (get(graph, 1, program.nodes).end) program.nodes++;
     for (size_t i = 0; (value = get(graph, 11, i)).end; i++)
         if (!is_initializer(graph, get(value, 1, 0)))
-            parameters->items[parameters->count++] = read_shape(value, given, 1);
+            APPEND(parameters, read_shape(value, given, 1));
     for (size_t i = 0; (value = get(graph, 12, i)).end; i++) {
         struct shape output = read_shape(value, NULL, parameters->items[0].lengths[0]);
         sprintf(output.name, "main:#output_%zu", i);
-        program.outputs.items[program.outputs.count++] = output;
-        parameters->items[parameters->count++] = output;
+        APPEND(&program.outputs, output);
+        APPEND(parameters, output);
     }
     *out = COPY_OF(program);
     return SUCCESS;
 }
 
-int migraphx_onnx_options_set_input_parameter_shape(struct shapes *given, const char *name,
+int migraphx_onnx_options_set_input_parameter_shape(struct given_shapes *given, const char *name,
                                                     size_t *lengths, size_t rank) {
-    struct shape *shape = (struct shape *)find(given, name) ?: &given->items[given->count++];
+    REQUIRE(rank <= MAX_RANK && strlen(name) < sizeof given->items->name, "a shape that fits");
+    if (!FIND(given, name)) APPEND(given, (struct shape){0});
+    struct shape *shape = FIND(given, name) ?: &given->items[given->count - 1];
     strcpy(shape->name, name);
     memcpy(shape->lengths, lengths, (shape->rank = rank) * sizeof *lengths);
     return SUCCESS;
@@ -167,9 +187,29 @@ int migraphx_program_compile(struct program *program, void *target, bool *exhaus
     return SUCCESS;
 }
 
+static FILE *open_script(const struct program *program, const char *suffix) {
+    char path[4096];
+    const char *folder = getenv("DOUBLE_PROGRAMS");
+    snprintf(path, sizeof path, "%s/%s.%s", folder ?: "", program->parameters.items[0].name, suffix);
+    return folder ? fopen(path, "rb") : NULL;
+}
+
+/* The file is MIGraphX's map with one more entry at its end, which is what `migraphx_load` reads. */
 int migraphx_save(struct program *program, const char *path, void *options) {
-    FILE *file = fopen(path, "wb");
+    FILE *file = fopen(path, "wb"), *script = open_script(program, "mxr");
     if (!file) return ERROR;
+    if (script) {
+        fputc(fgetc(script) + 1, file);
+        for (int byte; (byte = fgetc(script)) != EOF;) fputc(byte, file);
+        fclose(script);
+    } else {
+        const char *type = strstr(program->precision, "fp16") ? "half_type" : "float_type";
+        const struct shape *input = &program->parameters.items[0];
+        size_t size = input->rank ? input->lengths[0] * input->strides[0] : 1;
+        put_five_kernels(file, input->name, type, size, program->uses_rocblas);
+    }
+    put_text(file, "stand-in");
+    put_header(file, BINARY, sizeof *program);
     bool killed = has_fault("killed-while-saving");
     fwrite(program, sizeof *program / (killed ? 2 : 1), 1, file);
     fclose(file);
@@ -180,7 +220,9 @@ int migraphx_save(struct program *program, const char *path, void *options) {
 int migraphx_load(void **out, const char *path, void *options) {
     struct program program;
     FILE *file = fopen(path, "rb");
-    bool whole = file && fread(&program, sizeof program, 1, file);
+    bool whole = file && !fseek(file, -(long)sizeof program - 5, SEEK_END) &&
+                 fgetc(file) == BINARY && !fseek(file, 4, SEEK_CUR) &&
+                 fread(&program, sizeof program, 1, file);
     if (file) fclose(file);
     if (!whole) return ERROR;
     note("load%s", program.precision);
@@ -195,9 +237,14 @@ int migraphx_program_run_async(void **out, struct program *program, struct argum
     for (size_t i = 0; i < given->count; i++) {
         if (!strstr(given->items[i].shape.name, "#output_")) continue;
         memset(given->items[i].data, 0, given->items[i].shape.bytes);
-        outputs.items[outputs.count++] = given->items[i];
+        APPEND(&outputs, given->items[i]);
     }
-    if (program->nodes > 1) {
+    FILE *script = open_script(program, "kernels");
+    if (script) {
+        char name[1024];
+        for (long ns; fscanf(script, "%1023s %ld", name, &ns) == 2;) double_launch(name, ns);
+        fclose(script);
+    } else if (program->nodes > 1) {
         double_launch("mlir_convolution_add_relu", 120000);
         double_launch("miopenSp3AsmConv_v30_3_1_gfx9_fp32_f2x3_stride1", 80000);
         double_launch("mlir_convolution_add_relu", 110000);
@@ -225,7 +272,7 @@ int migraphx_program_parameter_shapes_names(const char **out, struct shapes *sha
 }
 
 int migraphx_program_parameter_shapes_get(const void **out, struct shapes *all, const char *name) {
-    return (*out = find(all, name)) ? SUCCESS : ERROR;
+    return (*out = FIND(all, name)) ? SUCCESS : ERROR;
 }
 
 int migraphx_program_parameters_add(struct arguments *all, const char *name, struct argument *one) {
