@@ -375,6 +375,57 @@ class Ceilings(msgspec.Struct, frozen=True):
     gigabytes_per_s: float
 
 
+class Phase(msgspec.Struct, frozen=True):
+    """One kind of step in a workload that has several, such as `prefill`."""
+
+    name: str
+    inputs: tuple[Input, ...] = ()
+    """Those of its first step."""
+    timing: Timing | None = None
+    profile: Profile | None = None
+    first_ms: float | None = None
+    """Its very first run, which may compile or search for algorithms."""
+
+
+class Generation(msgspec.Struct, frozen=True):
+    """A decoder that generates. Lengths are of one sequence, and rates of the whole batch."""
+
+    prompt_tokens: int
+    new_tokens: int
+    cache_bytes: int
+    """At its fullest."""
+    cache_is_shared: bool
+    """Each step writes into one buffer. Otherwise it copies the cache to a longer one."""
+    step_bytes: int
+    """What the mean decode step must read: the weights that it uses, and the filled cache."""
+    peak_gigabytes_per_s: float | None = None
+    """The fastest pass over the device's memory, measured at start-up."""
+    ttft_ms: float | None = None
+    """Time to the first token: all the phases before `decode`."""
+    tpot_ms: float | None = None
+    """Time for each later token."""
+    tokens_per_s: float | None = None
+    prefill_tokens_per_s: float | None = None
+    """The prompts' tokens over `ttft_ms`."""
+    token_ids: tuple[int, ...] = ()
+    """The new tokens of the first sequence."""
+    text: str | None = None
+    """The same as text. None without a `--prompt`."""
+    streamed: int = 0
+    """How many characters of `text` the generation that is under way has reached."""
+    ms_by_depth: tuple[tuple[int, float], ...] = ()
+    """A number of cached tokens, and the median of the recent steps from there to the next."""
+
+    @property
+    def gigabytes_per_s(self) -> float | None:
+        return self.tpot_ms and self.step_bytes / self.tpot_ms / 1e6
+
+    @property
+    def bandwidth_share(self) -> float | None:
+        reached, peak = self.gigabytes_per_s, self.peak_gigabytes_per_s
+        return reached / peak if reached and peak else None
+
+
 class Finding(msgspec.Struct, frozen=True):
     """Something that costs time or trust, with the measurement that shows it."""
 
@@ -437,6 +488,19 @@ class Frame(msgspec.Struct, frozen=True):
     sensors: Sensors | None = None
     ceilings: Ceilings | None = None
     findings: tuple[Finding, ...] = ()
+    phases: tuple[Phase, ...] = ()
+    """In order of execution, if there are several kinds of step. The rest describes the last."""
+    generation: Generation | None = None
+
+    def of_phase(self, name: str) -> Self:
+        """The frame with the inputs, times and kernels of that phase, if it has one."""
+        phase = next((phase for phase in self.phases if phase.name == name), None)
+        if not (phase and self.setup):
+            return self
+        setup = msgspec.structs.replace(self.setup, inputs=phase.inputs)
+        return msgspec.structs.replace(
+            self, setup=setup, timing=phase.timing, profile=phase.profile
+        )
 
     @property
     def hides_nodes(self) -> bool:
