@@ -13,6 +13,13 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 
+# ONNX Runtime casts to fp32 wherever it has no fp16 kernel, and then optimises again.
+_UNSAFE_FOR_FP16 = (
+    "MatmulTransposeFusion",  # leaves a Transpose half made, on which the next pass crashes
+    # Gives a cubic Resize channels last, which its kernel refuses. In fp32 it is folded away first.
+    "TransposeOptimizer_CPUExecutionProvider",
+)
+
 
 class CpuProvider(Provider):
     name = "cpu"
@@ -35,10 +42,8 @@ class CpuProvider(Provider):
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any]:
         if self.settings.fp16:
-            # ONNX Runtime casts the operands of an fp16 MatMul to fp32 and optimises again. This
-            # pass then moves a Transpose past the Cast, leaves it half made, and the next crashes.
             session_options.add_session_config_entry(
-                "optimization.disable_specified_optimizers", "MatmulTransposeFusion"
+                "optimization.disable_specified_optimizers", ";".join(_UNSAFE_FOR_FP16)
             )
         return [CPU_PROVIDER]
 

@@ -111,6 +111,16 @@ def test_fp16_runs_a_product_whose_operand_has_its_batch_transposed(tmp_path):
     report(write(tmp_path, parse(text, w=np.ones(4, np.float32))), "--fp16")
 
 
+def test_fp16_runs_a_cubic_resize_of_a_table_of_positions(tmp_path):
+    text = """(float[1, 2, 2, 8] x) => (float[1, 2, 2, 8] y) {
+        g = Tanh(table)  t = Transpose<perm = [0, 3, 1, 2]>(g)
+        r = Resize<mode = "cubic">(t, , scales)  u = Transpose<perm = [0, 2, 3, 1]>(r)
+        v = Add(u, x)  y = MatMul(v, w) }"""
+    table, w = np.ones((1, 4, 4, 8), np.float32), np.ones((8, 8), np.float32)
+    model = parse(text, table=table, w=w, scales=np.float32([1, 1, 0.5, 0.5]))
+    report(write(tmp_path, model), "--fp16")
+
+
 def test_bad_models_and_flags_get_one_line(tmp_path):
     path = write(tmp_path, "(float[1, 3] x) => (float[1, 3] y) { y = Relu(x) }", ir_version=99)
     assert "IR version 99" in refusal(path)
