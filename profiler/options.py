@@ -154,6 +154,8 @@ class Option(NamedTuple):
 
 
 def _size(flag: str, word: str) -> int:
+    if word.startswith(("{", "[")):  # migraphx-driver's range of sizes
+        raise InputError(f"{flag}: a run has one shape, so give one size in place of {word!r}")
     if not word.isdecimal() or len(word) > _MOST_DIGITS:
         raise InputError(f"{flag}: {word!r} is not a size")
     return int(word)

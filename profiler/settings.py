@@ -47,7 +47,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     # fmt: off
     provider: Annotated[str, Option(
-        _WHERE, "--provider", Syntax(), "auto takes the best one that loads",
+        _WHERE, "--provider", Syntax(), "auto takes the best one that loads, gpu the best GPU's",
         Trait.HEADLINE,
     )] = "auto"
     device: Annotated[_Size, Option(

@@ -17,6 +17,10 @@ BACKENDS: tuple[Backend, ...] = (Amd(), Nvidia(), Cpu())
 
 BUILDS = {name: build for backend in BACKENDS for name, build in backend.builds.items()}
 PROVIDER_NAMES = tuple(BUILDS)
+GPU_PROVIDER_NAMES = tuple(name for each in BACKENDS if each.driver for name in each.builds)
+ANY_GPU = "gpu"
+PROVIDER_GROUPS = {"auto": PROVIDER_NAMES, ANY_GPU: GPU_PROVIDER_NAMES}
+"""The values of `--provider` that stand for the first of several that runs."""
 TRACER_NAMES = tuple(name for backend in BACKENDS for name in backend.tracer_names)
 
 _UNKNOWN = Backend()

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NoReturn
 
-from onnxtop.profiler.backends.registry import PROVIDER_NAMES, TRACER_NAMES
+from onnxtop.profiler.backends.registry import PROVIDER_GROUPS, PROVIDER_NAMES, TRACER_NAMES
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.driver_flags import add_driver_flags
 from onnxtop.profiler.settings import OPTIONS, RunSettings
 from onnxtop.profiler.text import unknown_name
 
-CHOICES = {"provider": ("auto", *PROVIDER_NAMES), "tracer": ("auto", *TRACER_NAMES, "none")}
+CHOICES = {
+    "provider": (*PROVIDER_GROUPS, *PROVIDER_NAMES),
+    "tracer": ("auto", *TRACER_NAMES, "none"),
+}
 """The values of the options that name a part of a backend.
 
 They are listed here because `settings` lies below the backends, and cannot import them.
@@ -18,7 +22,7 @@ They are listed here because `settings` lies below the backends, and cannot impo
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
-    """Add MODEL, and every run option under its heading."""
+    """Add MODEL, every run option under its heading, and the other flags of `migraphx-driver`."""
     parser.add_argument(
         "model", nargs="?", metavar="MODEL", help="a path, sample:NAME or hf://OWNER/REPO/FILE"
     )
@@ -26,6 +30,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         group = parser.add_argument_group(section)
         for field in fields:
             add_run_option(group, field)
+    add_driver_flags(parser)
 
 
 def add_run_option(parser: argparse._ActionsContainer, field: str, summary: str = "") -> None:

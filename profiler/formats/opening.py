@@ -12,7 +12,7 @@ from onnxtop.profiler.formats.json_files import JSON_START, decode_json
 from onnxtop.profiler.formats.report.details import HEADING
 from onnxtop.profiler.formats.report.dialect import Report, report_text
 from onnxtop.profiler.formats.report.frames import frame_of_report
-from onnxtop.profiler.formats.report.parsing import parse_reports
+from onnxtop.profiler.formats.report.parsing import disables_fast_math, parse_reports
 from onnxtop.profiler.formats.report.pasted import MAX_LINES, REPORT_ANNOUNCED, TooManyLinesError
 from onnxtop.profiler.formats.snapshot.reading import Stored
 from onnxtop.profiler.formats.snapshot.writing import snapshot_paths
@@ -37,6 +37,8 @@ class Opened(NamedTuple):
     frame: Frame
     is_snapshot: bool
     """Whether the report was made from the frame, and not the frame from the report's figures."""
+    may_use_fast_math: bool = False
+    """Whether it is the driver's, and no command in its log has turned fast math off."""
 
 
 def _ignore(note: str) -> None:
@@ -128,8 +130,14 @@ def _open(text: str, name: str, note: Note) -> list[Opened]:
             found = decode_json(text, name, note)
         else:
             found = [Stored(report, None) for report in _parse(text, name, note)]
+        fast_math = not disables_fast_math(text)
         opened = [
-            Opened(report, frame or frame_of_report(report), frame is not None)
+            Opened(
+                report,
+                frame or frame_of_report(report),
+                is_snapshot=frame is not None,
+                may_use_fast_math=fast_math and frame is None and not report.details,
+            )
             for report, frame in found
         ]
     if not opened:

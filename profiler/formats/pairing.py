@@ -106,5 +106,15 @@ def _in_order(
             causes.append(f"the files hold {len(old)} and {len(new)} reports")
         if before and after and not (before.is_snapshot and after.is_snapshot):
             causes += caveats(before.report, after.report)
+            causes += _fast_math_warning("old", before, after)
+            causes += _fast_math_warning("new", after, before)
         name = test if len(pairs) == 1 else f"{test} ({number})"
         yield Pair(name, before and before.frame, after and after.frame, tuple(causes))
+
+
+def _fast_math_warning(side: str, drivers: Opened, ours: Opened) -> Iterator[str]:
+    if drivers.may_use_fast_math and ours.report.details:
+        yield (
+            f"the {side} report may have used fast math, which is migraphx-driver's default "
+            "and off in ONNX Runtime: run the driver with --disable-fast-math"
+        )

@@ -23,13 +23,13 @@ def as_json(value):
 @pytest.mark.parametrize("suffix", [".txt", ".json"])
 @pytest.mark.parametrize("snapshot", [FULL_SNAPSHOT, SMALL_SNAPSHOT], ids=["full", "small"])
 def test_a_snapshot(snapshot, suffix):
-    ((report, frame, _),) = read_reports(snapshot.with_suffix(suffix), note=pytest.fail)
+    ((report, frame, *_),) = read_reports(snapshot.with_suffix(suffix), note=pytest.fail)
     saved = leaves(json.loads(snapshot.read_text()))
     assert saved.items() <= leaves(as_json(report_object(report, frame))).items()
 
 
 def test_a_snapshot_gives_the_command_that_made_it():
-    ((_, frame, _),) = read_reports(SMALL_SNAPSHOT)
+    ((_, frame, *_),) = read_reports(SMALL_SNAPSHOT)
     assert frame.settings.command_line() == "onnxtop net.onnx --batch 2 --input-dim @x 2 8 --fp16"
 
 

@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
 
     if args.json:
         objects = (
-            report_object(report, frame if saved else None) for report, frame, saved in opened
+            report_object(each.report, each.frame if each.is_snapshot else None) for each in opened
         )
         result("[" + ", ".join(map(object_json, objects)) + "]")
     else:

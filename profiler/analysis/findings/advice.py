@@ -6,7 +6,7 @@ No other module of the findings spells a flag.
 import math
 from typing import Any
 
-from onnxtop.profiler.backends.registry import provider_named
+from onnxtop.profiler.backends.registry import PROVIDER_GROUPS, provider_named
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Frame, Profile, Setup
 from onnxtop.profiler.options import Trait
@@ -67,7 +67,7 @@ class Flags:
 
     def fusing_provider(self) -> str | None:
         # `auto` has passed over it already, and one provider's options mean nothing to another.
-        if self._settings.provider == "auto" or self._settings.provider_options:
+        if self._settings.provider in PROVIDER_GROUPS or self._settings.provider_options:
             return None
         other = self._provider.remedies.fusing_provider
         return self._offer(provider=other) if other else None

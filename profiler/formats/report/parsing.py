@@ -40,6 +40,7 @@ _TIMING = re.compile(
 )
 _GROUPED_COUNT = re.compile(r" ?[1-9][0-9]{0,2}([,' _])[0-9]{3}(?:\1[0-9]{3}){0,2}(?=$| \D)")
 _ANY_TIME = re.compile(r": ?[0-9][0-9,.' e+-]{0,40} ?ms ?[,/]")
+_DRIVER_COMMAND = re.compile(r"driver perf\b(?:\\\r?\n|.)*+")
 _LABEL = re.compile(FOOTER_LABEL)
 _SPREAD = ("min_ms", "max_ms", "mean_ms", "median_ms")
 _FOOTER = {  # in the order of a report: the label, its unit, and the fields of its figures
@@ -65,6 +66,11 @@ def parse_reports(text: str, on_damage: Callable[[str], None] = lambda line: Non
     for line in restore_lines(text):
         reader.read(line)
     return reader.finish()
+
+
+def disables_fast_math(log: str) -> bool:
+    """Whether a log shows the driver's commands, and each has `--disable-fast-math`."""
+    return {"--disable-fast-math" in each[0] for each in _DRIVER_COMMAND.finditer(log)} == {True}
 
 
 class _Reader:

@@ -38,6 +38,7 @@ _OTHER_FORMATS = {
     b"<": "a web page, not a model; download the raw file",
     b"PK\x03\x04": "a zip archive (a PyTorch checkpoint?), not an ONNX model",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
+    b"\x85\xa7version": "a MIGraphX program; name the .onnx file that it was made from",
     b"GGUF": "a GGUF file, not an ONNX model",
     b"\x89HDF": "an HDF5 file, not an ONNX model",
 }

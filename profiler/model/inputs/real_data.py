@@ -20,6 +20,7 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Array, Shape, numpy_type, show_shape, type_name
 from onnxtop.profiler.model.graph.weights import is_external
+from onnxtop.profiler.model.inputs.driver_arguments import ARGUMENT_MAGIC, read_argument
 from onnxtop.profiler.model.inputs.raw_files import is_text
 from onnxtop.profiler.model.sizes.axes import tensor_type
 from onnxtop.profiler.settings import RunSettings
@@ -207,12 +208,18 @@ def _stated_name(path: Path) -> str:
 def _read_file(path: Path, kind: onnx.TypeProto) -> RealData:
     _refuse_unbounded(path, path.stat().st_size)
     with path.open("rb") as file:
-        is_npy = file.read(len(_NPY_MAGIC)) == _NPY_MAGIC
+        start = file.read(len(ARGUMENT_MAGIC))
+        is_npy, is_argument = start.startswith(_NPY_MAGIC), start == ARGUMENT_MAGIC
         file.seek(0)
-        if path.suffix == ".pb" and not is_npy:
+        if path.suffix == ".pb" and not (is_npy or is_argument):
             return RealData(path, _from_protobuf(file.read(), kind))
         if (tensor := tensor_type(kind)) is None:
             raise InputError(f"{path}: a map can be read only from a .pb file")
+        if is_argument:
+            array = read_argument(file.read(), MAX_INPUT_BYTES)
+            # MIGraphX has no rank 0: its scalar is one element.
+            is_scalar = tensor.HasField("shape") and not tensor.shape.dim and array.size == 1
+            return RealData(path, array.reshape(()) if is_scalar else array)
         if is_npy or path.suffix == ".npy":
             return RealData(path, np.lib.format.read_array(file, allow_pickle=False))
         if path.suffix == ".npz":

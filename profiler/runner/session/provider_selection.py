@@ -10,7 +10,12 @@ from dataclasses import dataclass
 
 from onnxtop.profiler.backends.install import install_command
 from onnxtop.profiler.backends.provider import Provider, ProviderUnavailableError
-from onnxtop.profiler.backends.registry import PROVIDER_NAMES, provider_named
+from onnxtop.profiler.backends.registry import (
+    ANY_GPU,
+    PROVIDER_GROUPS,
+    PROVIDER_NAMES,
+    provider_named,
+)
 from onnxtop.profiler.errors import InputError, RunError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.causes import plain_cause
@@ -36,20 +41,22 @@ def select_provider(
     settings: RunSettings, given_up: Mapping[str, str], before_load: Callable[[Provider], None]
 ) -> Selection:
     """The provider that was named, or the best one that works and has not crashed a runner."""
-    named = settings.provider != "auto"
-    providers = [
-        provider_named(name)(settings)
-        for name in ([settings.provider] if named else PROVIDER_NAMES)
-    ]
+    names = PROVIDER_GROUPS.get(settings.provider, [settings.provider])
+    providers = [provider_named(name)(settings) for name in names]
     installed = [provider for provider in providers if provider.is_installed()]
     version = load_runtime().__version__
+    if not installed and settings.provider == ANY_GPU:
+        raise RunError(
+            f"ONNX Runtime {version} was built without a GPU provider. "
+            "'onnxtop doctor' says which one this machine needs"
+        )
     if not installed:
         raise RunError(
             f"ONNX Runtime {version} was built without the {providers[0].label} provider. "
             f"Uninstall it, then: {install_command(settings.provider)}"
         )
     notes = []
-    if not named and len(installed) == 1:
+    if settings.provider == "auto" and len(installed) == 1:
         notes.append(f"running on the CPU: this ONNX Runtime ({version}) has no GPU provider")
     for provider in installed:
         try:
@@ -63,7 +70,8 @@ def select_provider(
             devices, empty_run_ms = _start(provider)
         except ProviderUnavailableError as error:
             if provider is installed[-1]:
-                raise RunError(f"the {provider.label} provider cannot run: {error}") from None
+                cause = f"the {provider.label} provider cannot run: {error}"
+                raise RunError("; ".join([cause, *notes])) from None
             notes.append(f"passed over {provider.label}: {error}")
         else:
             if not provider.on_gpu and len(installed) > 1:

@@ -49,7 +49,7 @@ def test_utf16_with_no_mark_opens_after_a_prompt_that_is_not_latin():
 
 def test_a_dash_that_cannot_be_decoded_never_turns_an_overhead_positive():
     notes, data = [], FOOTER.replace("-", "\u2013").encode("cp1252")
-    ((report, _, _),) = read_stream(io.BytesIO(data), "input", notes.append)
+    ((report, *_),) = read_stream(io.BytesIO(data), "input", notes.append)
     assert only_report(FOOTER).overhead_ms < 0
     assert report == replace(only_report(FOOTER), overhead_ms=None, overhead_percent=None)
     assert "is left out" in notes[0]
@@ -127,7 +127,7 @@ def test_a_driver_report_as_a_frame():
 
 @pytest.mark.parametrize("text", [CURRENT, SUMMARY + FOOTER])
 def test_saving_such_a_frame_keeps_its_summary(text):
-    report, frame, _ = opened(text)
+    report, frame, *_ = opened(text)
     saved = build_report(frame)
     assert [(line.name, line.count) for line in saved.summary] == [
         (line.name, line.count) for line in report.summary

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from onnxtop.profiler.formats.driver_flags import ADVICE
 from onnxtop.tui.commands.parser import COMMANDS, LIVE, build_parser
 from tests.support.cli import onnxtop
 
@@ -109,5 +110,5 @@ def test_fish_completes(shell, folder):
 def test_every_flag_of_every_parser_is_offered(shell, folder):
     lines = [f"{command} --" for command in COMMANDS] + ["--"]
     for command, offers in zip([*COMMANDS, LIVE], fish_completions(lines, folder), strict=True):
-        flags = build_parser(command)._option_string_actions
+        flags = build_parser(command)._option_string_actions.keys() - " ".join(ADVICE).split()
         assert set(offers) == {flag for flag in flags if flag.startswith("--")}

@@ -217,6 +217,14 @@ def test_without_rocm_the_gpu_is_an_error_and_auto_takes_the_cpu(node, runtime, 
     assert "running on the CPU" in " ".join(setup.notes)
 
 
+def test_gpu_takes_the_gpu_or_else_fails(node):
+    assert node.measure("--gpu").setup.provider == "migraphx"
+    node.remove("*")
+    done = node.onnxtop("perf", "--onnx", "model.onnx", "--gpu")
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "libmigraphx_c.so.3" in done.stderr
+
+
 def test_rocm_without_migraphx_names_the_package(node):
     node.remove("libmigraphx*")
     done = node.onnxtop("perf", "model.onnx", "--provider", "migraphx")

@@ -4,7 +4,7 @@ from onnxtop.profiler.analysis.compare import compare
 from onnxtop.profiler.formats.pairing import read_pairs
 from onnxtop.profiler.formats.report.writing import write_report
 from tests.support import frames
-from tests.support.reports import CURRENT, FOOTER
+from tests.support.reports import CURRENT, FOOTER, WITH_CHATTER
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def ours(model="fp32", device="GPU 0, MI300X, 0000:05:00.0", shape="[16, 3]", mo
     ("new", "expected"),
     [
         (ours(device="GPU 3, MI300X, 0000:85:00.0"), None),
-        (CURRENT, None),
+        (f"$ migraphx-driver perf a.onnx --disable-fast-math\n{CURRENT}", None),
         (ours(model="fp16"), "precision differs: old fp32, new fp16"),
         (ours(device="GPU 0, MI250"), "device differs: old MI300X, new MI250"),
         (ours(shape="[16, 4]"), "input shape differs: old x [16, 3], new x [16, 4]"),
@@ -52,3 +52,22 @@ def test_the_drivers_reports_tell_their_shapes_and_type(warnings):
         "input shape differs: old x {16, 8, 14, 14}, new x {16, 8, 7, 7}",
         "precision differs: old mostly half, new mostly float",
     )
+
+
+WITHOUT_FAST_MATH = WITH_CHATTER.replace("--batch 16", "--disable-fast-math --batch 16")
+
+
+@pytest.mark.parametrize("drivers", [CURRENT, WITH_CHATTER], ids=["bare", "logged"])
+def test_the_drivers_report_against_ours_is_warned_of_fast_math(warnings, drivers):
+    [old], [new] = warnings(drivers, ours()), warnings(ours(), drivers)
+    assert old.startswith("the old report may have used fast math")
+    assert new.startswith("the new report may have used fast math")
+    assert warnings(drivers, drivers) == ()
+
+
+def test_only_a_command_that_turns_fast_math_off_spares_the_warning(warnings):
+    assert warnings(WITHOUT_FAST_MATH, ours()) == ()
+    continued = f"migraphx-driver perf a.onnx \\\n  --disable-fast-math\n{CURRENT}"
+    assert warnings(continued, ours()) == ()
+    assert warnings(f"I will try --disable-fast-math next.\n{WITH_CHATTER}", ours())
+    assert warnings(f"migraphx-driver perf a.onnx --disable-fast-math\n{WITH_CHATTER}", ours())

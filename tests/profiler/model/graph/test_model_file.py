@@ -36,6 +36,7 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsiz
         (WHOLE[:2], "holds no graph"),
         (b"\n<!DOCTYPE html><html>", "is a web page"),
         (gzip.compress(WHOLE), "gzip"),
+        (b"\x85\xa7version\x07", "is a MIGraphX program; name the .onnx"),
         (b"PK\x03\x04rest", "zip archive"),
         (b"Hello, this is text.\n", "is not an ONNX model"),
         (bytes(100), "is not an ONNX model"),
