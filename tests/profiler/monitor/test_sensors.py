@@ -1,5 +1,7 @@
 import queue
 import threading
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -66,9 +68,21 @@ def test_an_exception_costs_one_reading_and_not_the_thread(first_polls):
     assert sensor.closed.wait(60)
 
 
-def test_a_source_that_raises_as_it_opens_gives_way_to_the_next(first_polls):
-    (poll,) = first_polls(1, raising(AttributeError("init")), lambda device: Flaky())
-    assert (poll.source, poll.reading.power_w) == ("flaky", 1)
+@pytest.mark.parametrize("error", [AttributeError("init"), OSError("no library"), SystemExit(1)])
+def test_a_source_that_raises_as_it_opens_gives_way_to_the_next_for_good(first_polls, error):
+    opening = mock.Mock(side_effect=error)
+    polls = first_polls(3, opening, lambda device: Flaky())
+    assert (polls[0].source, polls[0].reading.power_w, opening.call_count) == ("flaky", 1, 1)
+
+
+def test_the_next_source_stands_in_for_one_reading_that_fails(first_polls):
+    steady = SimpleNamespace(name="steady", read=lambda: Reading(power_w=2))
+    polls = first_polls(3, lambda device: Flaky(), lambda device: steady)
+    assert [(poll.source, poll.reading.power_w) for poll in polls] == [
+        ("flaky", 1),
+        ("steady", 2),
+        ("flaky", 3),
+    ]
 
 
 def test_with_no_source_every_cause_is_given(first_polls):

@@ -7,10 +7,10 @@ pytestmark = pytest.mark.nvidia
 PRELUDE = """
 import pynvml
 from onnxtop.profiler.frame import Device
-from onnxtop.profiler.monitor.sensors import list_gpus, open_sensor
+from onnxtop.profiler.monitor.sensors import DeviceSensors, list_gpus
 
 def read(address="0000:18:00.0"):
-    return open_sensor(Device("nvidia", "GPU", 0, address)).read()
+    return DeviceSensors(Device("nvidia", "GPU", 0, address)).poll().reading
 """
 READING = {
     "power_w": 569,
@@ -88,9 +88,10 @@ def test_where_nothing_can_be_read_the_cause_is_given(nvml, fault, cause):
 
 def test_listing_the_gpus_leaves_an_open_sensor_working(nvml):
     code = """
-sensor = open_sensor(Device("nvidia", "GPU", 0, "0000:18:00.0"))
+sensors = DeviceSensors(Device("nvidia", "GPU", 0, "0000:18:00.0"))
+sensors.poll()
 gpus = [(gpu.name, gpu.ordinal, gpu.pci_address) for gpu in list_gpus() if gpu.vendor == "nvidia"]
-result = gpus, sensor.read()
+result = gpus, sensors.poll().reading
 """
     gpus = [["NVIDIA H200", 0, "0000:18:00.0"], ["NVIDIA L4", 1, "0000:c1:00.0"]]
     assert nvml(code) == [gpus, READING]
