@@ -17,6 +17,12 @@ HIP_LIBRARY = "libamdhip64"
 PLUGIN_PACKAGE = "onnxruntime_ep_migraphx"
 
 _MAX_DEPTH = 16
+_PACKAGES_FROM_7_14 = {
+    "amd-smi-lib": "amdrocm-amdsmi",
+    "migraphx": "amdrocm-migraphx",
+    "rocprofiler-sdk": "amdrocm-profiler-base",
+    "roctracer": "amdrocm-profiler-base",
+}
 
 
 class LibraryNotFoundError(OSError):
@@ -27,6 +33,13 @@ def rocm_roots() -> list[Path]:
     """Where ROCm may be: named by the user, installed by pip, or installed for the system."""
     named = [Path(path) for name in ("ROCM_PATH", "ROCM_HOME") if (path := os.environ.get(name))]
     return [*named, *_from_pip("_rocm_sdk_*"), Path("/opt/rocm")]
+
+
+def how_to_add(package: str) -> str:
+    """The cure for a missing part of ROCm, by the name that its package had up to ROCm 7.2."""
+    later = _PACKAGES_FROM_7_14.get(package)
+    others = f"or dnf; {later} from ROCm 7.14 on" if later else "or dnf"
+    return f"Add it to ROCm with `sudo apt install {package}` ({others}), or set ROCM_PATH"
 
 
 def package_folder(package: str) -> Path | None:

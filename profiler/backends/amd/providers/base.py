@@ -13,6 +13,7 @@ from onnxtop.profiler.backends.amd.hip import Gpu, Hip, HipError
 from onnxtop.profiler.backends.amd.rocm_install import (
     HIP_LIBRARY,
     LibraryNotFoundError,
+    how_to_add,
     load_needed,
     provider_library,
 )
@@ -147,5 +148,4 @@ def _explain_missing(names: list[str]) -> str:
             "install that, point to it with `export ROCM_PATH=/path/to/rocm`, "
             "or install AMD's wheel for the ROCm that you have"
         )
-    packages = "migraphx" if "migraphx" in names[0] else "rocm-ml-libraries"
-    return f"{problem}. Add to ROCm with `sudo apt install {packages}` (or dnf)"
+    return f"{problem}. {how_to_add('migraphx' if 'migraphx' in names[0] else 'rocm-ml-libraries')}"

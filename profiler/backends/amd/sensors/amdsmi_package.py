@@ -1,5 +1,7 @@
 """Importing AMD's `amdsmi` package, which works only with the library that it was made for."""
 
+import contextlib
+import ctypes
 import functools
 import importlib.util
 import re
@@ -10,10 +12,15 @@ from types import ModuleType
 from typing import Any
 
 from onnxtop.profiler.backends.amd.access import explain_no_gpu
-from onnxtop.profiler.backends.amd.rocm_install import loaded_library, package_folder, rocm_roots
+from onnxtop.profiler.backends.amd.rocm_install import (
+    how_to_add,
+    loaded_library,
+    package_folder,
+    rocm_roots,
+)
 from onnxtop.profiler.backends.sensor import SensorUnavailableError
 
-_CURE = "Add it to ROCm with `sudo apt install amd-smi-lib` (or dnf), or set ROCM_PATH"
+_OWN_COPY = "share/amd_smi/amdsmi"
 _PACKAGE = "_onnxtop_amdsmi"  # a name of our own leaves the caller's `import amdsmi` alone
 _WRAPPER = f"{_PACKAGE}.amdsmi_wrapper"
 _FIRST_LIBRARY_VERSION = 23  # AMD's copies go by the library's version, and PyPI's by ROCm's
@@ -29,23 +36,30 @@ def load_amdsmi() -> Any:
 
 @functools.cache
 def _load() -> Any:
-    own_copies = [root / "share" / "amd_smi" / "amdsmi" for root in rocm_roots()]
+    own_copies = [root / _OWN_COPY for root in rocm_roots()]
     problems = []
     for folder in filter(None, [*own_copies, package_folder("amdsmi")]):
         if not (folder / "amdsmi_wrapper.py").is_file():
             continue
         try:
-            package = _import(folder)
-        except Exception as error:  # anything, as it binds each symbol of the library at import
+            return _initialise(_import(folder))
+        except SensorUnavailableError:  # the library spoke, and no other copy would fare better
+            raise
+        # A lack of the library shows at import, or from ROCm 7.14 on at the first call.
+        except (Exception, SystemExit) as error:
             problems.append(f"the amdsmi in {folder} does not load: {error}")
-        else:
-            return _initialise(package)
-    raise SensorUnavailableError(f"{'; '.join(problems) or 'amdsmi was not found'}. {_CURE}")
+    problem = "; ".join(problems) or "amdsmi was not found"
+    raise SensorUnavailableError(f"{problem}. {how_to_add('amd-smi-lib')}")
 
 
 def _import(folder: Path) -> Any:
     for name in [name for name in sys.modules if name.startswith(_PACKAGE)]:
         del sys.modules[name]  # left by a copy that failed
+    # From ROCm 7.14 on, the wrapper leaves it to the linker to find the library of its own ROCm.
+    if folder.match(_OWN_COPY):
+        for library in folder.parents[2].glob("lib/libamd_smi.so*"):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(str(library))
     # The wrapper prints why it has no library, and then raises KeyError. Only its own `print` is
     # replaced, since another thread may be drawing on stdout.
     printed: list[object] = []

@@ -11,7 +11,11 @@ from onnxtop.profiler.activity import (
     ActivityKind,
 )
 from onnxtop.profiler.backends.amd.hip import Hip, HipError
-from onnxtop.profiler.backends.amd.rocm_install import LibraryNotFoundError, load_tracer_library
+from onnxtop.profiler.backends.amd.rocm_install import (
+    LibraryNotFoundError,
+    how_to_add,
+    load_tracer_library,
+)
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
 
 _FLUSH_PAUSE_S = 0.001
@@ -24,8 +28,7 @@ def load_library(names: Sequence[str], package: str, mode: int = ctypes.RTLD_LOC
     try:
         return load_tracer_library(names, mode)
     except LibraryNotFoundError as error:
-        cure = f"Add it to ROCm with `sudo apt install {package}` (or dnf), or set ROCM_PATH"
-        raise TracerUnavailableError(f"{error}. {cure}") from None
+        raise TracerUnavailableError(f"{error}. {how_to_add(package)}") from None
     except OSError as error:
         raise TracerUnavailableError(str(error)) from None
 

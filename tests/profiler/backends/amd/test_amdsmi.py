@@ -1,5 +1,7 @@
 """The real amdsmi packages, over a stand-in library that has one card of each family."""
 
+import shutil
+
 import pytest
 
 from tests.support import wheels
@@ -183,3 +185,39 @@ def test_other_refusals_name_their_cause(node):
     assert refusal(node).startswith("amdsmi lists no GPU")
     node.set_faults("smi-no-driver")
     assert refusal(node).startswith("amdsmi does not start")
+
+
+def use_loader_of_rocm_7_14(node):
+    """It asks only the linker for the library, and without one fails at the first call."""
+    own_copy = node.rocm / "share" / "amd_smi" / "amdsmi"
+    own_copy.unlink()
+    shutil.copytree(wheels.unpacked(wheels.AMDSMI_7) / "amdsmi", own_copy)
+    wrapper = own_copy / "amdsmi_wrapper.py"
+    start, mark, rest = wrapper.read_text().partition("_libraries = {}\n")
+    loader = """
+class Missing:
+    def __getattr__(self, name):
+        def call(*arguments):
+            raise OSError("libamd_smi.so could not be loaded")
+        return call
+try:
+    _libraries["libamd_smi.so"] = ctypes.CDLL("libamd_smi.so")
+except OSError:
+    _libraries["libamd_smi.so"] = Missing()
+"""
+    wrapper.write_text(start + mark + loader + rest[rest.index("# values for enumeration") :])
+
+
+def test_a_copy_that_asks_the_linker_gets_the_library_of_its_own_rocm(node):
+    use_loader_of_rocm_7_14(node)
+    assert read(node, MI300)["power_w"] == 569
+
+
+def test_a_copy_that_fails_at_its_first_call_gives_way_to_the_next(node):
+    use_loader_of_rocm_7_14(node)
+    (node.folder / "other/lib").mkdir(parents=True)
+    (node.rocm / "lib/libamd_smi.so").rename(node.folder / "other/lib/libamd_smi.so")
+    assert "does not load: libamd_smi.so could not be loaded. Add it" in refusal(node)
+    node.env["ROCM_HOME"] = str(node.folder / "other")
+    install_with_pip(node, wheels.AMDSMI_7)
+    assert read(node, MI300)["power_w"] == 569

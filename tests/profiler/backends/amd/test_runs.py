@@ -231,6 +231,7 @@ def test_rocm_without_migraphx_names_the_package(node):
     assert done.returncode == 3
     assert "libmigraphx_c.so.3 was not found" in done.stderr
     assert "apt install migraphx" in done.stderr
+    assert "amdrocm-migraphx from ROCm 7.14" in done.stderr
 
 
 def test_hidden_gpus_are_explained(node):
