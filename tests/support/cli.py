@@ -9,13 +9,21 @@ import textwrap
 ONNXTOP = [sys.executable, "-P", "-m", "onnxtop.tui"]
 
 
+def environment(changes):
+    """Ours, with changes. A PYTHONPATH goes before our own, which may be what finds onnxtop."""
+    paths = os.pathsep.join(
+        filter(None, (each.get("PYTHONPATH") for each in (changes, os.environ)))
+    )
+    return os.environ | changes | {"PYTHONPATH": paths}
+
+
 def onnxtop(*arguments, env=None, **keywords):
     """Run one command to its end. No command may ever show a traceback."""
     done = subprocess.run(
         [*ONNXTOP, *map(str, arguments)],
         capture_output=True,
         text=True,
-        env=os.environ | (env or {}),
+        env=environment(env or {}),
         **keywords,
     )
     assert "Traceback" not in done.stderr, done.stderr
@@ -27,7 +35,7 @@ def result_of(code, env, **keywords):
     report = "import msgspec; print(msgspec.json.encode(result).decode())"
     done = subprocess.run(
         [sys.executable, "-c", f"{textwrap.dedent(code)}\n{report}"],
-        env=os.environ | env,
+        env=environment(env),
         capture_output=True,
         text=True,
         **keywords,

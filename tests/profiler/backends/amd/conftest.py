@@ -73,9 +73,9 @@ class Node:
     def onnxtop(self, *arguments):
         return onnxtop(*arguments, env=self.env, cwd=self.folder)
 
-    def measure(self, *flags, length=("-n", 20)):
-        """The frame of a short `perf` of model.onnx."""
-        done = self.onnxtop("perf", "model.onnx", *length, "--json", *flags)
+    def measure(self, *flags, length=("-n", 20), model="model.onnx"):
+        """The frame of a short `perf`."""
+        done = self.onnxtop("perf", model, *length, "--json", *flags)
         assert done.returncode == 0, done.stderr
         return msgspec.convert(json.loads(done.stdout)["frame"], Frame)
 

@@ -161,6 +161,15 @@ def test_onnx_runtimes_own_calibration_table_is_read(node):
     assert node.calls("compile") == ["compile int8"]
 
 
+@pytest.mark.parametrize("model", ["sample:resnet50", "sample:bert-base"])
+def test_real_models_run_whole_on_the_version_that_amd_ships(node, model):
+    node.use_runtime(wheels.OLDER_MIGRAPHX)  # which lists every weight as an input
+    frame = node.measure("--batch", 2, model=model)
+    assert (frame.setup.provider, frame.setup.runtime_version) == ("migraphx", "1.23.2")
+    assert kernels(frame) == MIGRAPHX_KERNELS
+    assert node.calls("compile") == ["compile"]
+
+
 def test_a_node_that_migraphx_lacks_is_marked_and_splits_the_graph(node):
     node.save_model(operators=["MatMul", "Relu", "Hardmax", "MatMul", "Relu"])
     for _ in ("compiled", "loaded"):
