@@ -108,9 +108,9 @@ class Provider(ABC):
         """The `providers` argument for a session, or None if `session_options` now says it."""
         return [(self.runtime_name, options), CPU_PROVIDER]
 
-    @abstractmethod
     def to_device(self, array: NDArray[Any]) -> OrtObject:
-        """An `OrtValue` on the device with a copy of `array`."""
+        """An `OrtValue` of `array` to bind. Binding copies one that is still on the host."""
+        return load_runtime().OrtValue.ortvalue_from_numpy(array)
 
     @abstractmethod
     def bind_output(self, binding: OrtObject, name: str) -> None:

@@ -6,12 +6,10 @@ import platform
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
-
 from onnxtop.profiler.backends.provider import CPU_PROVIDER, Provider, SessionModel, Tweak
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
-from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+from onnxtop.profiler.ort.runtime import OrtObject
 
 # ONNX Runtime casts to fp32 wherever it has no fp16 kernel, and then optimises again.
 _UNSAFE_FOR_FP16 = (
@@ -46,9 +44,6 @@ class CpuProvider(Provider):
                 "optimization.disable_specified_optimizers", ";".join(_UNSAFE_FOR_FP16)
             )
         return [CPU_PROVIDER]
-
-    def to_device(self, array: NDArray[Any]) -> OrtObject:
-        return load_runtime().OrtValue.ortvalue_from_numpy(array)
 
     def bind_output(self, binding: OrtObject, name: str) -> None:
         binding.bind_output(name)

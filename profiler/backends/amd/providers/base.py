@@ -3,11 +3,9 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from numpy.typing import NDArray
-
-from onnxtop.profiler.backends.amd.access import DRIVER, PCI_VENDOR
+from onnxtop.profiler.backends.amd.access import DRIVER
 from onnxtop.profiler.backends.amd.elf import read_needs
 from onnxtop.profiler.backends.amd.hip import Gpu, Hip, HipError
 from onnxtop.profiler.backends.amd.rocm_install import (
@@ -35,7 +33,11 @@ _WITHOUT_HIPBLASLT = ("gfx900", "gfx906", "gfx908", "gfx10")
 
 
 class AmdProvider(Provider):
-    """A provider that runs on HIP."""
+    """A provider that runs on HIP.
+
+    Inputs are left for the session to copy. In AMD's wheels that hold both providers, any other
+    way to the device loads the ROCm provider, with libraries that a node for MIGraphX may lack.
+    """
 
     vendor = "amd"
     starts_slowly = True
@@ -67,11 +69,6 @@ class AmdProvider(Provider):
             Device(self.vendor, gpu.name, ordinal, gpu.pci_address)
             for ordinal, gpu in enumerate(self._gpus)
         )
-
-    def to_device(self, array: NDArray[Any]) -> OrtObject:
-        vendor = () if _device_type() == "cuda" else (PCI_VENDOR,)
-        copy = load_runtime().OrtValue.ortvalue_from_numpy
-        return copy(array, _device_type(), self.settings.device, *vendor)
 
     def bind_output(self, binding: OrtObject, name: str) -> None:
         binding.bind_output(name, _device_type(), self.settings.device)

@@ -170,6 +170,20 @@ def test_real_models_run_whole_on_the_version_that_amd_ships(node, model):
     assert node.calls("compile") == ["compile"]
 
 
+@pytest.mark.parametrize("runtime", [wheels.MIGRAPHX, wheels.OLDER_MIGRAPHX, wheels.ROCM])
+def test_inputs_stay_on_the_gpu_without_pythons_allocator(node, runtime):
+    """In AMD's wheels with both providers, that allocator needs the ROCm provider's libraries."""
+    (node.folder / "sitecustomize.py").write_text(
+        "from onnxruntime import OrtValue\n"
+        "on_host = OrtValue.ortvalue_from_numpy\n"
+        "OrtValue.ortvalue_from_numpy = lambda array: on_host(array)\n"
+    )
+    node.use_runtime(runtime)
+    node.env["PYTHONPATH"] += f":{node.folder}"
+    profile = node.measure().profile
+    assert profile.kernel_ms > profile.copy_ms == 0
+
+
 def test_a_node_that_migraphx_lacks_is_marked_and_splits_the_graph(node):
     node.save_model(operators=["MatMul", "Relu", "Hardmax", "MatMul", "Relu"])
     for _ in ("compiled", "loaded"):
