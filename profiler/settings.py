@@ -110,8 +110,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     )] = {}
     seed: Annotated[_Size, Option(
         _INPUTS, "--seed", _NUMBER, "seed of the generated inputs (default: 0)",
-        # Values calibrate int8, and may decide the shapes inside a program.
-        Trait.DEFINES_OUTPUTS | Trait.CHANGES_PROGRAM,
+        Trait.DEFINES_OUTPUTS,
     )] = 0
 
     fp16: Annotated[bool, Option(
@@ -127,8 +126,9 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         _TUNING, "--int8", Switch(), "quantise to int8 (MIGraphX)", _PRECISION,
     )] = False
     calibration_table: Annotated[str | None, Option(
-        _TUNING, "--calibration-table", Syntax(metavar="FILE"), "the table for --int8 or --fp8",
-        _COMPILER_FEATURE | Trait.OF_MODEL | Trait.PATH,
+        _TUNING, "--calibration-table", Syntax(metavar="FILE"),
+        "not read: --int8 and --fp8 calibrate on the inputs",
+        Trait.PROVIDER_FEATURE | Trait.OF_MODEL | Trait.PATH,
     )] = None
     exhaustive_tune: Annotated[bool, Option(
         _TUNING, "--exhaustive-tune", Switch(), "search for the fastest kernels (AMD)",

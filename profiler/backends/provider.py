@@ -8,15 +8,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from numpy.typing import NDArray
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.frame import Device, Input
+from onnxtop.profiler.frame import Device
 from onnxtop.profiler.options import Trait
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.settings import OPTIONS, RunSettings, options_with
+
+if TYPE_CHECKING:
+    from onnxtop.profiler.model.inputs.making import Inputs
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
@@ -31,10 +34,13 @@ class SessionModel:
 
     files: tuple[Path, ...]
     """The model file and its external weights."""
-    inputs: tuple[Input, ...]
-    input_files: tuple[Path, ...]
-    declares_ranks: bool
-    """Whether the file gives each input a shape, if only of free sizes."""
+    inputs: "Inputs"
+    declared_shapes: Mapping[str, tuple[int | str | None, ...]]
+    """Those known before a run. A free size is its name, or None if it has none."""
+
+    @property
+    def declares_ranks(self) -> bool:
+        return len(self.declared_shapes) == len(self.inputs.specs)
 
 
 @dataclass(frozen=True)

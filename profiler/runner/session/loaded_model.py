@@ -82,9 +82,8 @@ class LoadedModel:
 
     def options(self) -> OrtObject:
         options = session_options(self.settings)
-        if self.settings.fixed_shapes:
-            for name, size in uniform_dims(self.model, self.inputs).items():
-                options.add_free_dimension_override_by_name(name, size)
+        for name, size in self._fixed_dims().items():
+            options.add_free_dimension_override_by_name(name, size)
         return options
 
     def open(self, options: OrtObject, *, on_device: bool = True) -> None:
@@ -97,10 +96,7 @@ class LoadedModel:
 
     def bind(self, path: Path, options: OrtObject, *, on_device: bool = True) -> BoundSession:
         """A session of this model, or of a copy of it."""
-        declares_ranks = all(
-            value.type.tensor_type.HasField("shape") for value in self.model.inputs.values()
-        )
-        model = SessionModel(self.model.files, self.inputs.specs, self.inputs.files, declares_ranks)
+        model = SessionModel(self.model.files, self.inputs, self._declared_shapes())
         if path == self.model.path and self.model.weights_folder:
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path",
@@ -128,6 +124,22 @@ class LoadedModel:
             if "onnxruntime" in type(error).__module__ or type(error) is RuntimeError:
                 raise explain_run_failure(self.model, self.inputs, str(error)) from None
             raise
+
+    def _fixed_dims(self) -> dict[str, int]:
+        return uniform_dims(self.model, self.inputs) if self.settings.fixed_shapes else {}
+
+    def _declared_shapes(self) -> dict[str, tuple[int | str | None, ...]]:
+        fixed = self._fixed_dims()
+        return {
+            name: tuple(
+                dim.dim_value
+                if dim.dim_value > 0
+                else fixed.get(dim.dim_param, dim.dim_param or None)
+                for dim in value.type.tensor_type.shape.dim
+            )
+            for name, value in self.model.inputs.items()
+            if value.type.tensor_type.HasField("shape")
+        }
 
     def _before_load(self, provider: Provider) -> None:
         self.tracers.open_for(provider)

@@ -112,8 +112,8 @@ class Side:
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path", str(folder.absolute())
             )
-        # With no ranks declared, a provider keeps no compiled program of this passing copy.
-        described = SessionModel((path,), inputs.specs, inputs.files, declares_ranks=False)
+        # With no shapes declared, a provider keeps no compiled program of this passing copy.
+        described = SessionModel((path,), inputs, declared_shapes={})
         feed = {name: self._as_input(name, value) for name, value in inputs.values.items()}
         try:
             session = build_session(path, options, self.provider, described)

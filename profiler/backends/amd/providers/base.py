@@ -128,7 +128,11 @@ class AmdProvider(Provider):
     def _drop_variable(self, name: str, flag: str) -> None:
         """Unset a variable, with a note. It would beat the options, and so falsify the report."""
         if os.environ.pop(name, ""):
-            self._notes.append(f"{name} is ignored: use {flag}")
+            self._note(f"{name} is ignored: use {flag}")
+
+    def _note(self, text: str) -> None:
+        if text not in self._notes:
+            self._notes.append(text)
 
 
 def _device_type() -> str:

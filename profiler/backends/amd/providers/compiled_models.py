@@ -8,9 +8,11 @@ import contextlib
 import errno
 import hashlib
 import os
+import pickle
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 
@@ -38,6 +40,13 @@ def folder_for(model: Sequence[Path], others: Sequence[Path], facts: Mapping[str
     if shutil.disk_usage(folder).free < needed:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder.parent))
     return folder
+
+
+def digest(values: Mapping[str, object]) -> str:
+    """A fact that stands for these values, with their names, types and shapes."""
+    hashed = hashlib.sha256()
+    pickle.dump(values, SimpleNamespace(write=hashed.update), protocol=5)  # copies no array
+    return hashed.hexdigest()
 
 
 def _identity(file: Path) -> tuple[str, int, int, int]:

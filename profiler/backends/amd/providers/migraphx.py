@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from onnxtop.profiler.backends.amd.access import PCI_VENDOR
-from onnxtop.profiler.backends.amd.providers import compiled_models
+from onnxtop.profiler.backends.amd.providers import compiled_models, quantising
 from onnxtop.profiler.backends.amd.providers.base import (
     FP16_TWEAK,
     GEMM_TWEAKS,
@@ -31,7 +31,7 @@ from onnxtop.profiler.settings import options_with
 
 _CACHE_OPTION = "migraphx_model_cache_dir"
 _CACHE_VARIABLES = ("ORT_MIGRAPHX_MODEL_CACHE_PATH", "ORT_MIGRAPHX_CACHE_DIR")  # built in, plugin
-_TEXT_TABLE_VARIABLE = "ORT_MIGRAPHX_INT8_USE_NATIVE_CALIBRATION_TABLE"
+_TEXT_TABLE_SWITCH = "use_native_calibration_table"  # the end of an option's or a variable's name
 _COMPILER_VARIABLES = (
     "MIGRAPHX_",
     "ORT_MIGRAPHX_",
@@ -58,20 +58,18 @@ class MigraphxProvider(AmdProvider):
         "bf16_enable": "--bf16",
         "fp8_enable": "--fp8",
         "int8_enable": "--int8",
-        "int8_calibration_table_name": "--calibration-table",
+        "int8_calibration_table_name": "--inputs",
         "exhaustive_tune": "--exhaustive-tune",
     }
     _programs_folder: str | None = None
 
     def refuse_ignored_settings(self) -> None:
         super().refuse_ignored_settings()
-        if self.settings.calibration_table:
-            _is_text_table(Path(self.settings.calibration_table))
-        elif self.settings.int8 or self.settings.fp8:
-            flag = "--int8" if self.settings.int8 else "--fp8"
-            raise InputError(
-                f"{flag} needs --calibration-table: MIGraphX quantises nothing without"
-            )
+        if table := self.settings.calibration_table:
+            try:
+                Path(table).stat()
+            except OSError as error:
+                raise InputError(f"--calibration-table {table}: {error.strerror}") from None
 
     def is_installed(self) -> bool:
         return super().is_installed() or _is_plugin()
@@ -89,11 +87,18 @@ class MigraphxProvider(AmdProvider):
         if settings.fp8:
             self._require_rocm((6, 4), "--fp8")
         self._prepare_environment()
-        options = {"device_id": str(settings.device)} | settings.provider_options
+        options = {"device_id": str(settings.device)} | {
+            key: value
+            for key, value in settings.provider_options.items()
+            if not key.endswith(_TEXT_TABLE_SWITCH)
+        }
         if model is None:
-            return options  # a calibration table, above all, fits the user's model alone
+            return options
         options |= self._compiler_options()
-        if not {_CACHE_OPTION, "cache_dir"} & options.keys():
+        if settings.int8 or settings.fp8:
+            options["migraphx_int8_calibration_table_name"] = str(quantising.write_empty_table())
+            self._note_scales(model)
+        if not self._has_users_cache:
             options[_CACHE_OPTION] = self._cache_folder(model)
         self._programs_folder = options.get("cache_dir") or options.get(_CACHE_OPTION)
         return options
@@ -140,21 +145,27 @@ class MigraphxProvider(AmdProvider):
     def _compiler_options(self) -> dict[str, str]:
         """The options for what was asked, and no more: a build raises on a key that it lacks."""
         options = {f"migraphx_{name}_enable": "true" for name in self.settings.precisions}
-        if table := self.settings.calibration_table:
-            options["migraphx_int8_calibration_table_name"] = str(Path(table).resolve())
         if self.settings.exhaustive_tune:
             options["migraphx_exhaustive_tune"] = "true"
         return options
+
+    @property
+    def _has_users_cache(self) -> bool:
+        return bool({_CACHE_OPTION, "cache_dir"} & self.settings.provider_options.keys())
+
+    def _note_scales(self, model: SessionModel) -> None:
+        if self.settings.calibration_table:
+            self._note("--calibration-table is not read: the provider takes no scales from a table")
+        self._note(quantising.describe_scales(model, self.settings, is_plugin=_is_plugin()))
+        if self._has_users_cache:
+            self._note("a program that is already in the given cache folder keeps its old scales")
 
     def _prepare_environment(self) -> None:
         for option, flag in self.flag_options.items():
             self._drop_variable(f"ORT_MIGRAPHX_{option.upper()}", flag)
         self._drop_variable("ORT_MIGRAPHX_HIP_GRAPH_ENABLE", "--provider-option hip_graph_enable=1")
-        for name in _CACHE_VARIABLES:
+        for name in (*_CACHE_VARIABLES, f"ORT_MIGRAPHX_INT8_{_TEXT_TABLE_SWITCH.upper()}"):
             os.environ.pop(name, None)
-        if table := self.settings.calibration_table:
-            # The option for this changes its name between builds, and the variable does not.
-            os.environ[_TEXT_TABLE_VARIABLE] = str(int(_is_text_table(Path(table))))
         self._choose_gemm_library()
         if gemm := self.settings.gemm:
             os.environ["MIGRAPHX_SET_GEMM_PROVIDER"] = gemm
@@ -170,20 +181,19 @@ class MigraphxProvider(AmdProvider):
         if not model.declares_ranks:  # with its cache on, the provider would crash
             return ""
         options = options_with(Trait.CHANGES_PROGRAM)
-        data = [*map(Path, settings.paths(*options)), *model.input_files]
         facts = {
-            "inputs": model.inputs,
+            # Values calibrate int8, and may decide the shapes inside a program.
+            "inputs": compiled_models.digest(model.inputs.values),
             "options": settings.given(*options),
             "variables": {k: v for k, v in os.environ.items() if k.startswith(_COMPILER_VARIABLES)},
             "gpu": (self._gpu.name, self._gpu.architecture),
             "versions": (load_runtime().__version__, self._rocm_version),
         }
         try:
-            others = [*data, self._library(), *_migraphx_files()]
+            others = [*map(Path, settings.paths(*options)), self._library(), *_migraphx_files()]
             return str(compiled_models.folder_for(model.files, others, facts))
         except OSError as error:
-            if (note := f"the compiled model is not kept: {error}") not in self._notes:
-                self._notes.append(note)
+            self._note(f"the compiled model is not kept: {error}")
             return ""
 
 
@@ -222,24 +232,3 @@ def _migraphx_files() -> list[Path]:
         return []
     folders = (interface.parent, interface.parent / "migraphx" / "lib")
     return sorted(file for each in folders for file in each.glob("libmigraphx*") if file.is_file())
-
-
-def _is_text_table(table: Path) -> bool:
-    """Whether a calibration table is TensorRT's text, as against ONNX Runtime's flatbuffer.
-
-    Any other file is refused, since it would crash the provider.
-    """
-    try:
-        with table.open("rb") as file:
-            start = file.read(4)
-        size = table.stat().st_size
-    except OSError as error:
-        raise InputError(f"--calibration-table {table}: {error.strerror}") from None
-    if start == b"TRT-":
-        return True
-    if 4 <= int.from_bytes(start, "little") <= size - 4:  # where a flatbuffer's root is
-        return False
-    raise InputError(
-        f"--calibration-table {table} is neither ONNX Runtime's calibration.flatbuffers "
-        "nor a TensorRT table, which starts with TRT-"
-    )

@@ -1,7 +1,5 @@
 """What AMD's providers decide without ROCm. test_runs.py runs them."""
 
-import struct
-
 import pytest
 
 from onnxtop.profiler.backends.amd.providers.migraphx import MigraphxProvider
@@ -17,8 +15,6 @@ def check(kind, **fields):
 @pytest.mark.parametrize(
     ("kind", "fields", "message"),
     [
-        (MigraphxProvider, {"int8": True}, "--int8 needs --calibration-table"),
-        (MigraphxProvider, {"fp8": True}, "--fp8 needs --calibration-table"),
         (MigraphxProvider, {"int8": True, "calibration_table": "absent"}, "absent: No such file"),
         (MigraphxProvider, {"provider_options": {"migraphx_fp16_enable": "1"}}, "use --fp16 in"),
         (MigraphxProvider, {"provider_options": {"bf16_enable": "1"}}, "use --bf16 in"),
@@ -29,22 +25,6 @@ def check(kind, **fields):
 def test_a_request_that_would_be_ignored_or_misreported_is_refused(kind, fields, message):
     with pytest.raises(InputError, match=message):
         check(kind, **fields)
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        b"",
-        b'{"x": [0.1, 0.2]}',
-        b"x 3c010a14\n",
-        "TRT-8400\n".encode("utf-16"),
-        struct.pack("<I", 12),
-    ],
-)
-def test_a_file_that_is_no_calibration_table_is_refused(tmp_path, content):
-    (tmp_path / "table").write_bytes(content)
-    with pytest.raises(InputError, match="is neither"):
-        check(MigraphxProvider, int8=True, calibration_table=str(tmp_path / "table"))
 
 
 @pytest.mark.parametrize("kind", [MigraphxProvider, RocmProvider])

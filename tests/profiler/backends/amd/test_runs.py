@@ -138,27 +138,13 @@ def test_the_sensor_follows_the_gpu_that_runs_the_model(node, visible, device, a
     [
         (["--fp16", "--exhaustive-tune"], "compile fp16 exhaustive"),
         (["--bf16"], "compile bf16"),
-        (["--int8", "--fp16", "--calibration-table", "table.cache"], "compile int8 fp16"),
-        (["--fp8", "--calibration-table", "table.cache"], "compile fp8"),
+        (["--int8", "--fp16"], "compile int8 fp16"),
+        (["--fp8"], "compile fp8"),
     ],
 )
 def test_flags_reach_the_compiler(node, flags, compiled):
-    (node.folder / "table.cache").write_text("TRT-8400-EntropyCalibration2\nx: 3c010a14\n")
     node.measure(*flags)
     assert node.calls("compile") == [compiled]
-
-
-def test_onnx_runtimes_own_calibration_table_is_read(node):
-    node.python("""
-        import numpy as np
-        from onnxruntime.quantization import CalibrationMethod, calibrate, write_calibration_table
-        extremes = (np.array([-1], np.float32), np.array([1], np.float32))
-        result = write_calibration_table(
-            calibrate.TensorsData(CalibrationMethod.MinMax, {"x": extremes})
-        )
-    """)
-    node.measure("--int8", "--calibration-table", "calibration.flatbuffers")
-    assert node.calls("compile") == ["compile int8"]
 
 
 @pytest.mark.parametrize("model", ["sample:resnet50", "sample:bert-base"])
@@ -208,7 +194,6 @@ def test_a_variable_cannot_change_the_precision_behind_the_report(node):
 @pytest.mark.parametrize(
     ("fault", "flags", "cause"),
     [
-        ("", ["--int8"], "--int8 needs --calibration-table"),
         ("", ["--device", 2], "0 (AMD Instinct MI300X), 1 (AMD gfx1030)"),
         ("", ["--device", 1, "--gemm", "hipblaslt"], "hipblaslt is not offered on gfx1030"),
         ("", ["--provider-option", "migraphx_turbo=1"], "migraphx_turbo"),

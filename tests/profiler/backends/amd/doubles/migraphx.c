@@ -172,6 +172,16 @@ QUANTIZE(bf16)
 QUANTIZE(fp8)
 QUANTIZE(int8)
 
+/* Logs the first number of each input that the scales would come from. */
+#define CALIBRATE(type)                                                                           \
+    int migraphx_quantize_##type##_options_add_calibration_data(void *_, struct arguments *all) { \
+        for (struct argument *it = all->items; it < all->items + all->count; it++)                \
+            note("calibrate %s %g", it->shape.name, *(float *)it->data);                          \
+        return SUCCESS;                                                                           \
+    }
+CALIBRATE(fp8)
+CALIBRATE(int8)
+
 int migraphx_compile_options_set_exhaustive_tune_flag(bool *options, bool exhaustive) {
     return *options = exhaustive, SUCCESS;
 }
