@@ -114,8 +114,14 @@ class MigraphxProvider(AmdProvider):
         os.environ.update(dict.fromkeys(_CACHE_VARIABLES, options.pop(_CACHE_OPTION, "")))
         if not _is_plugin():
             return super().attach(session_options, options)
-        device = _plugin_devices()[self.settings.device]
-        session_options.add_provider_for_devices([device], options)
+        devices = _plugin_devices()
+        if self.settings.device >= len(devices):
+            raise ProviderUnavailableError(
+                f"HIP has {len(self._gpus)} GPUs, but ONNX Runtime finds only {len(devices)} under "
+                "/sys for the MIGraphX plugin, as on a GPU with partitions. "
+                f"Use HIP_VISIBLE_DEVICES in place of --device {self.settings.device}"
+            )
+        session_options.add_provider_for_devices([devices[self.settings.device]], options)
         return None
 
     def bind_output(self, binding: OrtObject, name: str) -> None:

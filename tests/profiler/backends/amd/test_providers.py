@@ -1,9 +1,14 @@
 """What AMD's providers decide without ROCm. test_runs.py runs them."""
 
+import os
+from unittest import mock
+
 import pytest
 
+from onnxtop.profiler.backends.amd.providers import migraphx
 from onnxtop.profiler.backends.amd.providers.migraphx import MigraphxProvider
 from onnxtop.profiler.backends.amd.providers.rocm import RocmProvider
+from onnxtop.profiler.backends.provider import ProviderUnavailableError
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.settings import RunSettings
 
@@ -25,6 +30,17 @@ def check(kind, **fields):
 def test_a_request_that_would_be_ignored_or_misreported_is_refused(kind, fields, message):
     with pytest.raises(InputError, match=message):
         check(kind, **fields)
+
+
+def test_a_gpu_that_hip_has_and_the_plugin_lacks_is_explained(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(migraphx, "_is_plugin", lambda: True)
+    monkeypatch.setattr(migraphx, "_plugin_devices", lambda: ["first", "second"])
+    options = mock.Mock()
+    MigraphxProvider(RunSettings(model="", device=1)).attach(options, {})
+    options.add_provider_for_devices.assert_called_once_with(["second"], {})
+    with pytest.raises(ProviderUnavailableError, match=r"finds only 2 .* HIP_VISIBLE_DEVICES"):
+        MigraphxProvider(RunSettings(model="", device=2)).attach(options, {})
 
 
 @pytest.mark.parametrize("kind", [MigraphxProvider, RocmProvider])
