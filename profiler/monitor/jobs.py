@@ -14,6 +14,7 @@ from onnxtop.profiler.protocol.messages import (
     InStage,
     Loaded,
     Message,
+    Notice,
     Probe,
     ProbeProviders,
 )
@@ -41,6 +42,8 @@ def verify(request: Verify, on_stage: Callable[[str], None]) -> Verdict:
                     stage = stage_text(message.stage, message.percent)
                 case Loaded():
                     notes = message.setup.notes
+                case Notice() if message.text not in notes:
+                    notes += (message.text,)
                 case NoReference():
                     raise NoReferenceError(f"the reference run on the CPU failed: {message.cause}")
                 case Verified(verdict):
