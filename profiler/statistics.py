@@ -1,9 +1,9 @@
 """The statistics of `migraphx-driver perf`, so that our figures can stand beside its own."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:  # `show` reads a report without numpy, which is slow to load
+    from numpy.typing import NDArray
 
 FEWEST_TRACED_RUNS = 3
 """The runs that a table needs, so that one which was held up is outvoted."""
@@ -11,13 +11,14 @@ FEWEST_TRACED_RUNS = 3
 _FEWEST_RUNS = {"p90": 10, "p95": 20, "p99": 100}
 
 
-def trimmed_mean(samples: NDArray[Any]) -> float:
+def trimmed_mean(samples: "NDArray[Any]") -> float:
     """The mean of the middle half."""
-    count = len(samples)
-    return float(np.sort(samples)[count // 4 : count - count // 4].mean())
+    ordered, count = samples.copy(), len(samples)
+    ordered.sort()
+    return float(ordered[count // 4 : count - count // 4].mean())
 
 
-def percentile(ordered: NDArray[Any], fraction: float) -> float:
+def percentile(ordered: "NDArray[Any]", fraction: float) -> float:
     """The sample at that fraction of the sorted ones, with no interpolation."""
     return float(ordered[int(fraction * (len(ordered) - 1))])
 
