@@ -29,6 +29,12 @@ def test_every_folder_of_code_is_in_the_wheel():
     assert folders == set(setuptools["packages"])
 
 
+@pytest.mark.parametrize("extra", ["migraphx", "rocm"])
+def test_an_extra_for_amd_brings_its_sensors(extra):
+    requirements = PYPROJECT["project"]["optional-dependencies"][extra]
+    assert requirements == [f"onnxruntime-{extra}", "amdsmi"]
+
+
 @pytest.mark.parametrize("command", [LIVE, *COMMANDS])
 def test_help_imports_nothing_heavy(command):
     modules = modules_after(

@@ -83,17 +83,19 @@ def _execute(name: str, file: Path, **names: object) -> ModuleType:
 
 
 def _refuse_other_rocm(version: str) -> None:
-    """Raise `ImportError` if the package was made for another ROCm than its library.
+    """Raise `ImportError` if the package is PyPI's, and may be for another ROCm than its library.
 
     Structures change with each ROCm: a mismatch gives wrong figures, or overruns memory.
     """
+    made_for = re.match(r"(\d+)\.\d+", version)
+    if not made_for or int(made_for[1]) >= _FIRST_LIBRARY_VERSION:
+        return
     library = loaded_library("libamd_smi.so")
     record = library.parent.parent / ".info" / "version" if library else None
-    made_for = re.match(r"(\d+)\.\d+", version)
-    if record and record.is_file() and made_for and int(made_for[1]) < _FIRST_LIBRARY_VERSION:
-        found = record.read_text().strip()
-        if not found.startswith(f"{made_for[0]}."):
-            raise ImportError(f"it is for ROCm {made_for[0]}, and the library is from ROCm {found}")
+    found = record.read_text().strip() if record and record.is_file() else None
+    if not (found and found.startswith(f"{made_for[0]}.")):
+        source = f"ROCm {found}" if found else "an unknown release"
+        raise ImportError(f"it is for ROCm {made_for[0]}, and the library is from {source}")
 
 
 def _initialise(package: Any) -> Any:

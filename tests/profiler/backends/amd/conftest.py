@@ -45,6 +45,8 @@ class Node:
         package.parent.mkdir(parents=True, exist_ok=True)
         package.unlink(missing_ok=True)
         package.symlink_to(wheels.unpacked(requirement) / "amdsmi")
+        (self.rocm / ".info").mkdir(exist_ok=True)
+        (self.rocm / ".info" / "version").write_text(requirement.partition("==")[2])
         self.remove("libamd_smi.so")
         (self.rocm / "lib" / "libamd_smi.so").hardlink_to(
             self._built / requirement / "libamd_smi.so"

@@ -166,9 +166,10 @@ def test_a_copy_that_lacks_its_symbols_gives_way_to_the_next(node):
 
 
 def test_a_copy_for_another_rocm_is_refused_before_it_can_overrun_memory(node):
-    (node.rocm / ".info").mkdir()
     (node.rocm / ".info" / "version").write_text("7.2.4\n")
     assert "it is for ROCm 7.0, and the library is from ROCm 7.2.4" in refusal(node)
+    (node.rocm / ".info" / "version").unlink()  # as with a distribution's own packages
+    assert "it is for ROCm 7.0, and the library is from an unknown release" in refusal(node)
 
 
 @pytest.mark.usefixtures("each_version")
@@ -218,6 +219,7 @@ def test_a_copy_that_fails_at_its_first_call_gives_way_to_the_next(node):
     (node.folder / "other/lib").mkdir(parents=True)
     (node.rocm / "lib/libamd_smi.so").rename(node.folder / "other/lib/libamd_smi.so")
     assert "does not load: libamd_smi.so could not be loaded. Add it" in refusal(node)
+    (node.rocm / ".info").rename(node.folder / "other/.info")
     node.env["ROCM_HOME"] = str(node.folder / "other")
     install_with_pip(node, wheels.AMDSMI_7)
     assert read(node, MI300)["power_w"] == 569
