@@ -193,6 +193,7 @@ def use_loader_of_rocm_7_14(node):
     own_copy = node.rocm / "share" / "amd_smi" / "amdsmi"
     own_copy.unlink()
     shutil.copytree(wheels.unpacked(wheels.AMDSMI_7) / "amdsmi", own_copy)
+    (own_copy / "_version.py").write_text('__version__ = "26.5.0"')  # AMD's go by the library's
     wrapper = own_copy / "amdsmi_wrapper.py"
     start, mark, rest = wrapper.read_text().partition("_libraries = {}\n")
     loader = """
