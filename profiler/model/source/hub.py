@@ -12,6 +12,10 @@ from onnxtop.profiler.model.source.configs import CONFIG_NAMES
 from onnxtop.profiler.stages import OnStage, Stage
 
 
+class _UnreachableError(RunError):
+    """The hub gave no answer, so there is no use in asking it for more."""
+
+
 def download(address: str, on_stage: OnStage) -> Path:
     """The model's file in the Hugging Face cache, with its external weights and its configs."""
     parts = address.split("/")
@@ -24,7 +28,7 @@ def download(address: str, on_stage: OnStage) -> Path:
     commit = path.parents[len(file.parts) - 1].name  # the cache has snapshots/COMMIT/FILE
     for location in weight_locations(path):
         _fetch(repository, commit, file.parent / location, Stage.DOWNLOADING_WEIGHTS, on_stage)
-    with contextlib.suppress(RunError):  # with no connection, those that are cached will do
+    with contextlib.suppress(_UnreachableError):  # those that are cached will do
         for name in CONFIG_NAMES:
             _fetch_nearest(repository, commit, file.parent, name)
     return path
@@ -33,9 +37,13 @@ def download(address: str, on_stage: OnStage) -> Path:
 def _fetch_nearest(repository: str, commit: str, folder: PurePosixPath, name: str) -> None:
     """Fetch a file that need not be there: from a folder, the one above it, or the top."""
     for each in dict.fromkeys((folder, folder.parent, PurePosixPath())):
-        with contextlib.suppress(InputError):
+        try:
             _fetch(repository, commit, each / name, Stage.DOWNLOADING, lambda *_: None)
-            return
+        except _UnreachableError:
+            raise
+        except OnnxtopError:  # mirrors say in several ways that they lack a file
+            continue
+        return
 
 
 def _fetch(
@@ -93,7 +101,9 @@ def _explain(error: Exception, repository: str, file: PurePosixPath) -> OnnxtopE
     kinds = {kind.__name__ for kind in type(error).__mro__}
     if "LocalEntryNotFoundError" in kinds:
         cause = _first_line(error.__cause__ or error)
-        return RunError(f"{repository}/{file} is not cached, and cannot be downloaded: {cause}")
+        is_answered = getattr(error.__cause__, "response", None) is not None
+        failure = RunError if is_answered else _UnreachableError
+        return failure(f"{repository}/{file} is not cached, and cannot be downloaded: {cause}")
     if "GatedRepoError" in kinds:
         return InputError(f"{repository} is gated: accept its terms, and set HF_TOKEN")
     if "RepositoryNotFoundError" in kinds:

@@ -78,8 +78,12 @@ def test_naming_a_model_imports_nothing_heavy():
 
 
 @pytest.fixture
-def hub(tmp_path):
-    """The environment for a hub on loopback, whose one repository has external weights."""
+def hub(tmp_path, request):
+    """The environment for a hub on loopback, whose one repository has external weights.
+
+    As a "mirror", it answers for a missing file with a bare 404.
+    """
+    is_mirror = getattr(request, "param", None) == "mirror"
     pytest.importorskip("huggingface_hub")
     folder = with_external_weights(tmp_path / "served").parent
     (folder / "config.json").write_text('{"image_size": 96}')
@@ -92,9 +96,10 @@ def hub(tmp_path):
             found &= file.suffix != ".json" or self.path.count("/") == 5  # at the top alone
             content = file.read_bytes() if found else b""
             self.send_response(200 if found else 404)
-            if not found:
+            if not (found or is_mirror):
                 self.send_header("X-Error-Code", "EntryNotFound")
-            self.send_header("X-Repo-Commit", "a" * 40)
+            if found or not is_mirror:
+                self.send_header("X-Repo-Commit", "a" * 40)
             self.send_header("ETag", hashlib.sha256(content).hexdigest())
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
@@ -128,7 +133,11 @@ def test_a_download_reports_progress_and_brings_the_weights(hub):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("folder", ["", "onnx/", "exports/onnx/fp32/"])
+@pytest.mark.parametrize(
+    ("hub", "folder"),
+    [("hub", ""), ("hub", "onnx/"), ("hub", "exports/onnx/fp32/"), ("mirror", "onnx/")],
+    indirect=["hub"],
+)
 def test_a_repositorys_config_sizes_its_model(hub, folder):
     for offline in "01":
         model, env = f"hf://owner/repo/{folder}picture.onnx", hub | {"HF_HUB_OFFLINE": offline}
