@@ -1,8 +1,9 @@
 """The sizes that a model's config files state for its free axes."""
 
 import itertools
+import math
 from collections.abc import Container, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnxtop.profiler.model.sizes.axes import Axes
 from onnxtop.profiler.model.sizes.space import DEFAULTS
@@ -13,12 +14,12 @@ _GENAI, _PREPROCESSOR, _CONFIG = CONFIG_NAMES
 _MAX_SIDE = 4096
 _MAX_SIZE = 2**21
 
-# For each role, the files and keys that may state its size, the surest first.
+# The files and keys that may state a size, the surest first.
+_SIDE_KEYS = {
+    _PREPROCESSOR: "crop_size size size.shortest_edge",
+    _CONFIG: "image_size vision_config.image_size encoder.image_size",
+}
 _KEYS = {
-    Role.IMAGE: {
-        _PREPROCESSOR: "crop_size size size.shortest_edge",
-        _CONFIG: "image_size vision_config.image_size encoder.image_size",
-    },
     Role.CHANNELS: {_CONFIG: "num_channels vision_config.num_channels encoder.num_channels"},
     Role.AUDIO: {_PREPROCESSOR: "n_samples sampling_rate"},
     Role.HEADS: {
@@ -31,6 +32,7 @@ _MOST_TOKENS = {
     _GENAI: "model.context_length",
     _CONFIG: "max_position_embeddings n_positions text_config.max_position_embeddings",
 }
+_NAMED_AFTER_KEYS = (Role.LENGTH, Role.VOLUME, Role.CHANNELS, *PLANES)
 _TOKENS_BESIDE_PATCHES = {"vit": 1, "beit": 1, "deit": 2}
 
 
@@ -72,7 +74,7 @@ class _Reader:
 
     def fewer_tokens(self, role: Role) -> Iterator[Stated]:
         """A length that the model has positions for, where it has too few for the default."""
-        for limit, source in self._look_up(_MOST_TOKENS):
+        for limit, source in self._look_up(_MOST_TOKENS, most=math.inf):
             if (size := limit - (role is Role.PAST)) < DEFAULTS[role]:
                 yield Stated(size, source)
 
@@ -80,9 +82,11 @@ class _Reader:
         """The sizes that are stated for a symbol, the surest first."""
         if role is Role.ENCODED:
             yield from self._encoder_states()
-        elif role is not Role.IMAGE or side is not None:
-            yield from self._look_up(_KEYS.get(role, {}), side)
-        if symbol.named and role in (Role.LENGTH, Role.VOLUME, Role.CHANNELS, *PLANES):
+        elif side is not None:
+            yield from self._look_up(_SIDE_KEYS, side, most=_MAX_SIDE)
+        else:
+            yield from self._look_up(_KEYS.get(role, {}))
+        if symbol.name.isidentifier() and role in _NAMED_AFTER_KEYS:
             # Exporters name some dims after a key, such as `num_frames` or `feature_size`.
             yield from self._look_up(dict.fromkeys((_PREPROCESSOR, _CONFIG), symbol.name))
 
@@ -96,22 +100,38 @@ class _Reader:
                 states = (picture.size // patch.size) ** 2 + _TOKENS_BESIDE_PATCHES[kind]
                 yield Stated(states, f"{picture.source} and its patch_size")
 
-    def _look_up(self, keys: dict[str, str], side: int | None = None) -> Iterator[Stated]:
+    def _look_up(
+        self, keys: dict[str, str], side: int | None = None, most: float = _MAX_SIZE
+    ) -> Iterator[Stated]:
         """The sizes at those keys that are there. Of a picture's, `side` picks height or width."""
         for name, listed in keys.items():
             for key in listed.split():
-                value = self._configs.get(name, key)
                 if key == "crop_size" and self._configs.get(name, "do_center_crop") is False:
                     continue
-                if side is not None and isinstance(value, dict):
-                    value = value.get(("height", "width")[side])
-                elif side is not None and isinstance(value, list) and len(value) == 2:
-                    value = value[side]
-                if type(value) is not int or value <= 0:  # null and -1 mean that there is none
+                value, source = _of_side(self._configs.get(name, key), side), f"{key} in {name}"
+                if type(value) not in (int, float, str):  # absent, or a switch or a table
                     continue
-                if value <= (limit := _MAX_SIZE if side is None else _MAX_SIDE):
-                    yield Stated(value, f"{key} in {name}")
-                elif keys is not _MOST_TOKENS:
-                    self._configs.notes.append(
-                        f"{key} in {name} is over {limit:,}, and is not used"
-                    )
+                if (size := _whole_number(value)) is None:
+                    self._configs.notes.append(f"{source} is no whole number, and is not used")
+                elif size > most:
+                    self._configs.notes.append(f"{source} is over {most:,}, and is not used")
+                elif size > 0:  # -1 means that there is none
+                    yield Stated(size, source)
+
+
+def _of_side(value: Any, side: int | None) -> Any:
+    """The height or the width, where a value has both."""
+    if side is not None and isinstance(value, dict):
+        return value.get(("height", "width")[side])
+    if side is not None and isinstance(value, list) and len(value) == 2:
+        return value[side]
+    return value
+
+
+def _whole_number(value: float | str) -> int | None:
+    """The whole number that 96, 96.0 or "96" stands for."""
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return int(number) if number.is_integer() else None

@@ -59,6 +59,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise ValueError(f"it is over {MAX_CONFIG_BYTES >> 20} MiB")
     try:
         content = json.loads(decode_text(data))  # unlike msgspec, it takes Python's Infinity
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not a JSON object, at line {error.lineno}") from None
     except (ValueError, RecursionError):
         content = None
     if not isinstance(content, dict):

@@ -27,6 +27,7 @@ def model_with(folder, inputs, configs, inside="."):
     ("inputs", "configs", "shape"),
     [
         (PICTURE, {CONFIG: {"image_size": 384}}, (1, 3, 384, 384)),
+        (PICTURE, {CONFIG: {"image_size": [96.0, "160"]}}, (1, 3, 96, 160)),
         (PICTURE, {CONFIG: {"vision_config": {"image_size": [96, 160]}}}, (1, 3, 96, 160)),
         (PICTURE, {PREPROCESSOR: {"size": {"height": 96, "width": 160}}}, (1, 3, 96, 160)),
         (PICTURE, {PREPROCESSOR: {"size": {"shortest_edge": 800}}}, (1, 3, 800, 800)),
@@ -75,6 +76,11 @@ def test_the_user_and_the_graph_overrule_a_config(tmp_path):
     )
 
 
+def test_a_formula_is_no_key(tmp_path):
+    path = model_with(tmp_path, 'float[batch, "frames / 2", 4] x', {CONFIG: {"frames": 60}})
+    assert inputs_for(path).notes == ()
+
+
 def test_the_nearest_config_is_the_models(tmp_path):
     path = model_with(tmp_path, PICTURE, {CONFIG: {"image_size": 100}}, "onnx")
     (path.parent / CONFIG).write_text('{"image_size": 50}')
@@ -91,6 +97,9 @@ def test_a_config_reads_as_people_and_python_save_it(tmp_path, encoding):
     ("content", "cause"),
     [
         (b'{"image_size": 3', "not a JSON object"),
+        (b'{\n// edited\n"image_size": 3}', "not a JSON object, at line 2"),
+        (b'{"image_size": 96.5}', "image_size in config.json is no whole number"),
+        (b'{"image_size": "96x96"}', "image_size in config.json is no whole number"),
         (b"[1]", "not a JSON object"),
         (b"", "not a JSON object"),
         (b"[" * 100_000, "not a JSON object"),
