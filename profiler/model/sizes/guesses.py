@@ -126,7 +126,7 @@ class Guesses:
         is_short = is_too_short(self._step, self._operands)
         signals = [group for group in alone + groups if is_short and roles[group[0]] in _SIGNALS]
 
-        if self._step.op in ("STFT", "Pad"):  # only audio has these, and one frame times nothing
+        if signals and self._reads_waveform():  # just enough for one frame would time nothing
             yield from ((group, DEFAULTS[Role.AUDIO]) for group in signals)
         wrong = mismatches(self._step, self._operands)
         for (got, wanted), group in itertools.product(wrong, lines):
@@ -148,6 +148,10 @@ class Guesses:
         # 1 broadcasts against anything, so it hides a conflict, and leaves little to time.
         main = self._movable.get(self._main, {}).values()
         yield from ((group, 1) for group in groups if set(main).isdisjoint(group))
+
+    def _reads_waveform(self) -> bool:
+        """Whether a step with a window slides it over samples, and not over frames or tokens."""
+        return "Conv" not in self._step.op or self._operands[0].dim(1) in (1, 2)
 
     def _sizes_nearby(self, role: Role) -> list[int]:
         """The sizes of the step's operands, from the largest of those that they do not share."""
