@@ -33,10 +33,10 @@ class Fact:
         return cls(helper.make_tensor_type_proto(element_type, dims))
 
     @classmethod
-    def of(cls, array: Array) -> Self:
+    def of(cls, array: Array, most: int = MAX_TRACKED) -> Self:
         """The fact of an array, which keeps its data if that is a few numbers."""
         element_type = helper.np_dtype_to_tensor_dtype(array.dtype)
-        tracked = array.size <= MAX_TRACKED and array.dtype.kind in "biuf"
+        tracked = array.size <= most and array.dtype.kind in "biuf"
         kind = helper.make_tensor_type_proto(element_type, array.shape)
         return cls(kind, array if tracked else None)
 

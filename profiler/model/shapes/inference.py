@@ -22,7 +22,10 @@ from onnxtop.profiler.model.shapes.evaluation import EVALUATED, evaluate
 from onnxtop.profiler.model.shapes.facts import MAX_TRACKED, UNKNOWN, Fact, Facts
 from onnxtop.profiler.model.shapes.needs import mismatches
 
-_MAX_SCALES = 8  # larger float tensors are weights, whose values decide no shape
+_MAX_STORED: dict[int, int] = {
+    TensorProto.FLOAT: 8,  # scales: larger tensors are weights, whose values decide no shape
+    TensorProto.INT64: 1024,  # offsets, which bound the indices that they are added to
+}
 
 _Outcome = Sequence[Fact] | None
 """The facts of a step's outputs, or None where its inputs do not fit together."""
@@ -74,10 +77,10 @@ class ShapeInference:
                     facts[name] = _from_declaration(facts[name], flat_graph.declared[name], dims)
 
     def _constant(self, tensor: TensorProto) -> Fact:
-        limit = _MAX_SCALES if tensor.data_type == TensorProto.FLOAT else MAX_TRACKED
+        limit = _MAX_STORED.get(tensor.data_type, MAX_TRACKED)
         if math.prod(tensor.dims) <= limit:
             with contextlib.suppress(ValueError, TypeError, KeyError):  # the runtime will object
-                return Fact.of(read_tensor(tensor, self._model.path.parent))
+                return Fact.of(read_tensor(tensor, self._model.path.parent), limit)
         return Fact.tensor(tensor.data_type, tensor.dims)
 
     def _outcome(self, step: Step, facts: Facts) -> _Outcome:

@@ -102,6 +102,12 @@ def test_any_arithmetic_on_an_index_stays_in_range(tmp_path, steps):
     runnable_inputs(write(tmp_path, text, t=(200,), **constants))
 
 
+def test_ids_range_over_their_share_of_a_table_that_many_fields_use(tmp_path):
+    text = "(int64[N, 100] ids) => (float[] y) { at = Add(ids, offsets) y = Gather(t, at) }"
+    path = write(tmp_path, text, t=(700,), offsets=list(range(0, 700, 7)))
+    assert fills(runnable_inputs(path))["ids"] == "random in [0, 7)"
+
+
 @pytest.mark.parametrize(
     ("operand", "body", "expected"),
     [
