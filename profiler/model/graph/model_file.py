@@ -90,6 +90,12 @@ class Model:
     def flat_graph(self) -> FlatGraph:
         return FlatGraph(self.proto)
 
+    def inputs_behind(self, value: str) -> list[str]:
+        """The inputs that a value comes of, the nearest first. One that is stored has none."""
+        step = self.flat_graph.producer.get(value)
+        sources = self.flat_graph.sources(step) if step else [value]
+        return [name for name in sources if name in self.inputs]
+
     @cached_property
     def has_control_flow(self) -> bool:
         bodies = [self.proto.graph.node, *(function.node for function in self.proto.functions)]

@@ -16,7 +16,6 @@ from onnxtop.profiler.model.inputs.constraints import table_indexed
 from onnxtop.profiler.model.shapes.evaluation import EVALUATED, evaluate
 from onnxtop.profiler.model.shapes.facts import Facts
 from onnxtop.profiler.model.shapes.rules import standard_node
-from onnxtop.profiler.model.sizes.guesses import is_stored
 
 _COUNTERS = ("Range", "CumSum")
 _COMPUTED = EVALUATED | {"CumSum", "Identity"}
@@ -38,7 +37,8 @@ def counted_lookups(model: Model) -> Iterator[Lookup]:
     for step in model.flat_graph.steps:
         slots = [slot for slot, name in enumerate(step.inputs) if name in counted]
         for slot in slots:
-            if (table := table_indexed(step, slot)) and is_stored(step.input(table.slot), model):
+            table = table_indexed(step, slot)
+            if table and not model.inputs_behind(step.input(table.slot)):
                 yield Lookup(step, step.inputs[slot], step.input(table.slot), table.axis)
         if step.op in _COUNTERS or (slots and step.op in _COMPUTED):
             counted.update(step.outputs)

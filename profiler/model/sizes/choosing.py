@@ -8,7 +8,6 @@ from typing import NamedTuple
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Shape, show_shape
-from onnxtop.profiler.model.shapes.facts import Facts
 from onnxtop.profiler.model.sizes.axes import Axes
 from onnxtop.profiler.model.sizes.published import Stated, published_sizes
 from onnxtop.profiler.model.sizes.search import SizeSearch, Trial
@@ -19,7 +18,7 @@ from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.text import unknown_name
 
 _LISTED_SIZES = 4
-_ODD_BATCH = 7
+_ODD_BATCH = 7  # a size that no axis takes by chance
 
 
 class Choice(NamedTuple):
@@ -167,12 +166,8 @@ def _given_batch(axes: Axes, asked: int | None, pinned: SymbolSizes) -> int | No
 
 def _fixed_batch(model: Model, axes: Axes, asked: int | None, trial: Trial) -> int:
     """The batch of a model that has no free batch axis."""
-
-    def rows_of_result() -> int | None:
-        list(trial.conflicts(facts := Facts()))
-        return facts[model.proto.graph.output[0].name].dim(0)
-
-    fixed = axes.fixed_batch(rows_of_result)
+    result = model.proto.graph.output[0].name
+    fixed = axes.fixed_batch(lambda: trial.facts[result].dim(0))
     if asked is None or asked == (fixed or 1):
         return fixed or 1
     if fixed:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from onnxtop.profiler.model.graph.flat_graph import Step
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Shape, operators
-from onnxtop.profiler.model.shapes.facts import UNKNOWN, Facts
+from onnxtop.profiler.model.shapes.facts import Facts
 from onnxtop.profiler.model.shapes.needs import mismatches
 from onnxtop.profiler.model.shapes.rules import is_too_short
 from onnxtop.profiler.model.sizes.space import DEFAULTS, SizeSpace
@@ -18,7 +18,7 @@ COMMON_SIZES = (256, 512, 384, 320, 640, 240, 128, 64, 32, 28, 16, 299, 1024)
 
 _SIGNALS = (Role.LENGTH, Role.AUDIO, Role.CHUNK)
 _ALIGNED = operators("Add Concat Div Expand Max Min Mul Sub Sum Where")
-_SECONDS = (1, 2, 4, 8, 16, 32)
+_SECONDS = (2, 4, 8, 16, 32)
 
 _Group = tuple[Symbol, ...]
 """Symbols that are given the same size."""
@@ -36,18 +36,10 @@ class Guesses:
         self._shapes = space.sizes(chosen).shapes
         sources = [name for name in model.flat_graph.sources(step) if name in self._shapes]
         self._movable = {name: space.movable(name, chosen) for name in sources}
+        self._suspects = space.symbols_of(sources, chosen)
         self._main = max(sources, key=lambda name: math.prod(self._shapes[name]), default="")
         for name, axes in self._movable.items():
             self._sizes |= {symbol: self._shapes[name][axis] for axis, symbol in axes.items()}
-
-    def suspects(self) -> list[Symbol]:
-        """The free sizes that the step depends on, the nearest first."""
-        values = self._space.axes.values
-        return [
-            symbol
-            for name, axes in self._movable.items()
-            for symbol in (*reversed(axes.values()), *values.get(name, ()))
-        ]
 
     def changes(self) -> Iterator[SymbolSizes]:
         """The changes, the likeliest first. None comes twice."""
@@ -84,9 +76,8 @@ class Guesses:
         """Give each free size that the operator finds wrong the one that it wants, all at once."""
         wanted = dict(mismatches(self._step, self._operands))
         if len(wanted) > 1:
-            lines = (
-                s for s in self.suspects() if self._space.roles[s] not in (*PLANES, Role.BATCH)
-            )
+            roles = self._space.roles
+            lines = (s for s in self._suspects if roles[s] not in (*PLANES, Role.BATCH))
             yield {s: wanted[self._sizes[s]] for s in lines if self._sizes[s] in wanted}
 
     def _shapes_met(self, name: str) -> Iterator[dict[int, int]]:
@@ -94,15 +85,14 @@ class Guesses:
         shape, step, target = self._shapes[name], self._step, self._target()
         if step.op not in (*_ALIGNED, "Reshape"):
             return
-        shapes: dict[bool, list[Shape | None]] = {False: [], True: []}
-        for operand in step.inputs:
-            shapes[name in _origins(operand, self._model)].append(self._facts[operand].shape)
-        if shape not in shapes[True]:
+        own = [each for each in step.inputs if name in self._model.inputs_behind(each)]
+        if all(self._facts[each].shape != shape for each in own):
             return
         if step.op == "Reshape":
             yield dict(enumerate(target if len(target) >= len(shape) else ()))
             return
-        for other in [target] if target else filter(None, shapes[False]):
+        others = (self._facts[each].shape for each in step.inputs if each not in own)
+        for other in [target] if target else filter(None, others):
             met = dict(zip(reversed(range(len(shape))), reversed(other), strict=False))
             if step.op == "Concat":
                 met.pop(step.attributes.get("axis", 0) % max(len(shape), 1), None)
@@ -116,7 +106,8 @@ class Guesses:
         return tuple(int(size) for size in data.flat)
 
     def _resizings(self) -> Iterator[tuple[_Group, int]]:
-        roles, sizes, suspects = self._space.roles, self._sizes, self.suspects()
+        """One new size for one group: first those that the step points to, then blind tries."""
+        roles, sizes, suspects = self._space.roles, self._sizes, self._suspects
         # A picture stays square, and the layers of a cache stay alike, if that can be.
         alike = {role: tuple(s for s in suspects if roles[s] is role) for role in Role}
         batch = tuple(self._space.axes.batch_symbols()) if alike.pop(Role.BATCH) else ()
@@ -165,17 +156,20 @@ class Guesses:
 
     def _ratios(self) -> list[float]:
         """By how much a value is too short for its new shape, or for the weight that it meets."""
-        step, (value, weight, *_) = self._step, (*self._operands, UNKNOWN, UNKNOWN)
+        step, value = self._step, self._facts[self._step.input(0)]
         if step.op == "Reshape" and value.shape and min(target := self._target(), default=-1) >= 0:
             wanted = (size or value.dim(axis) or 1 for axis, size in enumerate(target))
             return [math.prod(wanted) / max(math.prod(value.shape), 1)]
-        stored = [is_stored(name, self._model) for name in step.inputs[:2]]
-        if sorted(stored) != [False, True] or step.op not in ("Add", "Gemm", "MatMul"):
+        if step.op not in ("Add", "Gemm", "MatMul"):
             return []
-        got, needed = (fact.shape or () for fact in ((value, weight)[:: -1 if stored[0] else 1]))
+        shapes = {
+            bool(self._model.inputs_behind(name)): self._facts[name].shape or ()
+            for name in step.inputs[:2]
+        }
+        fed, stored = shapes.get(True, ()), shapes.get(False, ())
         if step.op != "Add":
-            got, needed = got[-1:], needed if step.attributes.get("transB") else needed[:-1]
-        pairs = zip(reversed(got), reversed(needed), strict=False)
+            fed, stored = fed[-1:], stored if step.attributes.get("transB") else stored[:-1]
+        pairs = zip(reversed(fed), reversed(stored), strict=False)
         return [wanted / size for size, wanted in pairs if wanted != size and min(size, wanted) > 1]
 
     def _scaled(self, symbol: Symbol, ratio: float) -> list[int]:
@@ -189,13 +183,3 @@ class Guesses:
         ratios = (math.sqrt(ratio), ratio) if role in PLANES else (ratio,)
         size = self._sizes[symbol]
         return [rounded(size * each) for each in ratios for rounded in (math.ceil, math.floor)]
-
-
-def is_stored(name: str, model: Model) -> bool:
-    """Whether a value comes from the model's constants alone, and from none of its inputs."""
-    return model.inputs.keys().isdisjoint(_origins(name, model))
-
-
-def _origins(name: str, model: Model) -> list[str]:
-    step = model.flat_graph.producer.get(name)
-    return model.flat_graph.sources(step) if step else [name]

@@ -29,6 +29,10 @@ _MAX_ELEMENTS = 2**28  # of all inputs together, unless they start larger
 class Trial(Protocol):
     """What the graph makes of the values that it would be fed at some sizes."""
 
+    @property
+    def facts(self) -> Facts:
+        """All that can be known of the graph's values."""
+
     def conflicts(self, facts: Facts) -> Iterator[int]:
         """Fill in `facts`, yielding on the way the index of each step whose inputs do not fit."""
 
@@ -140,7 +144,7 @@ class SizeSearch:
         free = [s for row in movable for s in row if s in sizes]
         free = [s for s in dict.fromkeys(free) if roles[s] not in (Role.TOTAL, Role.BATCH)]
         # A mask's length follows from the cache's, so it is the cache that is cut.
-        suspects = Guesses(self._model, space, self.chosen, step, Facts()).suspects()
+        suspects = space.symbols_of(self._model.flat_graph.sources(step), self.chosen)
         suspects += [s for s in free if roles[s] is Role.PAST]
         groups: list[tuple[Symbol, ...]] = [(symbol,) for symbol in suspects if symbol in free]
         # Ids and their mask may have axes of their own, which must stay alike.

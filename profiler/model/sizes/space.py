@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from onnxtop.profiler.model.graph.protos import Shape
@@ -81,7 +81,7 @@ class SizeSpace:
     ) -> None:
         self.axes = axes
         self._given = given
-        self.pinned = pinned
+        self._pinned = pinned
         self._implied = implied
         self._published = published
         self.roles = axes.roles | {
@@ -97,7 +97,7 @@ class SizeSpace:
     def complete(self, chosen: SymbolSizes) -> SymbolSizes:
         """Add the defaults, and the sizes that follow from others."""
         roles = self.axes.roles
-        decided = self._implied | chosen | self.pinned
+        decided = self._implied | chosen | self._pinned
         by_role = {roles[symbol]: size for symbol, size in decided.items() if symbol in roles}
         following = {role: by_role[role] for role in _ALIKE if role in by_role}
         following |= self._cache_sizes(by_role)
@@ -139,10 +139,22 @@ class SizeSpace:
         """The axes of an input whose sizes may be chosen, each with the symbol that sizes it."""
         symbols = {}
         for axis, symbol in enumerate(() if name in self._given else self.axes.templates[name]):
-            if isinstance(symbol, Symbol) and symbol not in self.pinned:
+            if isinstance(symbol, Symbol) and symbol not in self._pinned:
                 own = own_symbol(name, axis)
                 symbols[axis] = own if own in chosen or symbol in self._implied else symbol
         return symbols
+
+    def symbols_of(self, values: Iterable[str], chosen: SymbolSizes) -> list[Symbol]:
+        """The symbols that may be chosen for the inputs among these values, last axis first."""
+        return [
+            symbol
+            for name in values
+            if name in self.axes.templates
+            for symbol in (
+                *reversed(self.movable(name, chosen).values()),
+                *self.axes.values.get(name, ()),
+            )
+        ]
 
     def _cache_sizes(self, decided: Mapping[Role, int]) -> dict[Role, int]:
         """Sizes for which the cached and the new tokens add up to the total."""
