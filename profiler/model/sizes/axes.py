@@ -240,9 +240,11 @@ class Axes:
 
     def _is_packed(self, name: str) -> bool:
         """Whether an input lists the patches of all pictures, while another has their grids."""
-        has_grids = any(self.roles[row[-1]] is Role.GRID for row in self.values.values())
         is_rows = len(self.templates[name]) == 2 and not self.holds_integers(name)
-        return has_grids and is_rows and name not in self.values
+        return is_rows and name not in self.values and any(map(self._is_grid, self.values))
+
+    def _is_grid(self, name: str) -> bool:
+        return name in self.values and self.roles[self.values[name][-1]] is Role.GRID
 
     def _plain_role(self, name: str, axis: int, symbol: Symbol) -> Role:
         """The role of an axis that is not the batch, and belongs to no state or KV cache."""
@@ -269,6 +271,9 @@ class Axes:
         return Role.AUDIO if _SAMPLES.search(f"{name} {symbol.name}") else Role.LENGTH
 
     def _is_operand(self, name: str) -> bool:
+        """Whether an input is a list of axes or sizes, whose length is no batch."""
+        if self._is_grid(name) and any(map(self._is_packed, self.templates)):
+            return True  # more grids would bring no more patches
         return len(self.templates[name]) == 1 and any(
             (step.op in _SHAPE_OPERANDS and slot > 0) or step.op == "ConstantOfShape"
             for step, slot in readers(self._flat_graph, name)

@@ -153,6 +153,15 @@ def test_a_signal_with_a_rate_is_sound(tmp_path, state, samples):
     assert shapes(inputs_for(write(tmp_path, text)))["x"] == (1, samples)
 
 
+def test_a_window_in_the_branch_that_is_taken_gets_a_second_of_sound(tmp_path):
+    text = """(float[?, ?] x, bool wide) => (float[] y) <int64[1] one = {1}> { y = If(wide) <
+        then_branch = t () => (float[] p) { u = Unsqueeze(x, one) p = Conv(u, w) },
+        else_branch = e () => (float[] q) { q = Identity(x) }> }"""
+    path = write(tmp_path, text, w=(2, 1, 300))
+    assert shapes(runnable_inputs(path))["x"] == (1, 16000)
+    assert shapes(runnable_inputs(path, fill0=("wide",)))["x"] == (1, 128)
+
+
 @in_any_order("float[b, 2, 1, 8] q", "float[b, 2, kept, 8] keys", "float[b, source] visible")
 def test_keys_are_as_many_as_their_mask_is_long(tmp_path, inputs):
     text = f"""({inputs}) => (float[] y) <int64[2] axes = {{1, 2}}> {{
@@ -216,10 +225,13 @@ def test_patches_fill_their_grid(tmp_path, order, count, settings, patches):
         <int64 zero = {{0}}, int64[1] four = {{4}}, int64[1] width = {{5}}> {{
         e = MatMul(tiles, w) row = Gather(layout, zero) t, h, v = Split(row) blocks = Div(h, four)
         to = Concat<axis = 0>(t, blocks, four, v, width) y = Reshape(e, to) }}"""
-    made = runnable_inputs(write(tmp_path, text, w=(12, 5)), **settings)
+    path = write(tmp_path, text, w=(12, 5))
+    made = runnable_inputs(path, **settings)
     side = int(np.sqrt(patches))
     assert made.values["layout"].tolist() == [[1, side, side]]
-    assert (shapes(made)["tiles"], made.batch) == ((patches, 12), 1)
+    assert (shapes(made)["tiles"], made.batch, made.batch_is_free) == ((patches, 12), 1, False)
+    with pytest.raises(InputError, match="no batch axis"):
+        inputs_for(path, batch=8, **settings)
 
 
 def test_a_note_names_each_size_that_was_changed_and_the_node_that_needs_it(tmp_path):
