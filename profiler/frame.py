@@ -211,6 +211,8 @@ class Tracing(msgspec.Struct, frozen=True):
     """How much slower clean runs are for a tracer that cannot detach (graph capture)."""
     untouched_run_ms: float | None = None
     """What that is measured against: a run before the tracer attached."""
+    lost_runs: int = 0
+    """Traced runs that were dropped, since the tracer lost some of their records."""
 
 
 class CpuUse(msgspec.Struct, frozen=True):
@@ -367,6 +369,21 @@ class Setup(msgspec.Struct, frozen=True):
     """Whether the model, with these inputs, takes another `--batch`."""
 
 
+class Placement(msgspec.Struct, frozen=True):
+    """What a GPU provider left to the CPU, from runs profiled at start-up.
+
+    Arithmetic on shapes, which stays there on purpose, is not counted.
+    """
+
+    provider_label: str
+    cpu_operators: dict[str, int]
+    """The number of nodes of each operator."""
+    cpu_ms: float
+    """Their host time in one run."""
+    took_nothing: bool = False
+    """No node ran on the GPU, so the provider was passed over."""
+
+
 class Ceilings(msgspec.Struct, frozen=True):
     """The best that this device was measured to do, through the same provider."""
 
@@ -488,6 +505,7 @@ class Frame(msgspec.Struct, frozen=True):
     sensors: Sensors | None = None
     ceilings: Ceilings | None = None
     findings: tuple[Finding, ...] = ()
+    placement: Placement | None = None
     phases: tuple[Phase, ...] = ()
     """In order of execution, if there are several kinds of step. The rest describes the last."""
     generation: Generation | None = None

@@ -1,6 +1,7 @@
 """One way to write figures for people, shared by the screen and the text."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 MISSING = "n/a"
 
@@ -71,3 +72,11 @@ def _scaled(value: float, units: Sequence[str], step: int, digits: int = 3) -> s
             return f"{significant(value, digits)} {unit}"
         value /= step
     return f"{significant(value, digits)} {units[-1]}"
+
+
+def tally(counts: Mapping[str, int], most: int = 5) -> str:
+    """The commonest things in words, such as `12 Gather, 3 Concat, 2 others`."""
+    commonest = Counter(counts).most_common(most)
+    rest = sum(counts.values()) - sum(count for _, count in commonest)
+    named = [f"{count} {name}" for name, count in commonest]
+    return ", ".join([*named, counted(rest, "other")] if rest else named)

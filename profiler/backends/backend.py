@@ -69,6 +69,10 @@ class Backend:
         """Its tracers by name. A name with none stands for ONNX Runtime's profile of the nodes."""
         return {}
 
+    def ranked_tracers(self) -> Sequence[str]:
+        """`tracer_names` in the order in which to try them on this machine."""
+        return self.tracer_names
+
     def sensors(self) -> "Sequence[Callable[[Device], Sensor]]":
         """The ways to read one of its devices, the best first."""
         return ()

@@ -86,6 +86,7 @@ class Provider(ABC):
     """It does not tell which nodes a kernel came from."""
     starts_slowly: ClassVar[bool] = False
     """Its first run compiles, or searches for algorithms, and so says nothing of the next."""
+    why_it_takes_nothing: ClassVar[str] = "It has no kernel for these operators in these types"
     graph_capture_option: ClassVar[str | None] = None
     remedies: ClassVar[Remedies] = Remedies()
 

@@ -1,12 +1,21 @@
 """What every GPU tracer offers."""
 
-from typing import ClassVar, Protocol
+import ctypes
+from typing import Any, ClassVar, Protocol
 
 from onnxtop.profiler.activity import Activity
 
 
 class TracerUnavailableError(Exception):
     """A tracer cannot be loaded, or failed. The message gives the cause."""
+
+
+def function_of(library: ctypes.CDLL, name: str) -> Any:
+    """A function of a tracer's library, which another version of it may lack."""
+    try:
+        return getattr(library, name)
+    except AttributeError:
+        raise TracerUnavailableError(f"its library has no {name}") from None
 
 
 class DeviceTracer(Protocol):
@@ -18,6 +27,9 @@ class DeviceTracer(Protocol):
 
     hooks_in_at_once: ClassVar[bool]
     """Whether building it already changes the process, so that it can be why a provider crashes."""
+
+    def __init__(self, *, launches: bool = True) -> None:
+        """Without `launches`, no burst will ask for them, so host calls need no hook."""
 
     def start(self, *, launches: bool = False) -> None:
         """Begin a burst. With `launches`, also record host calls, to map kernels to nodes."""

@@ -218,4 +218,5 @@ class _Attempt(threading.Thread):
             self.record = Record(
                 earlier.settings, live=self._request.plan is None, files=earlier.files
             )
+            self.record.placement = earlier.placement  # it may be why the CPU takes over
         earlier.end()

@@ -11,6 +11,7 @@ from onnxtop.profiler.frame import (
     Ceilings,
     Failure,
     Frame,
+    Placement,
     Profile,
     Sensors,
     State,
@@ -50,6 +51,7 @@ class Record:
         self.log: tuple[str, ...] = ()
         self.silence_s = 0.0
         self.profile: Profile | None = None
+        self.placement: Placement | None = None
         self.suspect = messages.Suspect(None)
         self._lock = threading.RLock()
         self._pulse: Pulse | None = None
@@ -71,6 +73,7 @@ class Record:
         self._timing: Timing | None = None
         self._traces: TraceWindow | None = None
         self._burst: messages.Burst | None = None
+        self._lost_runs = 0
         self._untouched_run_ms: float | None = None
         self._poller: SensorPoller | None = None
         self._resident_bytes: int | None = None
@@ -104,11 +107,7 @@ class Record:
         if isinstance(message, messages.Finished) and self._poller:
             self._poller.has_read.wait(_SENSOR_START_S)  # a short run ends before a sensor opens
         if isinstance(message, messages.Burst):
-            assert self._traces
-            # Slow for a large graph, so it is done before the lock is taken.
-            if profile := self._traces.add(message):
-                with self._lock:
-                    self._take_profile(profile, message)
+            self._add_burst(message)
         else:
             with self._lock:
                 self._apply(message)
@@ -150,6 +149,8 @@ class Record:
                 self._enter_stage(Stage.RENEWING)
             case messages.Loaded():
                 self._take_setup(message)
+            case messages.Placed():
+                self._take_placement(message)
             case messages.Runs():
                 self._add_runs(message)
             case messages.TracerState():
@@ -183,6 +184,7 @@ class Record:
             tracing=self._tracing(now),
             sensors=self._sensors(),
             ceilings=self._ceilings,
+            placement=self.placement,
         )
 
     def _enter_stage(self, stage: Stage, percent: int | None = None) -> None:
@@ -211,6 +213,12 @@ class Record:
         self._traces = TraceWindow(setup.device, fused=setup.fused)
         self._poller = SensorPoller(setup.device, _LIVE_POLL_S if self._live else _BATCH_POLL_S)
 
+    def _take_placement(self, placed: messages.Placed) -> None:
+        assert self._loaded
+        self.placement = placed.placement
+        if (flops := placed.flops_by_type) is not None:
+            self._loaded.setup = msgspec.structs.replace(self._loaded.setup, flops_by_type=flops)
+
     def _add_note(self, text: str) -> None:
         assert self._loaded
         setup = self._loaded.setup
@@ -229,6 +237,19 @@ class Record:
             self._runs.add(runs, cpu)
             self._resident_bytes = runs.resident_bytes
             self._timing, self._runs_are_outdated = None, False
+
+    def _add_burst(self, burst: messages.Burst) -> None:
+        assert self._traces
+        if burst.retracts:
+            self._traces.forget_runs()
+        profile = self._traces.add(burst)  # slow for a large graph, so done outside the lock
+        with self._lock:
+            self._lost_runs += burst.lost_runs
+            if burst.retracts and self.profile:
+                self._lost_runs += self.profile.traced_runs
+                self.profile = None
+            if profile:
+                self._take_profile(profile, burst)
 
     def _take_profile(self, profile: Profile, burst: messages.Burst) -> None:
         assert self._loaded
@@ -264,7 +285,7 @@ class Record:
 
     def _tracing(self, now: float) -> Tracing:
         if not (burst := self._burst):
-            return Tracing(self._tracer.name, self._tracer.unavailable)
+            return Tracing(self._tracer.name, self._tracer.unavailable, lost_runs=self._lost_runs)
         untouched_ms, timing = self._untouched_run_ms, self._timing
         return Tracing(
             self._tracer.name,
@@ -273,6 +294,7 @@ class Record:
             cost=burst.cost,
             residual=timing.total_ms / untouched_ms - 1 if timing and untouched_ms else None,
             untouched_run_ms=untouched_ms,
+            lost_runs=self._lost_runs,
         )
 
     def _sensors(self) -> Sensors | None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from onnxtop.profiler.frame import Tensor
+from onnxtop.profiler.frame import Node, Tensor
 
 _EVENT_START = b'\n{"cat" :'
 _NAME = re.compile(rb'"name" :"(.*)","args" :', re.DOTALL)
@@ -57,6 +57,9 @@ class NodeEvent:
     def tensors(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
         """Its inputs and its outputs."""
         return _tensors(self.arguments.input_type_shape), _tensors(self.arguments.output_type_shape)
+
+    def node(self) -> Node:
+        return Node(self.name, self.arguments.op_name, self.arguments.provider, *self.tensors())
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import msgspec
 from onnxtop.profiler.activity import (
     ActivityKind,
 )
-from onnxtop.profiler.frame import Ceilings, Device, Failure, Node, Setup
+from onnxtop.profiler.frame import Ceilings, Device, Failure, Node, Placement, Setup
 from onnxtop.profiler.protocol.file_stamps import FileStamps
 from onnxtop.profiler.protocol.verdicts import NoReference, Verified, Verify
 from onnxtop.profiler.settings import RunSettings
@@ -68,6 +68,14 @@ class Loaded(msgspec.Struct, tag=True):
     batch: int
     empty_run_ms: float
     file_stamps: FileStamps = FileStamps()
+
+
+class Placed(msgspec.Struct, tag=True):
+    """Where the nodes of a GPU run have run."""
+
+    placement: Placement
+    flops_by_type: dict[str, float] | None = None
+    """What replaces the setup's, since the CPU does not lower the precision of its nodes."""
 
 
 class Runs(msgspec.Struct, tag=True):
@@ -162,6 +170,10 @@ class Burst(msgspec.Struct, tag=True):
     """From before the warm-up: shown only until another comes."""
     ended: float = 0.0
     cost: float | None = None
+    lost_runs: int = 0
+    """Runs that are left out, since the tracer lost some of their records."""
+    retracts: bool = False
+    """The runs of earlier bursts have turned out to be incomplete too."""
 
 
 class CeilingsMeasured(msgspec.Struct, tag=True):
@@ -202,6 +214,7 @@ class Finished(msgspec.Struct, tag=True):
 Message = (
     InStage
     | Loaded
+    | Placed
     | Runs
     | TracerState
     | Suspect

@@ -20,7 +20,7 @@ from onnxtop.profiler.protocol.messages import (
     Request,
 )
 from onnxtop.profiler.protocol.verdicts import Verify
-from onnxtop.profiler.runner.session.tracer_selection import TracerExhaustedError
+from onnxtop.profiler.runner.session.giving_up import GivenUpError
 
 
 def main() -> None:
@@ -41,7 +41,7 @@ def _serve(inbox: Inbox[Request], outbox: Outbox) -> Message:
         while not (requests := inbox.receive(None)):
             pass
         _dispatch(requests[0], inbox, outbox)
-    except TracerExhaustedError as error:
+    except GivenUpError as error:
         return GaveUp(error.name, str(error))
     except RuntimeMissingError as error:
         cure = install_command(provider_to_install())

@@ -28,6 +28,7 @@ from onnxtop.profiler.runner.tracing.device_bursts import DeviceBursts
 from onnxtop.profiler.runner.tracing.leak_guard import LeakGuard
 from onnxtop.profiler.runner.tracing.node_bursts import NodeBursts
 from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst
+from onnxtop.profiler.runner.tracing.placement import check_placement
 from onnxtop.profiler.stages import Stage
 
 _SLICE_S = 0.1
@@ -63,6 +64,7 @@ class _Loop:
         self._loaded, self._inbox, self._outbox = loaded, inbox, outbox
         self._tracers = loaded.tracers
         self._run_s = 0.0
+        self._traced_runs = 0
         self._has_noted_change = False
         self._bursts: Bursts | None = None
         if self._tracers.device_tracer:
@@ -72,7 +74,7 @@ class _Loop:
         if self._bursts:
             self._bursts.open()
         else:
-            loaded.open(loaded.options())
+            loaded.open(loaded.options(profiled=loaded.provider.on_gpu))
         if not loaded.provider.on_gpu:  # or what loading has freed would count as the model's
             ctypes.CDLL(None).malloc_trim(0)
 
@@ -88,6 +90,8 @@ class _Loop:
                 if first_picture := self._bursts.survey(self._run_s):
                     first_picture.provisional = True
                     self._publish(first_picture)
+        elif provider.on_gpu:
+            check_placement(loaded)
         if provider.captures_graph():
             self._time_runs(0)
         if self._run_s < _SLOW_RUN_S:
@@ -119,11 +123,12 @@ class _Loop:
         runs, deadline = 0, time.monotonic() + plan.seconds
         while runs < plan.runs or time.monotonic() < deadline:
             runs += self._clean_slice(_SLICE_S, None if plan.seconds else plan.runs - runs)
-        traced_runs, deadline = self._trace(), time.monotonic() + _FINAL_TRACING_S
-        while self._tracers.name and traced_runs < _ENOUGH_TRACED_RUNS:
-            if time.monotonic() + self._run_s > deadline:
+        self._trace()
+        deadline = time.monotonic() + _FINAL_TRACING_S
+        while self._tracers.name and self._traced_runs < _ENOUGH_TRACED_RUNS:
+            if self._traced_runs and time.monotonic() + self._run_s > deadline:
                 break
-            traced_runs += self._trace()
+            self._trace()
 
     def _announce_renewal(self) -> bool:
         """Tell the user of a leak, and return whether the runner can be renewed.
@@ -142,7 +147,7 @@ class _Loop:
         if self._bursts:
             self._bursts.early_run()
         else:
-            self._loaded.bound.time_runs(0)
+            self._loaded.run_without_capture()
         self._run_s = time.monotonic() - began
 
     def _clean_slice(self, seconds: float, limit: int | None = None) -> int:
@@ -188,6 +193,7 @@ class _Loop:
                 pacer.record(started, time.monotonic(), burst.completed_runs * run_s)
                 burst.cost = pacer.cost
             self._publish(burst)
+            self._traced_runs = len(burst.runs) + (0 if burst.retracts else self._traced_runs)
             return len(burst.runs)
         return 0
 

@@ -29,13 +29,28 @@ products (float[4096, 4096] a, float[8192, 8192] b) => (float[4096, 4096] y, flo
     [large] z = MatMul(b, b)
 }
 """
+# No GPU provider has Det, and this one takes the CPU far longer than the product takes a GPU.
+PARTLY_ON_THE_CPU = """
+<ir_version: 9, opset_import: ["" : 17]>
+partly (float[512, 512] a, float[32, 256, 256] b) => (float[512, 512] y, float[32] z) {
+    y = MatMul(a, a)
+    z = Det(b)
+}
+"""
+ONLY_ON_THE_CPU = """
+<ir_version: 9, opset_import: ["" : 17]>
+only (float[32, 8, 8] b) => (float[32] z) { z = Det(b) }
+"""
+
+
+def saved(folder, text):
+    onnx.save(onnx.parser.parse_model(text), folder / "model.onnx")
+    return str(folder / "model.onnx")
 
 
 @pytest.fixture(scope="module")
 def products(tmp_path_factory, provider):
-    path = tmp_path_factory.mktemp("gpu") / "products.onnx"
-    onnx.save(onnx.parser.parse_model(PRODUCTS), path)
-    return RunSettings(model=str(path), provider=provider)
+    return RunSettings(model=saved(tmp_path_factory.mktemp("gpu"), PRODUCTS), provider=provider)
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +109,30 @@ def test_a_captured_graph_is_traced(products):
     frame = measure(products.changed(provider_options={option: "1"}), iterations=50)
     assert (frame.setup.graph_capture, frame.profile.unattributed_ms) == (True, 0)
     assert frame.profile.total_ms == pytest.approx(frame.timing.total_ms, rel=0.25)
+    untraced = measure(frame.settings.changed(tracer="none"), iterations=50)
+    assert untraced.timing.total_ms == pytest.approx(frame.timing.total_ms, rel=0.25)
+
+
+@pytest.mark.parametrize("tracer", ["auto", "none"])
+def test_a_large_share_on_the_cpu_is_found(provider, tracer, tmp_path):
+    model = saved(tmp_path, PARTLY_ON_THE_CPU)
+    frame = measure(RunSettings(model=model, provider=provider, tracer=tracer), iterations=10)
+    assert (frame.placement.cpu_operators, frame.findings[0].kind) == ({"Det": 1}, "cpu-fallback")
+
+
+def test_a_provider_that_takes_nothing_fails_if_named_and_is_else_passed_over(provider, tmp_path):
+    model = saved(tmp_path, ONLY_ON_THE_CPU)
+    done = onnxtop("perf", model, "--provider", provider)
+    assert (done.returncode, "left the whole model to the CPU" in done.stderr) == (3, True)
+    frame = measure(RunSettings(model=model), iterations=10)
+    assert (frame.setup.provider, frame.findings[0].kind) == ("cpu", "cpu-fallback")
+
+
+def test_arithmetic_on_shapes_is_no_fallback_and_no_run_is_taken_for_incomplete(provider, resnet):
+    bert = measure(RunSettings(model="sample:bert-base", provider=provider), iterations=50)
+    for frame in (bert, resnet):
+        assert "cpu-fallback" not in [finding.kind for finding in frame.findings]
+        assert (frame.tracing.unavailable, frame.tracing.lost_runs) == (None, 0)
 
 
 def test_the_sensor_sees_the_run(resnet):

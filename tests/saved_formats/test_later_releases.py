@@ -13,8 +13,8 @@ from tests.support.cli import onnxtop
 (ORIGINAL,) = read_frames(FULL_SNAPSHOT)
 # Their keys are data, and not fields.
 MAPS = {
-    "attributes", "dim_params", "dims", "flops_by_type", "input_dims", "load_args", "missing",
-    "provider_options", "tflops",
+    "attributes", "cpu_operators", "dim_params", "dims", "flops_by_type", "input_dims",
+    "load_args", "missing", "provider_options", "tflops",
 }  # fmt: skip
 OBJECTS = [
     path

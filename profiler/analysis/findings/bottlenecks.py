@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from onnxtop.profiler.analysis.findings.advice import Flags, first_offer
-from onnxtop.profiler.analysis.findings.reliability import count_operators, gpu_processes
+from onnxtop.profiler.analysis.findings.reliability import (
+    count_operators,
+    falls_back_to_cpu,
+    gpu_processes,
+)
 from onnxtop.profiler.backends.registry import BACKENDS
 from onnxtop.profiler.frame import Finding, Frame, Instruction, Profile, Setup
 from onnxtop.profiler.units import counted, duration, percent
@@ -43,6 +47,8 @@ def _idle_gpu(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]
         return
     if setup.graph_capture or gpu_processes(frame) > 1:
         return  # a replay is a single launch, and on a shared GPU the gaps may be another's work
+    if falls_back_to_cpu(frame):
+        return  # the GPU waits for those nodes
     run_ms = frame.timing.total_ms
     idle_ms = run_ms - profile.total_ms
     if idle_ms < IDLE_SHARE * run_ms:
@@ -74,7 +80,7 @@ def _fewer_launches(flags: Flags, profile: Profile) -> str:
 
 def _cpu_nodes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]:
     nodes = [each for each in profile.instructions if each.on_cpu]
-    if not nodes or frame.timing is None:
+    if not nodes or frame.timing is None or falls_back_to_cpu(frame):
         return
     offloads = frame.settings is not None and frame.settings.offload_copy
     copies = [

@@ -8,7 +8,7 @@ from onnxtop.profiler.analysis.findings.advice import Flags, first_offer
 from onnxtop.profiler.analysis.precision import audit, promised_types
 from onnxtop.profiler.frame import Finding, Frame, Instruction, Node, Setup
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.profiler.units import counted, duration, percent, rate
+from onnxtop.profiler.units import counted, duration, percent, rate, tally
 
 THROTTLED_SHARE = 0.10
 """The share of the sensor's polls that must see throttling for it to count."""
@@ -18,6 +18,8 @@ INFLATION = 1.5
 """The ratio of the nodes' total time to a clean run's, from which they count as inflated."""
 LOST_CPU_SHARE = 0.10
 """The share of the CPU time that the runner asked for and did not get, from which it counts."""
+FALLBACK_SHARE = 0.25
+"""The share of a GPU run that nodes on the CPU take, from which it is no longer the GPU's."""
 
 _PRODUCT = re.compile("Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN")
 _LOOK_UP = re.compile("Gather|Embed")
@@ -26,6 +28,7 @@ _INDEX_TYPES = ("int64", "int32", "bool")
 
 def find_unreliability(frame: Frame, setup: Setup) -> Iterator[Finding]:
     for check in (
+        _cpu_fallback,
         _empty_work,
         _tracer_residual,
         _shared_gpu,
@@ -43,12 +46,35 @@ def gpu_processes(frame: Frame) -> int:
     return (frame.sensors and frame.sensors.latest.processes) or 0
 
 
-def count_operators(instructions: list[Instruction], most: int = 5) -> str:
-    """Count the commonest operators in words, such as `12 Gather, 3 Concat, 2 others`."""
-    counts = Counter(each.group for each in instructions).most_common(most)
-    rest = len(instructions) - sum(count for _, count in counts)
-    named = [f"{count} {operator}" for operator, count in counts]
-    return ", ".join([*named, counted(rest, "other")] if rest else named)
+def count_operators(instructions: list[Instruction]) -> str:
+    return tally(Counter(each.group for each in instructions))
+
+
+def falls_back_to_cpu(frame: Frame) -> bool:
+    """Whether a large share of what was meant for a GPU runs on the CPU."""
+    placement, timing = frame.placement, frame.timing
+    if not (placement and timing):
+        return False
+    return placement.took_nothing or placement.cpu_ms >= FALLBACK_SHARE * timing.total_ms
+
+
+def _cpu_fallback(frame: Frame, setup: Setup) -> Iterator[Finding]:
+    if not (falls_back_to_cpu(frame) and (placement := frame.placement) and frame.timing):
+        return
+    label, operators = placement.provider_label, placement.cpu_operators
+    nodes = f"{counted(sum(operators.values()), 'node')} ({tally(operators)})"
+    if placement.took_nothing:
+        headline = f"The whole model runs on the CPU: {label} took none of it"
+        evidence = f"It left {nodes}, and was passed over"
+    else:
+        share = min(placement.cpu_ms / frame.timing.total_ms, 1)
+        headline = f"About {percent(share)} of a run is on the CPU, and not on the GPU"
+        evidence = (
+            f"{label} left {nodes} there: {duration(placement.cpu_ms)} of host time, measured at"
+            f" start-up, where a run takes {duration(frame.timing.total_ms)}"
+        )
+    advice = f"Export the model with operators and types that the {label} provider has"
+    yield Finding("cpu-fallback", headline, evidence, advice)
 
 
 def _empty_work(frame: Frame, setup: Setup) -> Iterator[Finding]:

@@ -61,6 +61,11 @@ class Amd(Backend):
 
         return {"roctracer": roctracer.Roctracer, "rocprofiler-sdk": rocprofiler.RocprofilerSdk}
 
+    def ranked_tracers(self) -> Sequence[str]:
+        from onnxtop.profiler.backends.amd.tracers import roctracer
+
+        return self.tracer_names[::-1] if roctracer.loses_records() else self.tracer_names
+
     def sensors(self) -> "Sequence[Callable[[Device], Sensor]]":
         from onnxtop.profiler.backends.amd.sensors import amdsmi, sysfs
 

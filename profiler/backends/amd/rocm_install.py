@@ -75,13 +75,31 @@ def load_needed(name: str, needs: Needs) -> ctypes.CDLL:
 
 def load_tracer_library(names: Sequence[str], mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
     """Load the first of `names` that the provider's ROCm has. Raises `OSError`."""
+    return _load(names, _tracer_folders(), mode)
+
+
+def find_tracer_library(names: Sequence[str]) -> Path | None:
+    """The file that `load_tracer_library` would load, unless it would ask the linker."""
+    return _find(names, _tracer_folders())
+
+
+def release_of(library: Path) -> str | None:
+    """The release of the ROCm that a library is in, such as `7.2.1`, if that records it."""
+    try:
+        text = (library.resolve().parents[1] / ".info" / "version").read_text(errors="replace")
+    except OSError:
+        return None
+    return text.strip().partition("-")[0]
+
+
+def _tracer_folders() -> list[Path]:
     needs = _installed_provider_needs()
     folders = _folders(needs)
     hip = [name for name in needs.libraries if name.startswith(HIP_LIBRARY)]
     if found := _find(hip, folders):
         # A wheel may bundle its own HIP, and no tracer with it.
         folders = [found.parent] if _is_rocm_folder(found.parent) else folders
-    return _load(names, folders, mode)
+    return folders
 
 
 def _installed_provider_needs() -> Needs:

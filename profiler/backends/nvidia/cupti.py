@@ -18,7 +18,7 @@ from onnxtop.profiler.activity import (
     UNNAMED_KERNEL,
     Activity,
 )
-from onnxtop.profiler.backends.tracer import TracerUnavailableError
+from onnxtop.profiler.backends.tracer import TracerUnavailableError, function_of
 
 KIND_MEMCPY, KIND_MEMSET, KIND_DRIVER, KIND_RUNTIME, KIND_CONCURRENT_KERNEL = 1, 2, 4, 5, 10
 COPY_NAMES = {1: HOST_TO_DEVICE, 2: DEVICE_TO_HOST, 8: DEVICE_TO_DEVICE}
@@ -44,7 +44,7 @@ _BufferCompleted = ctypes.CFUNCTYPE(
 class Cupti:
     hooks_in_at_once: ClassVar[bool] = False
 
-    def __init__(self) -> None:
+    def __init__(self, *, launches: bool = True) -> None:
         self._library = _load_library()
         self._callbacks = _BufferRequested(self._lend), _BufferCompleted(self._take_back)
         self._buffers: dict[int, ctypes.Array[ctypes.c_char]] = {}
@@ -122,7 +122,7 @@ class Cupti:
     def _records(
         self, filled: list[tuple[int, int]]
     ) -> Iterator[tuple["ctypes.Array[ctypes.c_char]", int]]:
-        next_record = self._library.cuptiActivityGetNextRecord
+        next_record = function_of(self._library, "cuptiActivityGetNextRecord")
         for address, used in filled:
             record = ctypes.c_void_p()
             arguments = ctypes.c_void_p(address), ctypes.c_size_t(used), ctypes.byref(record)
@@ -130,9 +130,9 @@ class Cupti:
                 yield self._buffers[address], record.value - address
 
     def _call(self, function: str, *arguments: object) -> None:
-        if status := getattr(self._library, function)(*arguments):
+        if status := function_of(self._library, function)(*arguments):
             text = ctypes.c_char_p()
-            self._library.cuptiGetResultString(status, ctypes.byref(text))
+            function_of(self._library, "cuptiGetResultString")(status, ctypes.byref(text))
             cause = (text.value or b"error %d" % status).decode()
             raise TracerUnavailableError(f"{function} failed with {cause}")
 

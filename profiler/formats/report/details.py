@@ -10,7 +10,7 @@ from onnxtop.profiler.analysis.precision import audit, describe_shares
 from onnxtop.profiler.formats.report.dialect import GREPPED_WORDS
 from onnxtop.profiler.frame import Frame, Profile, Sensors, Setup, Tracing
 from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS, percentiles_beyond
-from onnxtop.profiler.units import MISSING, counted, duration, energy, percent, size
+from onnxtop.profiler.units import MISSING, counted, duration, energy, percent, size, tally
 
 HEADING = "Measured by onnxtop"
 DEVICE_CLOCK = "device time"
@@ -51,6 +51,8 @@ def _lines(frame: Frame) -> _Lines:
         yield from _profile(frame.profile, frame.tracing)
     else:
         yield "Instructions", _missing(frame.tracing.unavailable or "no run has been traced")
+        if frame.placement and (operators := frame.placement.cpu_operators):
+            yield "On the CPU", f"{counted(sum(operators.values()), 'node')} ({tally(operators)})"
     if frame.sensors:
         yield from _sensors(frame.sensors)
     else:
@@ -112,6 +114,8 @@ def _profile(profile: Profile, tracing: Tracing) -> _Lines:
         if tracing.cost is not None:
             cost = f"share of wall time {percent(tracing.cost)}"
         text = f"{tracing.tracer}, {cost}"
+        if tracing.lost_runs:
+            text += f"; {counted(tracing.lost_runs, 'run')} dropped for lost records"
         if tracing.residual is not None:
             text += f"; it cannot detach, which slows later runs by {percent(tracing.residual)}"
         yield "Tracer", text + (f"; stopped: {tracing.unavailable}" if tracing.unavailable else "")

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from onnxtop.profiler.frame import Tensor
-from onnxtop.profiler.model.cost.problems import find_problems
+from onnxtop.profiler.frame import Node, Tensor
+from onnxtop.profiler.model.cost.problems import find_problems, lowered_type
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import byte_size, compute_type_of, operators
 from onnxtop.profiler.model.inputs.making import Inputs
@@ -91,16 +91,24 @@ def compute_type(operation: Operation, *, on_cpu: bool) -> str | None:
     return next(filter(None, (compute_type_of(t.dtype) for t in tensors if t)), None)
 
 
-def flops_by_type(model: Model, inputs: Inputs, settings: RunSettings) -> dict[str, float]:
+def flops_by_type(
+    model: Model, inputs: Inputs, settings: RunSettings, on_cpu: Iterable[Node] = ()
+) -> dict[str, float]:
     """Total the model's FLOPs for each compute type.
 
     It counts the convolutions and matrix products whose shapes the graph tells, each once.
+    Those `on_cpu` keep their own type, whatever the precision flags say.
     """
     totals: defaultdict[str, float] = defaultdict(float)
     for problem in find_problems(model, inputs, settings):
         if problem.product is not None and not problem.is_pattern:
             totals[problem.compute_type] += problem.product.flops
-    return dict(totals)
+    for node in on_cpu:
+        if node.op_type in WITH_PRODUCTS and node.flops and node.compute_type:
+            lowered = lowered_type(node.compute_type, settings)
+            totals[lowered] -= min(node.flops, totals[lowered])
+            totals[node.compute_type] += node.flops
+    return {name: total for name, total in totals.items() if total}
 
 
 def _bytes(tensors: Iterable[Tensor | None]) -> int:

@@ -56,7 +56,7 @@ def find_problems(model: Model, inputs: Inputs, settings: RunSettings) -> list[P
         if step.op not in WITH_PRODUCTS:
             continue
         operation = operation_of(step, facts)
-        computed = _lowered_type(
+        computed = lowered_type(
             _compute_type(flat_graph, facts, step, operation.weight_slot), settings
         )
         products: list[Product | None] = [*products_of(operation)] or [None]
@@ -100,7 +100,7 @@ def _compute_type(flat_graph: FlatGraph, facts: Facts, step: Step, weight_slot: 
     return compute_type_of(dtype) or dtype
 
 
-def _lowered_type(compute_type: str, settings: RunSettings) -> str:
+def lowered_type(compute_type: str, settings: RunSettings) -> str:
     """A compute type after the precision flags, as MIGraphX lowers it.
 
     The 8-bit flags take convolutions and products of any float type.

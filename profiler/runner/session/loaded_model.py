@@ -19,7 +19,7 @@ from onnxtop.profiler.model.source.resolving import display_name, resolve
 from onnxtop.profiler.ort.options import session_options
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.channel import Outbox
-from onnxtop.profiler.protocol.messages import InStage, Loaded, Notice, Suspect
+from onnxtop.profiler.protocol.messages import InStage, Loaded, Message, Notice, Suspect
 from onnxtop.profiler.runner.session.binding import BoundSession, can_bind
 from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.failures import explain_load_failure, explain_run_failure
@@ -78,10 +78,17 @@ class LoadedModel:
         self._outbox.send(InStage(stage, percent))
 
     def note(self, text: str) -> None:
-        self._outbox.send(Notice(text))
+        self.tell(Notice(text))
 
-    def options(self) -> OrtObject:
+    def tell(self, message: Message) -> None:
+        self._outbox.send(message)
+
+    def options(self, *, profiled: bool = False) -> OrtObject:
+        """Options for a session. Its profiler can start only with it, so `profiled` says now."""
         options = session_options(self.settings)
+        if profiled:
+            options.enable_profiling = True
+            options.profile_file_prefix = str(self.scratch / "profile")
         for name, size in self._fixed_dims().items():
             options.add_free_dimension_override_by_name(name, size)
         return options
@@ -111,6 +118,17 @@ class LoadedModel:
         with self.explaining_failures():
             on_device &= self._on_device
             return BoundSession(session, self.inputs.values, self.provider, on_device=on_device)
+
+    def without_capture(self) -> OrtObject:
+        """Run options under which nodes execute one by one, and no graph comes to exist."""
+        options = load_runtime().RunOptions()
+        if self.provider.captures_graph():
+            options.add_run_config_entry("gpu_graph_id", "-1")
+        return options
+
+    def run_without_capture(self) -> None:
+        self.bound.release_outputs()
+        self.bound.run(self.without_capture())
 
     @contextlib.contextmanager
     def explaining_failures(self) -> Iterator[None]:

@@ -75,7 +75,7 @@ def select_provider(
             notes.append(f"passed over {provider.label}: {error}")
         else:
             if not provider.on_gpu and len(installed) > 1:
-                notes.append("running on the CPU: no GPU provider loads")
+                notes.append("running on the CPU: every GPU provider was passed over")
             return Selection(provider, devices, empty_run_ms, tuple(notes))
     raise AssertionError("the last provider either runs or raises")
 

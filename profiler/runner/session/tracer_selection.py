@@ -9,17 +9,10 @@ from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableErro
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.protocol.channel import Outbox
 from onnxtop.profiler.protocol.messages import Suspect, TracerState
+from onnxtop.profiler.runner.session.giving_up import GivenUpError
 from onnxtop.profiler.settings import RunSettings
 
 _GPU_TRACERS = [name for each in BACKENDS if each.driver for name in each.tracer_names]
-
-
-class TracerExhaustedError(Exception):
-    """A tracer failed once it was attached, and the next one needs a process without it."""
-
-    def __init__(self, name: str, cause: str) -> None:
-        super().__init__(cause)
-        self.name = name
 
 
 class TracerSelection:
@@ -48,7 +41,7 @@ class TracerSelection:
             known = " or ".join(backend.tracer_names)
             raise InputError(f"--tracer {self._asked}: the {provider.label} provider has {known}")
         self._candidates = tuple(
-            name for name in backend.tracer_names if self._asked in ("auto", name)
+            name for name in backend.ranked_tracers() if self._asked in ("auto", name)
         )
         if self.name in self._candidates:
             return  # opened for a provider that was then passed over
@@ -57,7 +50,7 @@ class TracerSelection:
             self._outbox.send(Suspect(name, expected_s=0))
             try:
                 if tracer := backend.device_tracers().get(name):
-                    self.device_tracer = tracer()
+                    self.device_tracer = tracer(launches=_may_show_nodes(provider))
             except TracerUnavailableError as error:
                 self._failed[name] = str(error)
             else:
@@ -75,7 +68,7 @@ class TracerSelection:
         except TracerUnavailableError as error:
             self._failed[self.name] = str(error)
             if self._untried():
-                raise TracerExhaustedError(self.name, str(error)) from None
+                raise GivenUpError(self.name, str(error)) from None
             self.name = None
             self._announce()
         self._outbox.send(Suspect(None))
@@ -88,3 +81,11 @@ class TracerSelection:
         causes = "; ".join(f"{name}: {self._failed[name]}" for name in failed)
         why_none = causes or "tracing is off (--tracer none)"
         self._outbox.send(TracerState(self.name, None if self.name else why_none))
+
+
+def _may_show_nodes(provider: Provider) -> bool:
+    """Whether kernels may be given to nodes: by this provider, or by one that takes its place."""
+    settings = provider.settings
+    others = backend_of(provider.vendor).providers() if settings.provider == "auto" else ()
+    candidates = [provider, *(other(settings) for other in others)]
+    return any(each.is_installed() and not each.hides_nodes for each in candidates)

@@ -17,6 +17,7 @@ from onnxtop.profiler.protocol.messages import NO_NODE
 from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent
 
 _SLACK_NS = 2000  # node times are cut to microseconds, and come from another clock
+_STRAGGLER_NS = 1_000_000  # what ended this long before a burst is an earlier one's, come late
 _DISPUTED = NO_NODE - 1
 
 Window = tuple[int, int]
@@ -30,7 +31,8 @@ def split_into_runs(
     borders = [(before[1] + after[0]) // 2 for before, after in pairwise(windows)]
     runs: list[list[Activity]] = [[] for _ in windows]
     for activity in sorted(activities, key=attrgetter("start_ns")):
-        if 0 < activity.start_ns <= activity.end_ns:  # vendors mark a lost time with zeros
+        is_timed = 0 < activity.start_ns <= activity.end_ns  # vendors mark a lost time with zeros
+        if is_timed and activity.end_ns > windows[0][0] - _STRAGGLER_NS:
             runs[bisect.bisect(borders, activity.start_ns)].append(activity)
     return runs
 

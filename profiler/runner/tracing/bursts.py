@@ -65,12 +65,6 @@ class Bursts(ABC):
     def _open_and_save(self) -> None:
         self._loaded.open(self._saving_options())
 
-    def _profiling_options(self) -> OrtObject:
-        options = self._loaded.options()
-        options.enable_profiling = True
-        options.profile_file_prefix = str(self._loaded.scratch / "profile")
-        return options
-
     def _saving_options(self) -> OrtObject:
         """Options that also save the optimised graph, with its weights apart to load by mapping."""
         options = self._session_options()

@@ -11,7 +11,7 @@ from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.attribution import Attribution, KnownSequences
 from onnxtop.profiler.runner.tracing.node_table import NodeTable
 
-# A survey has a single run, which may have lost a record.
+# A slow model's survey has a single run, which may have lost a record.
 _RUNS_TO_GIVE_UP = 2
 
 

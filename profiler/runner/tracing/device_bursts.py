@@ -9,7 +9,7 @@ from onnxtop.profiler.activity import (
     Activity,
 )
 from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableError
-from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedRun
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.attribution import (
@@ -21,10 +21,11 @@ from onnxtop.profiler.runner.tracing.attribution import (
 )
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.compiled_runs import CompiledRuns
-from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, take_profile
+from onnxtop.profiler.runner.tracing.lost_records import FEWEST_RUNS, LostRecords, Runs
+from onnxtop.profiler.runner.tracing.placement import check_placement
 
 _GAP_S = 0.0003  # between traced runs, so that clock skew cannot move a kernel into its neighbour
-_SURVEY_RUNS, _BRANCHING_SURVEY_RUNS = 3, 16
+_SURVEY_RUNS, _BRANCHING_SURVEY_RUNS = FEWEST_RUNS, 16
 _SURVEY_S = 1.0
 
 _Traced = list[tuple[Window, list[Activity]]]
@@ -36,6 +37,7 @@ class DeviceBursts(Bursts):
         self._tracer = tracer
         self._sequences = KnownSequences()
         self._compiled: CompiledRuns | None = None
+        self._lost = LostRecords()
         self._calls_without_kernels: tuple[int, ...] = ()
         self._expects_kernels = True
         self._is_recording = False
@@ -43,47 +45,54 @@ class DeviceBursts(Bursts):
         self._captures = loaded.provider.captures_graph()
 
     def early_run(self) -> None:
-        self._loaded.bound.release_outputs()
-        self._loaded.bound.run(self._without_capture())
+        self._loaded.run_without_capture()
         self._early_runs += 1
 
     def survey(self, run_s: float) -> Burst | None:
-        if self._loaded.provider.hides_nodes:
-            for run in self._profiled_runs(skip=0)[-1:]:
-                self._note_nodes(self._nodes.observe(run))
-            if self._expects_kernels:
-                self._compiled = CompiledRuns(
-                    self._loaded, self._nodes, self._calls_without_kernels
-                )
-            # A tracer that does not work is best found now.
-            return None if self._captures else self.burst(1, run_s)
+        hides_nodes = self._loaded.provider.hides_nodes
+        burst = self._survey_compiled() if hides_nodes else self._survey_nodes()
+        self._lost.refuse_many()  # a tracer that does not work is best found now
+        if burst and self._captures:  # the graph's replays are what will be measured
+            burst.runs, self._lost = [], LostRecords()
+        return burst
 
+    def burst(self, runs: int, run_s: float) -> Burst:
+        self._lost.refuse_many()  # only now, since the last burst may have had runs to retract
+        with self._recording(detach=not self._captures):
+            return self._burst_of(self._run_and_stop(runs))
+
+    def _session_options(self) -> OrtObject:
+        return self._loaded.options(profiled=True)  # for the survey
+
+    def _survey_compiled(self) -> Burst | None:
+        for run in check_placement(self._loaded)[-1:]:
+            self._note_nodes(self._nodes.observe(run))
+        if self._expects_kernels:
+            self._compiled = CompiledRuns(self._loaded, self._nodes, self._calls_without_kernels)
+        if self._captures:
+            return None
+        with self._recording(detach=True):
+            return self._burst_of(self._run_and_stop(_SURVEY_RUNS, seconds=_SURVEY_S))
+
+    def _survey_nodes(self) -> Burst:
         try:
             traced, skew_ns = self._trace_launches()
         finally:  # whatever becomes of the tracer, the profiler must not slow the clean runs
-            profiled = self._profiled_runs(skip=self._early_runs)
+            profiled = check_placement(self._loaded)[self._early_runs :]
+        if not profiled:  # the kernels' own times are still to be had
+            self._loaded.note("kernels cannot be given to nodes: the profile lacks their runs")
         # Past its limit of events, the profile lacks the last runs.
         for (_, activities), run in zip(traced, profiled, strict=False):
             calls = self._note_nodes(self._nodes.observe(run))
             owners = owners_by_launch_time(activities, run.nodes, calls, skew_ns)
             self._sequences.learn(activities, Attribution(calls, tuple(owners)))
-        burst = self._burst_of(traced)
-        if self._captures:
-            burst.runs = []  # the graph's replays are what will be measured
-        return burst
-
-    def burst(self, runs: int, run_s: float) -> Burst:
-        with self._recording(detach=not self._captures):
-            return self._burst_of(self._run_and_stop(runs))
-
-    def _session_options(self) -> OrtObject:
-        return self._profiling_options()  # for the survey: the profiler cannot be started later
+        return self._burst_of(traced)
 
     def _trace_launches(self) -> tuple[_Traced, int]:
         runs = _BRANCHING_SURVEY_RUNS if self._loaded.model.has_control_flow else _SURVEY_RUNS
         with self._recording(detach=True, launches=True):
             skew_ns = self._clock_skew_ns()
-            return self._run_and_stop(runs, self._without_capture(), _SURVEY_S), skew_ns
+            return self._run_and_stop(runs, self._loaded.without_capture(), _SURVEY_S), skew_ns
 
     @contextlib.contextmanager
     def _recording(self, *, detach: bool, launches: bool = False) -> Iterator[None]:
@@ -105,20 +114,6 @@ class DeviceBursts(Bursts):
     def _stop(self) -> list[Activity]:
         self._is_recording = False
         return self._tracer.stop()
-
-    def _profiled_runs(self, skip: int) -> list[ProfiledRun]:
-        try:
-            return take_profile(self._loaded.bound.session, skip)
-        except TracerUnavailableError as error:  # the kernels' own times are still to be had
-            self._loaded.note(f"kernels cannot be given to nodes: {error}")
-            return []
-
-    def _without_capture(self) -> OrtObject:
-        """Run options under which nodes execute one by one, and no graph comes to exist."""
-        options = load_runtime().RunOptions()
-        if self._captures:
-            options.add_run_config_entry("gpu_graph_id", "-1")
-        return options
 
     def _note_nodes(self, calls: Sequence[int]) -> tuple[int, ...]:
         self._calls_without_kernels = tuple(filter(self._nodes.launches_nothing, calls))
@@ -147,17 +142,28 @@ class DeviceBursts(Bursts):
         return list(zip(windows, split_into_runs(self._stop(), windows), strict=True))
 
     def _burst_of(self, traced: _Traced) -> Burst:
+        whole, retracts = traced, False
         if self._expects_kernels:
-            traced = [(window, activities) for window, activities in traced if activities]
-            if not traced:
-                raise TracerUnavailableError("it recorded no kernels in runs that finished")
-        completed = len(traced)
-        if self._compiled:
-            kept = self._compiled.learn([activities for _, activities in traced], self._sequences)
-            traced = list(itertools.compress(traced, kept))
+            is_whole, retracts = self._lost.sift(
+                [activities for _, activities in traced],
+                may_differ=self._loaded.model.has_control_flow or self._nodes.shapes_vary,
+                fit=self._fit_the_program,
+            )
+            whole = list(itertools.compress(traced, is_whole))
         names: dict[str, int] = {}
-        runs = [self._traced_run(window, activities, names) for window, activities in traced]
-        return Burst(runs, list(names), self._nodes.news(), self._nodes.shapes_vary, completed)
+        runs = [self._traced_run(window, activities, names) for window, activities in whole]
+        return Burst(
+            runs,
+            list(names),
+            self._nodes.news(),
+            self._nodes.shapes_vary,
+            completed_runs=len(traced),
+            lost_runs=len(traced) - len(whole),
+            retracts=retracts,
+        )
+
+    def _fit_the_program(self, runs: Runs) -> list[bool]:
+        return self._compiled.learn(runs, self._sequences) if self._compiled else [True] * len(runs)
 
     def _traced_run(
         self, window: Window, activities: list[Activity], names: dict[str, int]

@@ -80,7 +80,7 @@ class NodeBursts(Bursts):
         loaded = self._loaded
         if self._optimised and self._fits_twice:
             with contextlib.suppress(OnnxtopError, MemoryError):
-                options = self._profiling_options()
+                options = loaded.options(profiled=True)
                 turn_off_optimisation(options)
                 return self._profile(loaded.bind(self._optimised, options), runs, run_s)
             self._fits_twice = False
@@ -89,7 +89,7 @@ class NodeBursts(Bursts):
             raise TracerUnavailableError(f"{changed} has changed, and a burst would load it again")
         del loaded.bound
         with loaded.files.being_loaded():
-            loaded.bound = loaded.bind(loaded.path, self._profiling_options())
+            loaded.bound = loaded.bind(loaded.path, loaded.options(profiled=True))
         return self._profile(loaded.bound, runs, run_s)
 
     def _profile(self, bound: BoundSession, runs: int, run_s: float) -> Burst:

@@ -71,13 +71,13 @@ class NodeTable:
         sizes = (arguments.activation_size, arguments.output_size)
         if (number := self._numbers.get(key)) is None:
             number = self._numbers[key] = len(self._nodes)
-            self._nodes.append(_node_of(event))
+            self._nodes.append(event.node())
             self._sizes.append(sizes)
             self._changed = True
         elif sizes != self._sizes[number] and number not in self._varying:
             self._varying.add(number)
             if _has_empty_tensor(self._nodes[number]):  # as the first turn of a Loop may have
-                self._nodes[number] = _node_of(event)
+                self._nodes[number] = event.node()
             self._changed = True
         return number
 
@@ -88,10 +88,6 @@ class NodeTable:
             return TracedNode(node)
         host_ns = self._host_ns.get(number)
         return TracedNode(node, on_cpu=True, host_ms=None if host_ns is None else host_ns / 1e6)
-
-
-def _node_of(event: NodeEvent) -> Node:
-    return Node(event.name, event.arguments.op_name, event.arguments.provider, *event.tensors())
 
 
 def _has_empty_tensor(node: Node) -> bool:

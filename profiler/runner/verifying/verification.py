@@ -27,7 +27,9 @@ from onnxtop.profiler.model.source.resolving import display_name, resolve
 from onnxtop.profiler.ort.runtime import load_runtime
 from onnxtop.profiler.protocol.channel import Outbox
 from onnxtop.profiler.protocol.verdicts import NoReference, Verified, Verify
+from onnxtop.profiler.runner.session.giving_up import GivenUpError
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
+from onnxtop.profiler.runner.tracing.placement import check_placement
 from onnxtop.profiler.runner.verifying.edits import NUDGE, nudge_quantisers
 from onnxtop.profiler.runner.verifying.layers import compare_layers
 from onnxtop.profiler.runner.verifying.overflow import find_overflow
@@ -38,8 +40,7 @@ _TOLERANCE_IN_NUDGES = 3
 
 
 def verify(request: Verify, outbox: Outbox) -> None:
-    verification = _Verification(request, outbox)
-    actual = verification.run_tested()
+    verification, actual = _run_tested(request, outbox)
     try:
         expected = verification.run_reference()
     except SideError as error:
@@ -48,11 +49,24 @@ def verify(request: Verify, outbox: Outbox) -> None:
         outbox.send(Verified(verification.judge(expected, actual)))
 
 
+def _run_tested(request: Verify, outbox: Outbox) -> tuple["_Verification", Outputs]:
+    """Run the model on the first provider that takes any of it."""
+    given_up: dict[str, str] = {}
+    while True:
+        verification = _Verification(request, given_up, outbox)
+        try:
+            return verification, verification.run_tested()
+        except GivenUpError as error:
+            given_up[error.name] = str(error)
+
+
 class _Verification:
-    def __init__(self, request: Verify, outbox: Outbox) -> None:
+    def __init__(self, request: Verify, given_up: dict[str, str], outbox: Outbox) -> None:
         self._request = request
         self._notes: list[str] = []
-        self._loaded = loaded = LoadedModel(request.settings.changed(tracer="none"), {}, outbox)
+        self._loaded = loaded = LoadedModel(
+            request.settings.changed(tracer="none"), given_up, outbox
+        )
         other = request.against and read_model(resolve(request.against, loaded.enter_stage))
         self._reference = Side.reference(loaded, other or loaded.model)
         self._is_editable = not (loaded.model.is_ort_format or self._reference.model.is_ort_format)
@@ -63,8 +77,12 @@ class _Verification:
 
     def run_tested(self) -> Outputs:
         loaded = self._loaded
-        loaded.open(loaded.options(), on_device=loaded.provider.captures_graph())
+        options = loaded.options(profiled=loaded.provider.on_gpu)
+        loaded.open(options, on_device=loaded.provider.captures_graph())
         with loaded.explaining_failures():
+            if loaded.provider.on_gpu:
+                loaded.run_without_capture()
+                check_placement(loaded)
             outputs = outputs_of(loaded.bound, loaded.provider)
         del loaded.bound  # one session at a time is in memory
         return outputs

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from onnxtop.profiler.analysis import findings
 from onnxtop.profiler.backends.registry import PROVIDER_NAMES, provider_named
-from onnxtop.profiler.frame import CpuUse, Input, Tensor, Tracing
+from onnxtop.profiler.frame import CpuUse, Input, Placement, Tensor, Tracing
 from onnxtop.profiler.settings import OPTIONS
 from onnxtop.tui.commands.parser import build_parser
 from tests.support import frames
@@ -58,6 +58,7 @@ def troubled_runs(provider, **setup):
     frame = troubled(provider, **setup)
     shared = replace(frame.sensors, latest=replace(frame.sensors.latest, processes=2))
     yield frames.changed(frame, sensors=shared)
+    yield frames.changed(frame, placement=Placement(provider, {"Det": 1}, 2.0))
 
 
 def advice_of(frame, **fields):

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.findings import find
 from onnxtop.profiler.backends.registry import provider_named
-from onnxtop.profiler.frame import CpuUse, Tensor, Tracing
+from onnxtop.profiler.frame import CpuUse, Placement, Tensor, Tracing
 from onnxtop.profiler.settings import RunSettings
 from tests.support import frames
 
@@ -72,6 +72,21 @@ def test_nodes_on_the_cpu_and_their_copies():
     assert finding.headline == "1 node stays on the CPU"
     assert finding.evidence.endswith("2 copies a run, taking 300 µs")
     assert "--fixed-shapes" not in finding.advice
+
+
+def test_a_large_share_on_the_cpu_is_the_one_cause_given_for_an_idle_gpu():
+    def with_det(host_ms):
+        det = frames.node("d", "Det", 0.0, on_cpu=True, host_ms=host_ms)
+        placement = Placement("CUDA", {"Det": 1}, host_ms)
+        return found(convolutions(4, 10, others=[det], placement=placement))
+
+    assert list(with_det(2.0)) == ["launch-bound", "cpu-nodes"]
+    (finding,) = with_det(6.0).values()
+    assert (finding.kind, finding.headline) == (
+        "cpu-fallback",
+        "About 60% of a run is on the CPU, and not on the GPU",
+    )
+    assert finding.evidence.startswith("CUDA left 1 node (1 Det) there: 6.000 ms of host time")
 
 
 def test_arithmetic_on_shapes_counts_only_when_it_costs():

@@ -29,17 +29,25 @@ if "onnxtop.profiler.runner" in sys.orig_argv:
     from onnxtop.profiler.activity import Activity
     from onnxtop.profiler.backends.cpu.backend import Cpu
     from onnxtop.profiler.backends.tracer import TracerUnavailableError
+    from onnxtop.profiler.runner.session.binding import BoundSession
+
+    runs, release = [], BoundSession.release_outputs  # which comes just before each traced run
+    BoundSession.release_outputs = lambda self: release(self) or runs.append(time.time_ns())
 
     class Tracer:
         bursts, hooks_in_at_once = 0, False
         now_ns = staticmethod(time.time_ns)
 
+        def __init__(self, launches):
+            self.kernels = "k"
+
         def start(self, launches):
             self.bursts += 1
+            runs.clear()
             {start}
 
         def stop(self):
-            return [Activity("kernel", "k", time.time_ns(), time.time_ns() + 1000)]
+            return [Activity("kernel", k, at, at + 1000) for at in runs for k in self.kernels]
 
         def detach(self):
             pass
@@ -58,6 +66,10 @@ def runner_with(tmp_path, monkeypatch):
     return install
 
 
+def kernels(frame):
+    return {k.name: k.calls for each in frame.profile.instructions for k in each.kernels}
+
+
 def test_a_tracer_that_cannot_start_does_not_leave_the_profiler_on(runner_with, tmp_path):
     ended = tmp_path / "profiling ended"
     runner_with(
@@ -68,6 +80,22 @@ def test_a_tracer_that_cannot_start_does_not_leave_the_profiler_on(runner_with, 
     frame = measure(TINY, iterations=5)
     assert (frame.timing.runs, frame.tracing.unavailable) == (5, "nodes: not allowed")
     assert ended.exists()
+
+
+def test_runs_that_turn_out_to_have_been_incomplete_leave_the_table(runner_with):
+    runner_with(start="self.kernels = 'ab' if self.bursts > 3 else 'a'")
+    with monitor.Monitor(TINY, pace=QUICK) as running:
+        frame = frame_when(running, lambda frame: frame.profile and "b" in kernels(frame))
+    assert (kernels(frame), frame.profile.varies) == ({"a": 1, "b": 1}, False)
+    assert frame.tracing.lost_runs >= 2
+
+
+def test_a_tracer_that_starts_to_lose_records_is_stopped_and_its_whole_runs_stay(runner_with):
+    runner_with(start="self.kernels = 'ab' if self.bursts < 3 else 'a'")
+    with monitor.Monitor(TINY, pace=QUICK) as running:
+        frame = frame_when(running, lambda frame: frame.tracing.unavailable)
+    assert frame.tracing.unavailable.startswith("nodes: it lost kernel records in")
+    assert (kernels(frame), frame.profile.varies) == ({"a": 1, "b": 1}, False)
 
 
 def test_a_tracer_that_hangs_is_left_behind(runner_with, monkeypatch):

@@ -257,6 +257,8 @@ class KernelTable(ListPane):
         if profile and profile.traced_runs:
             style = "warning" if profile.traced_runs < FEWEST_TRACED_RUNS else "muted"
             notes.append([(units.counted(profile.traced_runs, "traced run"), style)])
+        if lost := self.session.frame.tracing.lost_runs:
+            notes.append([(f"{lost:,} incomplete dropped", "warning")])
         if self.rows_in_view < len(self._rows):
             notes.append([(f"{self.cursor + 1:,} of {len(self._rows):,}", "muted")])
         return joined(notes)

@@ -50,6 +50,10 @@ class MigraphxProvider(AmdProvider):
         {"fp16", "bf16", "fp8", "int8", "calibration_table", "exhaustive_tune", "gemm"}
     )
     compiles = converts_precision = hides_nodes = True
+    why_it_takes_nothing = (
+        "It takes no part of a graph in which more than ten nodes are unsupported,"
+        " and no part that it finds too small"
+    )
     # Only the plugin has it. A frame does not tell which form ran, so it is not among the remedies.
     graph_capture_option = "hip_graph_enable"
     flag_options: ClassVar[Mapping[str, str]] = {

@@ -22,7 +22,7 @@ from onnxtop.profiler.backends.amd.tracers.common import (
     load_library,
     loaded_hip,
 )
-from onnxtop.profiler.backends.tracer import TracerUnavailableError
+from onnxtop.profiler.backends.tracer import TracerUnavailableError, function_of
 
 _LIBRARIES = ("librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0")
 _CLIENT_NAME = b"onnxtop"
@@ -49,10 +49,12 @@ class RocprofilerSdk:
     _device_work: _Recorder
     _host_calls: _Recorder
 
-    def __init__(self) -> None:
+    def __init__(self, *, launches: bool = True) -> None:
         # HIP's hook looks for the SDK among the global symbols.
         self._library = load_library(_LIBRARIES, "rocprofiler-sdk", ctypes.RTLD_GLOBAL)
-        self._library.rocprofiler_get_status_string.restype = ctypes.c_char_p
+        self._status_text = function_of(self._library, "rocprofiler_get_status_string")
+        self._status_text.restype = ctypes.c_char_p
+        self._hooks_host_calls = launches
         self._layouts = sdk.layouts(self._major_version())
         self._names: dict[int, str] = {}
         self._burst = BurstRecords()
@@ -137,7 +139,8 @@ class RocprofilerSdk:
         self._device_work = self._create_recorder(
             sdk.BUFFER_TRACING_KERNEL_DISPATCH, sdk.BUFFER_TRACING_MEMORY_COPY
         )
-        self._host_calls = self._create_recorder(sdk.BUFFER_TRACING_HIP_RUNTIME_API)
+        if self._hooks_host_calls:  # which wraps every HIP call, those of the clean runs too
+            self._host_calls = self._create_recorder(sdk.BUFFER_TRACING_HIP_RUNTIME_API)
 
     def _create_context(self) -> c_uint64:
         context = c_uint64()
@@ -197,6 +200,6 @@ class RocprofilerSdk:
         return Activity(kind, name, *times, grid=(x, y, z), block=block)
 
     def _call(self, name: str, *arguments: object) -> None:
-        if status := getattr(self._library, f"rocprofiler_{name}")(*arguments):
-            cause = (self._library.rocprofiler_get_status_string(status) or b"").decode()
+        if status := function_of(self._library, f"rocprofiler_{name}")(*arguments):
+            cause = (self._status_text(status) or b"").decode()
             raise TracerUnavailableError(f"rocprofiler_{name} failed ({status}): {cause}")

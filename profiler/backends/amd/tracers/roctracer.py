@@ -2,7 +2,8 @@
 
 import atexit
 import ctypes
-from ctypes import POINTER, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
+import functools
+from ctypes import c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import ClassVar
 
 from onnxtop.profiler.activity import (
@@ -16,19 +17,22 @@ from onnxtop.profiler.activity import (
     ActivityKind,
 )
 from onnxtop.profiler.backends.amd.hip import Hip
+from onnxtop.profiler.backends.amd.rocm_install import find_tracer_library, release_of
 from onnxtop.profiler.backends.amd.tracers.common import (
     BurstRecords,
     classify_kernel,
     load_library,
     loaded_hip,
 )
-from onnxtop.profiler.backends.tracer import TracerUnavailableError
+from onnxtop.profiler.backends.tracer import TracerUnavailableError, function_of
 
 DOMAIN_HIP_OPS = 2
 DOMAIN_HIP_API = 3
 OP_DISPATCH = 0
 OP_COPY = 1
 
+_LIBRARIES = ("libroctracer64.so.4",)
+_LOSSY_RELEASE = "7.2.1"
 _BUFFER_BYTES = 8 * 2**20  # a full buffer calls into Python in the middle of a run
 
 # A record's kind is OpenCL's command type.
@@ -74,13 +78,18 @@ class Record(ctypes.Structure):
     )
 
 
+def loses_records() -> bool:
+    """Whether it is that of the one release of ROCm in which AMD confirms this."""
+    library = find_tracer_library(_LIBRARIES)
+    return library is not None and release_of(library) == _LOSSY_RELEASE
+
+
 class Roctracer:
     hooks_in_at_once: ClassVar[bool] = False
 
-    def __init__(self) -> None:
-        self._library = load_library(["libroctracer64.so.4"], "roctracer")
-        self._library.roctracer_error_string.restype = c_char_p
-        self._library.roctracer_get_timestamp.argtypes = (POINTER(c_uint64),)
+    def __init__(self, *, launches: bool = True) -> None:
+        if not find_tracer_library(_LIBRARIES):
+            _library()  # only loading tells whether the linker has it
         self._properties = Properties(
             buffer_size=_BUFFER_BYTES, buffer_callback_fun=_BufferCallback(self._receive)
         )
@@ -103,7 +112,7 @@ class Roctracer:
 
     def now_ns(self) -> int:
         now = c_uint64()
-        self._call("get_timestamp", now)
+        self._call("get_timestamp", ctypes.byref(now))
         return now.value
 
     def stop(self) -> list[Activity]:
@@ -139,9 +148,17 @@ class Roctracer:
                 self._burst.add(record.correlation_id, activity)
 
     def _call(self, name: str, *arguments: object) -> None:
-        if status := getattr(self._library, f"roctracer_{name}")(*arguments):
-            cause = (self._library.roctracer_error_string() or b"").decode(errors="replace")
+        if status := function_of(_library(), f"roctracer_{name}")(*arguments):
+            last_error = function_of(_library(), "roctracer_error_string")
+            last_error.restype = c_char_p
+            cause = (last_error() or b"").decode(errors="replace")
             raise TracerUnavailableError(f"roctracer_{name} failed ({status}): {cause}")
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    """Loaded at the first burst: if HSA finds it at start-up, it wraps every HSA call for good."""
+    return load_library(_LIBRARIES, "roctracer")
 
 
 def _describe(record: Record) -> tuple[ActivityKind, str]:

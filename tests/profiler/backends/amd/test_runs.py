@@ -94,7 +94,9 @@ def test_copies_are_timed_only_on_request(node):
     ]
 
 
-@pytest.mark.parametrize("fault", ["roctracer-silent", "roctracer-fails", "roctracer-crashes"])
+@pytest.mark.parametrize(
+    "fault", ["roctracer-silent", "roctracer-fails", "roctracer-crashes", "roctracer-loses-many"]
+)
 def test_a_failing_tracer_is_replaced_by_the_next(node, fault):
     node.set_faults(fault)
     frame = node.measure()
@@ -107,6 +109,7 @@ def test_a_failing_tracer_is_replaced_by_the_next(node, fault):
     [
         (["roctracer-crashes", "sdk-silent"], [], ["roctracer", "rocprofiler-sdk"]),
         (["roctracer-silent"], ["--tracer", "roctracer"], ["roctracer", "no kernels"]),
+        (["roctracer-loses-many"], ["--tracer", "roctracer"], ["lost kernel records in 3 of 3"]),
     ],
 )
 def test_with_no_tracer_left_rate_and_power_go_on(node, faults, flags, named):
@@ -177,6 +180,42 @@ def test_a_node_that_migraphx_lacks_is_marked_and_splits_the_graph(node):
         assert [each.group for each in frame.profile.instructions if each.on_cpu] == ["Hardmax"]
         assert (frame.profile.kernel_ms, frame.profile.copy_ms) == pytest.approx((0.77, 0.014))
     assert node.calls("compile", "load") == ["compile", "compile", "load", "load"]
+
+
+def test_runs_that_lost_a_record_are_dropped_and_counted(node):
+    node.set_faults("roctracer-loses-few")
+    frame = node.measure()
+    assert (frame.tracing.tracer, kernels(frame)) == ("roctracer", MIGRAPHX_KERNELS)
+    assert (frame.profile.varies, frame.tracing.lost_runs > 0) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("release", "tracer"), [("7.2.1-81", "rocprofiler-sdk"), ("7.2.10", "roctracer")]
+)
+def test_the_roctracer_that_is_known_to_lose_records_comes_second(node, release, tracer):
+    (node.rocm / ".info").mkdir()
+    (node.rocm / ".info" / "version").write_text(f"{release}\n")
+    assert node.measure().tracing.tracer == tracer
+
+
+def test_a_tracer_that_lacks_a_function_is_replaced_by_the_next(node):
+    node.remove("libroctracer*")
+    (node.rocm / "lib" / "libhipfft.so.0").rename(node.rocm / "lib" / "libroctracer64.so.4")
+    frame = node.measure()
+    assert frame.tracing.tracer == "rocprofiler-sdk"
+    assert "gave up on roctracer: its library has no roctracer_open_pool_expl" in frame.setup.notes
+
+
+def test_roctracer_is_loaded_only_after_the_model(node):
+    node.measure()
+    assert node.calls("compile", "roctracer") == ["compile", "roctracer loaded"]
+
+
+@pytest.mark.parametrize(("runtime", "hooks"), [(wheels.MIGRAPHX, 0), (wheels.ROCM, 1)])
+def test_hip_calls_are_hooked_only_where_they_lead_to_nodes(node, runtime, hooks):
+    node.use_runtime(runtime)
+    node.measure("--tracer", "rocprofiler-sdk")
+    assert len(node.calls("hook HIP calls")) == hooks
 
 
 def test_gemm_chooses_the_library(node):

@@ -165,4 +165,4 @@ def test_a_tracer_comes_from_the_rocm_that_has_the_providers_hip(node):
     other.mkdir()
     (other / "libroctracer64.so.4").write_text("from another ROCm")
     node.env["LD_LIBRARY_PATH"] = str(other)
-    assert node.python(f"{PRELUDE}result = failure_of(Roctracer)") is None
+    assert node.python(f"{PRELUDE}result = failure_of(Roctracer().now_ns)") is None

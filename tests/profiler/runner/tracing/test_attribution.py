@@ -24,6 +24,11 @@ def test_activities_go_to_the_nearest_run_in_order_and_lost_times_are_dropped():
     assert runs == [[early, late], [skewed]]
 
 
+def test_a_record_of_an_earlier_burst_joins_no_run():
+    straggler, own = (Activity("kernel", "k", at, at + 5) for at in (7_000_000, 9_999_990))
+    assert split_into_runs([straggler, own], [(10_000_000, 11_000_000)]) == [[own]]
+
+
 def test_a_kernel_belongs_to_the_innermost_node_that_was_executing_at_its_launch():
     loop = NodeEvent("loop", 100_000, 500_000, 0, None)
     body = NodeEvent("body", 200_000, 300_000, 0, None, parent=loop)

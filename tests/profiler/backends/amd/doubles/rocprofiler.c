@@ -173,6 +173,7 @@ rocprofiler_status_t rocprofiler_configure_buffer_tracing_service(
     rocprofiler_context_id_t context, rocprofiler_buffer_tracing_kind_t kind,
     const rocprofiler_tracing_operation_t *operations, size_t operation_count,
     rocprofiler_buffer_id_t buffer) {
+    if (kind == ROCPROFILER_BUFFER_TRACING_HIP_RUNTIME_API) note("hook HIP calls");
     if (stage != INITIALISING) return LOCKED;
     REQUIRE(buffer.handle == context.handle && !operation_count, "all operations, to its buffer");
     context_of(context)->traces[kind] = true;

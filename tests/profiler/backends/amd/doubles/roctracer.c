@@ -14,6 +14,8 @@ static activity_record_t *records;
 static size_t count;
 static bool newest_is_ready;
 
+__attribute__((constructor)) static void on_load(void) { note("roctracer loaded"); }
+
 static void *call_back(void *end) {
     properties.buffer_callback_fun((char *)records, end, properties.buffer_callback_arg);
     return NULL;
@@ -57,6 +59,9 @@ static void command_finished(const struct command *command) {
                                      [FILL] = 0x1207};
     uint32_t op = command->type == KERNEL ? OP_DISPATCH : OP_COPY;
     if (!ops_on[op] || has_fault("roctracer-silent")) return;
+    static unsigned finished;
+    if (++finished % 4 == 0 && has_fault("roctracer-loses-many")) return;
+    if (finished % 23 == 0 && has_fault("roctracer-loses-few")) return;
     activity_record_t record = {ACTIVITY_DOMAIN_HIP_OPS, kinds[command->type], op,
                                 .correlation_id = command->correlation_id,
                                 .begin_ns = command->start_ns, .end_ns = command->end_ns,
