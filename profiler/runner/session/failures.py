@@ -82,6 +82,8 @@ def explain_load_failure(model: Model, message: str) -> OnnxtopError:
 def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopError:
     """Names the node that failed, the inputs that reach it, and the flags that change them."""
     message = message[:_MAX_MESSAGE]
+    if "can't start new thread" in message:
+        return RunError("no thread can be started: check 'ulimit -v' and 'ulimit -u'")
     failed = _FAILED_NODE.findall(message)
     op, name = failed[-1] if failed else ("", "")  # the last is the innermost
     place = f" at {op} {name!r}" if name else f" at an unnamed {op}" if op else ""

@@ -123,3 +123,9 @@ def test_a_lack_of_memory_points_to_the_batch(tmp_path):
         "out of memory at Gather 'lookup' with a batch of 8: Failed to allocate memory for "
         "requested buffer of size 99. Lower --batch, --dim-param or --input-dim"
     )
+
+
+def test_a_thread_that_cannot_start_is_not_blamed_on_the_inputs(tmp_path):
+    path = write(tmp_path, RELU)
+    error = explain_run_failure(read_model(path), inputs_for(path), "can't start new thread")
+    assert str(error) == "no thread can be started: check 'ulimit -v' and 'ulimit -u'"
