@@ -154,6 +154,8 @@ def _parse(path: Path, head: bytes) -> onnx.ModelProto:
     for magic, description in _OTHER_FORMATS.items():
         if head.lstrip().startswith(magic):
             raise InputError(f"{path} is {description}")
+    if path.suffix == ".pb" and head[0] == 0x0A:  # the tag of a GraphDef's first node
+        raise InputError(f"{path} looks like a TensorFlow graph; convert it with tf2onnx")
     starts_as_model = head[0] == 0x08  # the tag of ir_version, which every writer puts first
     size = path.stat().st_size
     if starts_as_model and size > MAX_FILE_BYTES:

@@ -131,3 +131,12 @@ def test_weights_outside_the_models_folder_are_refused(tmp_path):
     (tmp_path / "inner" / "m.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(InputError, match="not a file within the model's folder"):
         read_model(tmp_path / "inner" / "m.onnx")
+
+
+def test_a_tensorflow_graph_is_named_but_onnx_may_end_in_pb(tmp_path):
+    path = tmp_path / "m.pb"
+    path.write_bytes(WHOLE)
+    assert list(read_model(path).inputs) == ["x"]
+    path.write_bytes(b"\x0a\x10\x0a\x01x\x12\x0bPlaceholder")
+    with pytest.raises(InputError, match="TensorFlow graph; convert it with tf2onnx"):
+        read_model(path)
