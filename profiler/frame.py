@@ -434,6 +434,11 @@ class Generation(msgspec.Struct, frozen=True):
     """A number of cached tokens, and the median of the recent steps from there to the next."""
 
     @property
+    def lengths(self) -> str:
+        """The prompt's and the new tokens, in words."""
+        return f"{self.prompt_tokens:,}+{self.new_tokens:,} tokens"
+
+    @property
     def gigabytes_per_s(self) -> float | None:
         return self.tpot_ms and self.step_bytes / self.tpot_ms / 1e6
 
@@ -519,6 +524,11 @@ class Frame(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(
             self, setup=setup, timing=phase.timing, profile=phase.profile
         )
+
+    @property
+    def unit(self) -> str:
+        """What the rate counts, and the energy is for."""
+        return "token" if self.generation else "inference"
 
     @property
     def hides_nodes(self) -> bool:

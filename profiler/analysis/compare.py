@@ -10,6 +10,7 @@ from onnxtop.profiler.analysis.findings.reliability import THROTTLED_SHARE, gpu_
 from onnxtop.profiler.analysis.grouping import group, has_kernels_inside_nodes
 from onnxtop.profiler.analysis.noise import NoiseSource, noise_between
 from onnxtop.profiler.frame import Frame, Profile
+from onnxtop.profiler.layers import fold_layers
 from onnxtop.profiler.settings import OPTIONS
 
 Mark = Literal["ok", "faster", "slower", "missing"]
@@ -186,15 +187,20 @@ def differences(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator
             yield f"{subject} differs: old {value}, new {after[subject]}"
 
 
+def listed_shapes(shapes: Iterable[tuple[str, str]]) -> str:
+    """Inputs' names and shapes as one condition, which is the same in whatever order they come."""
+    return ", ".join(f"{names} {shape}".strip() for names, shape in sorted(fold_layers(shapes)))
+
+
 def _conditions(frame: Frame) -> dict[str, str]:
     """What must be alike for two rates to be comparable, as far as the frame tells."""
     conditions = {"batch size": str(frame.batch or "not stated")}
     if setup := frame.setup:
-        shapes = (f"{each.name} {'x'.join(map(str, each.shape))}".strip() for each in setup.inputs)
+        shapes = ((each.name, "x".join(map(str, each.shape))) for each in setup.inputs)
         conditions |= {
             "device": setup.device.name,
             "provider": setup.provider_label,
-            "input shape": ", ".join(shapes),
+            "input shape": listed_shapes(shapes),
             "precision": setup.precision + (" with TF32" if setup.tf32 else ""),
             "graph capture": "on" if setup.graph_capture else "off",
         }

@@ -3,16 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
-from onnxtop.profiler.analysis.compare import differences
+from onnxtop.profiler.analysis.compare import differences, listed_shapes
 from onnxtop.profiler.formats.report.dialect import Report
+from onnxtop.profiler.layers import unfold_layers
 
 _STATED = {  # in onnxtop's own section
     "device": re.compile(r"Device: (?:GPU \d+, )?([^,]*)"),
     "provider": re.compile(r"Provider: ([^,]*)"),
-    "input shape": re.compile(r"Input: (.{1,200}?), \w+ (\[[\d, ]*\]), "),
     "precision": re.compile(r"Model: .*, (\S+)$"),
 }
+_INPUT = re.compile(r"Input: (.{1,1000}?), \w+ (\[[\d, ]{0,200}\]), ")
+_MOST_INPUTS = 20_000  # one short line can stand for thousands
 _THROTTLING = "Throttling: "
 _RESULT = re.compile(r" -> (\w{1,20})_type, (\{[\d, ]{0,200}\})")
 _NOT_AN_INPUT = re.compile(r"(?:.*:)?(?:#output_\d+|output|scratch)")
@@ -38,12 +41,16 @@ def _stated(report: Report) -> dict[str, str]:
     for subject, pattern in _STATED.items():
         if found := list(filter(None, map(pattern.match, report.details))):
             conditions[subject] = ", ".join(" ".join(each.groups()) for each in found)
+    inputs = filter(None, map(_INPUT.match, report.details))
+    shapes = ((name, found[2]) for found in inputs for name in unfold_layers(found[1]))
+    if listed := listed_shapes(islice(shapes, _MOST_INPUTS)):
+        conditions["input shape"] = listed
     return conditions
 
 
 def _of_instructions(report: Report) -> dict[str, str]:
     """The conditions that can be told from the driver's instruction lines."""
-    inputs: list[str] = []
+    inputs: list[tuple[str, str]] = []
     times: defaultdict[str, float] = defaultdict(float)
     for line in report.instructions:
         if (result := _RESULT.search(line.text)) is None:
@@ -51,8 +58,8 @@ def _of_instructions(report: Report) -> dict[str, str]:
         if not line.text.startswith("@param:"):
             times[result[1]] += line.time_ms
         elif not _NOT_AN_INPUT.fullmatch(line.name):
-            inputs.append(f"{line.name} {result[2]}")
-    conditions = {"input shape": ", ".join(sorted(inputs))} if inputs else {}
+            inputs.append((line.name, result[2]))
+    conditions = {"input shape": listed_shapes(inputs)} if inputs else {}
     if times:
         conditions["precision"] = f"mostly {max(times, key=times.__getitem__)}"
     return conditions

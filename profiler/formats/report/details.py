@@ -2,13 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from onnxtop.profiler.analysis.findings.reliability import count_operators
 from onnxtop.profiler.analysis.precision import audit, describe_shares
+from onnxtop.profiler.formats.report import generating
 from onnxtop.profiler.formats.report.dialect import GREPPED_WORDS
-from onnxtop.profiler.frame import Frame, Profile, Sensors, Setup, Tracing
+from onnxtop.profiler.frame import Frame, Input, Profile, Sensors, Setup, Tracing
+from onnxtop.profiler.layers import fold_layers
 from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS, percentiles_beyond
 from onnxtop.profiler.units import MISSING, counted, duration, energy, percent, size, tally
 
@@ -17,7 +19,7 @@ DEVICE_CLOCK = "device time"
 LABELS = (
     "Model", "Provider", "Device", "Input", "Failure", "Runs", "Instructions", "Tracer",
     "Libraries", "On the CPU", "Power", "Energy", "Memory", "Throttling", "Precision", "Note",
-    "Finding", "Evidence", "Try", "Command",
+    "Finding", "Evidence", "Try", "Command", "First input", *generating.LABELS,
 )  # fmt: skip
 """The labels of the section's lines.
 
@@ -46,6 +48,9 @@ def _lines(frame: Frame) -> _Lines:
         yield from _setup(frame.setup)
     if frame.status.failure:
         yield "Failure", " ".join(frame.status.failure.message.split())
+    if frame.generation:
+        yield from _inputs("First input", _first_inputs(frame))
+        yield from generating.generation_lines(frame, frame.generation)
     yield "Runs", _runs(frame)
     if frame.profile:
         yield from _profile(frame.profile, frame.tracing)
@@ -54,7 +59,7 @@ def _lines(frame: Frame) -> _Lines:
         if frame.placement and (operators := frame.placement.cpu_operators):
             yield "On the CPU", f"{counted(sum(operators.values()), 'node')} ({tally(operators)})"
     if frame.sensors:
-        yield from _sensors(frame.sensors)
+        yield from _sensors(frame.sensors, frame.unit)
     else:
         yield "Power", _missing("no sensor was read")
     yield from _precision(frame)
@@ -73,8 +78,21 @@ def _setup(setup: Setup) -> _Lines:
     device = setup.device
     number = f"GPU {device.ordinal}, " if device.is_gpu else ""
     yield "Device", number + ", ".join(filter(None, (device.name, device.pci_address)))
-    for each in setup.inputs:
-        yield "Input", f"{each.name}, {each.dtype} {list(each.shape)}, {each.fill}"
+    yield from _inputs("Input", setup.inputs)
+
+
+def _inputs(label: str, inputs: Iterable[Input]) -> _Lines:
+    facts = ((each.name, f"{each.dtype} {list(each.shape)}, {each.fill}") for each in inputs)
+    for names, text in fold_layers(facts):
+        yield label, f"{names}, {text}"
+
+
+def _first_inputs(frame: Frame) -> list[Input]:
+    """What a generation starts from, less an empty cache and what its last phase is fed too."""
+    if not frame.phases:
+        return []
+    stated = set(frame.phases[-1].inputs)
+    return [each for each in frame.phases[0].inputs if each not in stated and 0 not in each.shape]
 
 
 def _runs(frame: Frame) -> str:
@@ -148,7 +166,7 @@ def _library_shares(profile: Profile) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
-def _sensors(sensors: Sensors) -> _Lines:
+def _sensors(sensors: Sensors, unit: str) -> _Lines:
     latest = sensors.latest
     no_power = _missing(latest.missing.get("power_w", "no reading during the runs"))
     if sensors.mean_power_w is None:
@@ -160,7 +178,7 @@ def _sensors(sensors: Sensors) -> _Lines:
         yield "Energy", no_power if sensors.mean_power_w is None else _missing("too short a run")
     else:
         source = f", from the {sensors.energy_source}" if sensors.energy_source else ""
-        yield "Energy", f"{energy(sensors.energy_per_inference_j)} per inference{source}"
+        yield "Energy", f"{energy(sensors.energy_per_inference_j)} per {unit}{source}"
     if sensors.run_memory_bytes is not None:
         yield "Memory", f"{size(sensors.run_memory_bytes)} held by the run"
     if sensors.throttled_share:

@@ -49,6 +49,31 @@ class SummaryLine(msgspec.Struct, frozen=True):
     percent: float | None = None
 
 
+class GenerationFigures(msgspec.Struct, frozen=True):
+    """What scripts may rely on of a frame's `Generation`, whose fields have the same names."""
+
+    prompt_tokens: int
+    new_tokens: int
+    ttft_ms: float | None = None
+    tpot_ms: float | None = None
+    tokens_per_s: float | None = None
+    prefill_tokens_per_s: float | None = None
+    token_ids: tuple[int, ...] = ()
+    text: str | None = None
+
+
+class PhaseFigures(msgspec.Struct, frozen=True):
+    """One kind of step, such as `prefill`."""
+
+    name: str
+    inputs: dict[str, tuple[int, ...]] = {}
+    """The shapes of its first step."""
+    runs: int | None = None
+    first_ms: float | None = None
+    median_ms: float | None = None
+    summary: tuple[SummaryLine, ...] = ()
+
+
 class Report(msgspec.Struct, frozen=True):
     """The figures of one report, with None for each that it lacks. These are a snapshot's keys."""
 
@@ -73,6 +98,8 @@ class Report(msgspec.Struct, frozen=True):
     instructions: tuple[InstructionLine, ...] = ()
     details: tuple[str, ...] = ()
     """The lines of onnxtop's own section."""
+    generation: GenerationFigures | None = None
+    phases: tuple[PhaseFigures, ...] = ()
 
 
 def report_text(report: Report, *, units_in_labels: bool = False) -> str:

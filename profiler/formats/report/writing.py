@@ -11,14 +11,16 @@ from onnxtop.profiler.formats.report.dialect import (
     KERNEL_GROUP_PREFIX,
     KERNEL_OPERATOR,
     TYPE_NAMES,
+    GenerationFigures,
     InstructionLine,
+    PhaseFigures,
     Report,
     SummaryLine,
     percent_of_instructions,
     percent_of_run,
     report_text,
 )
-from onnxtop.profiler.frame import Compiled, Frame, Instruction, Kernel, Profile, Tensor
+from onnxtop.profiler.frame import Compiled, Frame, Instruction, Kernel, Phase, Profile, Tensor
 from onnxtop.profiler.units import MISSING
 
 _BRACES = str.maketrans("[]", "{}")
@@ -32,7 +34,12 @@ def write_report(frame: Frame, *, detailed: bool = False, units_in_labels: bool 
 
 def build_report(frame: Frame, *, detailed: bool = False) -> Report:
     """A frame's figures as a `Report`. `detailed` splits the Summary by type and shapes."""
-    report = Report(batch_size=frame.batch, details=describe(frame))
+    report = Report(
+        batch_size=frame.batch,
+        details=describe(frame),
+        generation=generation_figures(frame),
+        phases=tuple(_phase_figures(phase, detailed) for phase in frame.phases),
+    )
     profile, timing = frame.profile, frame.timing
     if profile:
         report = msgspec.structs.replace(
@@ -61,6 +68,24 @@ def build_report(frame: Frame, *, detailed: bool = False) -> Report:
         overhead_ms=overhead_ms,
         empty_run_percent=percent_of_run(empty_ms, timing.total_ms),
         overhead_percent=percent_of_run(overhead_ms, timing.total_ms),
+    )
+
+
+def generation_figures(frame: Frame) -> GenerationFigures | None:
+    if frame.generation is None:
+        return None
+    return msgspec.convert(frame.generation, GenerationFigures, from_attributes=True)
+
+
+def _phase_figures(phase: Phase, detailed: bool) -> PhaseFigures:
+    timing, profile = phase.timing, phase.profile
+    return PhaseFigures(
+        phase.name,
+        inputs={each.name: each.shape for each in phase.inputs},
+        runs=timing.runs if timing else None,
+        first_ms=phase.first_ms,
+        median_ms=timing.median_ms if timing else None,
+        summary=_summary(profile, detailed) if profile else (),
     )
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.report.dialect import Report, is_plausible
+from onnxtop.profiler.formats.report.writing import generation_figures
 from onnxtop.profiler.formats.snapshot.later_releases import drop_unknown
 from onnxtop.profiler.formats.snapshot.writing import FORMAT_VERSION
 from onnxtop.profiler.frame import Frame, Instruction, Profile, Span
@@ -18,6 +19,7 @@ from onnxtop.profiler.version import VERSION
 
 MAX_NESTING = 32
 MAX_AXES = 64
+MAX_PHASES = 256
 MAX_UNKNOWN_KEYS = 1000
 
 _MOST_LISTED = 5
@@ -26,6 +28,7 @@ _LAST_DATE = 2**35
 _NEVER_NEGATIVE = frozenset((
     "batch_size", "rate", "total_time_ms", "time_ms", "samples_ms", "kernel_ms", "copy_ms", "calls",
     "count", "launches", "flops", "bytes_moved", "total_instructions_time_ms", "taken_at",
+    "generation", "total_ms", "first_ms", "rounds_ms",
 ))  # fmt: skip
 
 
@@ -142,10 +145,29 @@ def _problems(report: Report, frame: Frame | None) -> Iterator[str]:
     if (frame.taken_at or 0) > _LAST_DATE:
         yield "`$.frame.taken_at` is not a date"
     if frame.profile:
-        yield from _profile_problems(frame.profile)
+        yield from _profile_problems(frame.profile, "$.frame.profile")
+    if report.generation != generation_figures(frame):
+        yield "`$.generation` is not what its frame says, so it has been edited"
+    yield from _phase_problems(report, frame)
 
 
-def _profile_problems(profile: Profile) -> Iterator[str]:
+def _phase_problems(report: Report, frame: Frame) -> Iterator[str]:
+    measured = [(each.name, each.timing and each.timing.median_ms) for each in frame.phases]
+    if [(each.name, each.median_ms) for each in report.phases] != measured:
+        yield "`$.phases` is not what its frame says, so it has been edited"
+    if len(frame.phases) > MAX_PHASES:
+        yield f"it has more than {MAX_PHASES} phases"
+    if len({each.name for each in frame.phases}) < len(frame.phases):
+        yield "two of its phases have the same name"
+    for index, phase in enumerate(frame.phases):
+        place = f"$.frame.phases[{index}]"
+        if phase.timing and not (phase.timing.total_ms and phase.timing.rate):
+            yield f"`{place}.timing` cannot have a time or rate of 0"
+        if phase.profile:
+            yield from _profile_problems(phase.profile, f"{place}.profile")
+
+
+def _profile_problems(profile: Profile, place: str) -> Iterator[str]:
     instructions = profile.instructions
     if len({each.name for each in instructions}) < len(instructions):
         yield "two of its instructions have the same name"
@@ -154,10 +176,9 @@ def _profile_problems(profile: Profile) -> Iterator[str]:
     for node in (each.node for each in instructions if each.node):
         if any(len(tensor.shape) > MAX_AXES for tensor in (*node.inputs, *node.outputs)):
             yield f"a shape has more than {MAX_AXES} axes"
-    yield from _timeline_problems(profile.timeline, instructions, "$.frame.profile")
+    yield from _timeline_problems(profile.timeline, instructions, place)
     for index, run in enumerate(profile.earlier_runs):
-        owner = f"$.frame.profile.earlier_runs[{index}]"
-        yield from _timeline_problems(run.timeline, instructions, owner)
+        yield from _timeline_problems(run.timeline, instructions, f"{place}.earlier_runs[{index}]")
 
 
 def _timeline_problems(

@@ -11,6 +11,7 @@ import psutil
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Input
+from onnxtop.profiler.layers import fold_layers
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Shape, numpy_type, show_shape, type_name
 from onnxtop.profiler.model.inputs.constraints import Constraint, Indices
@@ -241,7 +242,8 @@ def _refuse_bad_indices(name: str, value: Any, constraint: Constraint | None) ->
 
 def _notes(model: Model, settings: RunSettings, real: Mapping[str, RealData]) -> tuple[str, ...]:
     covered = {*real, *settings.fill0, *settings.fill1}
-    missing = [repr(name) for name in model.inputs if name not in covered]
+    uncovered = fold_layers((name, None) for name in model.inputs if name not in covered)
+    missing = [repr(names) for names, _ in uncovered]
     if settings.inputs is None or not missing:
         return ()
     return (f"{settings.inputs} has no data for {', '.join(missing)}; generated values are used",)

@@ -71,3 +71,18 @@ def test_only_a_command_that_turns_fast_math_off_spares_the_warning(warnings):
     assert warnings(continued, ours()) == ()
     assert warnings(f"I will try --disable-fast-math next.\n{WITH_CHATTER}", ours())
     assert warnings(f"migraphx-driver perf a.onnx --disable-fast-math\n{WITH_CHATTER}", ours())
+
+
+def test_a_line_for_each_layer_is_like_one_line_for_all(warnings):
+    def cache(*layers, length=0):
+        lines = (
+            f"Input: past.{n}.{part}, float16 [{length}], zeros\n" for n in layers for part in "kv"
+        )
+        return ours(more="".join(lines))
+
+    assert warnings(cache(0, 1, 2), cache("{0..2}")) == ()
+    assert warnings(cache("{0,2}", 1), cache("{0..2}")) == ()
+    assert warnings(cache(0, 1, 2), cache("{0..2}", length=8)) == (
+        "input shape differs: old past.{0..2}.k [0], past.{0..2}.v [0], x [16, 3],"
+        " new past.{0..2}.k [8], past.{0..2}.v [8], x [16, 3]",
+    )

@@ -41,6 +41,13 @@ def test_an_archive_sets_values_and_sizes(model, tmp_path):
     assert "no data for 'kinds'" in inputs.notes[0]
 
 
+def test_layers_that_have_no_data_are_named_once(tmp_path):
+    graph = "(float[1] x, float[1] k0, float[1] k1) => (float[1] y) { y = Sum(x, k0, k1) }"
+    np.savez(tmp_path / "real.npz", x=np.ones(1, np.float32))
+    inputs = inputs_for(write(tmp_path, graph), inputs=str(tmp_path / "real.npz"))
+    assert "no data for 'k{0..1}';" in inputs.notes[0]
+
+
 def test_unnamed_arrays_go_by_position(model, tmp_path):
     np.savez(tmp_path / "real.npz", IDS, IDS % 2)
     inputs = runnable_inputs(model, inputs=str(tmp_path / "real.npz"))
