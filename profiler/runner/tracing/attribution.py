@@ -1,14 +1,12 @@
-"""Giving each kernel to the run, and the node, that launched it.
+"""Giving each kernel to the node that launched it.
 
 Only the start-up survey records launches. A later run takes over a surveyed run's nodes if it
 executed exactly the same sequence; otherwise its kernels stay without a node.
 """
 
 import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from operator import attrgetter
 
 from onnxtop.profiler.activity import (
     Activity,
@@ -17,24 +15,7 @@ from onnxtop.profiler.protocol.messages import NO_NODE
 from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent
 
 _SLACK_NS = 2000  # node times are cut to microseconds, and come from another clock
-_STRAGGLER_NS = 1_000_000  # what ended this long before a burst is an earlier one's, come late
 _DISPUTED = NO_NODE - 1
-
-Window = tuple[int, int]
-"""The start and end of a run, on the tracer's clock."""
-
-
-def split_into_runs(
-    activities: Iterable[Activity], windows: Sequence[Window]
-) -> list[list[Activity]]:
-    """Each run's activities, in order. The border between two runs is the middle of their gap."""
-    borders = [(before[1] + after[0]) // 2 for before, after in pairwise(windows)]
-    runs: list[list[Activity]] = [[] for _ in windows]
-    for activity in sorted(activities, key=attrgetter("start_ns")):
-        is_timed = 0 < activity.start_ns <= activity.end_ns  # vendors mark a lost time with zeros
-        if is_timed and activity.end_ns > windows[0][0] - _STRAGGLER_NS:
-            runs[bisect.bisect(borders, activity.start_ns)].append(activity)
-    return runs
 
 
 def owners_by_launch_time(

@@ -5,9 +5,8 @@ import itertools
 import time
 from collections.abc import Iterator, Sequence
 
-from onnxtop.profiler.activity import (
-    Activity,
-)
+from onnxtop.profiler.activity import Activity, Window, split_into_runs
+from onnxtop.profiler.backends.lost_records import FEWEST_RUNS, LostRecords, Runs
 from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableError
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedRun
@@ -15,13 +14,10 @@ from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.attribution import (
     Attribution,
     KnownSequences,
-    Window,
     owners_by_launch_time,
-    split_into_runs,
 )
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.compiled_runs import CompiledRuns
-from onnxtop.profiler.runner.tracing.lost_records import FEWEST_RUNS, LostRecords, Runs
 from onnxtop.profiler.runner.tracing.placement import check_placement
 
 _GAP_S = 0.0003  # between traced runs, so that clock skew cannot move a kernel into its neighbour

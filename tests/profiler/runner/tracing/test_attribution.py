@@ -1,12 +1,12 @@
 from onnxtop.profiler.activity import (
     Activity,
+    split_into_runs,
 )
 from onnxtop.profiler.protocol.messages import NO_NODE
 from onnxtop.profiler.runner.tracing.attribution import (
     Attribution,
     KnownSequences,
     owners_by_launch_time,
-    split_into_runs,
 )
 from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent
 

@@ -4,8 +4,8 @@ import random
 import pytest
 
 from onnxtop.profiler.activity import Activity
+from onnxtop.profiler.backends.lost_records import LostRecords
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
-from onnxtop.profiler.runner.tracing.lost_records import LostRecords
 
 
 def sift(judge, *runs, may_differ=False, fit=lambda runs: [True] * len(runs)):
