@@ -27,6 +27,7 @@ _VIEWS = operators(
     "Dropout Expand Flatten Identity Reshape Slice Split Squeeze Transpose Unsqueeze"
 )
 _MAY_VANISH = operators("Cast Concat DequantizeLinear Pad QuantizeLinear")
+_COMPOSITES = ("Gelu", "HardSigmoid", "HardSwish", "Normalization", "Softmax")
 _AFFINE = {"Add": "add", "Sub": "add sub", "Mul": "mul", "Div": "mul div"}
 # For operators that are not spelt by their own name: the words, any of which marks it.
 _WORDS = {
@@ -64,6 +65,8 @@ class Part:
     """The compiler may fold it into another, so that no name spells it."""
     is_affine: bool = False
     """It scales or shifts by a constant. Several in a row are folded into one."""
+    reads_constant: bool = False
+    """That constant is a tensor, so a kernel takes it as an argument. A scalar is compiled in."""
     is_product: bool = False
     product: Convolution | MatrixProduct | None = None
     """None for a product whose sizes are not known."""
@@ -74,7 +77,7 @@ class Part:
     def is_elementwise(self) -> bool:
         """Whether its node is no more than its word, as a Softmax is more than its `exp`."""
         op = self.step.op if self.step else ""
-        return self.words <= ELEMENTWISE and not op.endswith(("Softmax", "Normalization"))
+        return self.words <= ELEMENTWISE and not op.endswith(_COMPOSITES)
 
 
 class Outline:
@@ -170,7 +173,7 @@ class Outline:
                 case _:
                     yield heavy
         if step.op in ("Conv", "ConvTranspose", "Gemm") and step.input(2):
-            yield _minor(whole, "add", is_affine=True)
+            yield _affine(whole, "add")
 
     def _weights(self, step: Step, product: Convolution | MatrixProduct) -> int:
         left, right = (step.input(slot) for slot in (0, 3 if step.op.startswith("QL") else 1))
@@ -186,18 +189,23 @@ class Outline:
     def _others(self, whole: Part) -> Iterator[Part]:
         assert whole.step
         op = whole.step.op
-        affine = [_minor(whole, word, is_affine=True) for word in ("mul", "add")]
+        affine = [_affine(whole, word) for word in ("mul", "add")]
         if op == "BatchNormalization":
             yield from (affine[0], replace(affine[1], is_main=True))
         elif op.endswith("Normalization"):
             yield from (replace(whole, words=frozenset(["sqrt"])), *affine)
         elif op in _AFFINE and len(whole.inputs) == 1:
-            yield replace(_minor(whole, _AFFINE[op], is_affine=True), is_main=True)
+            constants = (name for name in whole.step.inputs if name not in self.by_value)
+            is_tensor = any(self._facts[name].size != 1 for name in constants)
+            yield replace(_affine(whole, _AFFINE[op]), is_main=True, reads_constant=is_tensor)
         else:
             words = "reduce" if op.startswith("Reduce") else _WORDS.get(op, op.lower())
             yield replace(whole, words=frozenset(words.split()), is_optional=op in _MAY_VANISH)
 
 
-def _minor(whole: Part, words: str, *, is_affine: bool = False) -> Part:
-    spelt = frozenset(words.split())
-    return replace(whole, words=spelt, is_main=False, is_optional=True, is_affine=is_affine)
+def _minor(whole: Part, words: str) -> Part:
+    return replace(whole, words=frozenset(words.split()), is_main=False, is_optional=True)
+
+
+def _affine(whole: Part, words: str) -> Part:
+    return replace(_minor(whole, words), is_affine=True, reads_constant=True)

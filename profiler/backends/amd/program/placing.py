@@ -12,8 +12,14 @@ from onnxtop.profiler.backends.amd.program.outline import Outline, Part
 from onnxtop.profiler.backends.amd.program.products import Match, Option, match_products
 from onnxtop.profiler.backends.amd.program.tasks import PRODUCTS, Operand, Task
 from onnxtop.profiler.model.graph.origins import Origins
+from onnxtop.profiler.model.graph.protos import operators
 
-_MOVES = frozenset(("contiguous", "convert", "copy", "hip", "kernel", "layout", "noop"))
+_MOVES = operators("contiguous convert copy hip kernel layout noop")
+# What a name may spell although the model has no part for it.
+_INCIDENTAL = _MOVES | operators(
+    """broadcast dequantizelinear flatten identity lazy quantizelinear reshape slice squeeze
+    transpose unsqueeze"""
+)
 
 
 class Placement(NamedTuple):
@@ -44,9 +50,9 @@ def place(tasks: Sequence[Task], outline: Outline, origins: Origins) -> list[Pla
         if steps:
             offered = (part for step in steps for part in by_step[step])
             own = {*products, *(p for p in offered if _is_spelt(p, task, match, outline))}
+            walk.record(task, own, is_whole=True)
         else:
             own = walk.follow(task, products)
-        walk.record(task, own)
         parts = tuple(outline.parts[part] for part in sorted(own))
         is_exact = bool(steps) and all(part.step in steps for part in parts)
         placements.append(Placement(parts, not is_exact, _alike(match.options, outline)))
@@ -81,23 +87,40 @@ class _Walk:
                 self._note_operand(task, self._parts[match.options[0][0]])
 
     def follow(self, task: Task, products: Option) -> set[int]:
-        """The parts of a task, given its products."""
-        if task.products and not products:
-            return set()
+        """Find and record the parts of a task, given its products."""
+        # A lone conversion may be that of --fp16, and not a Cast of the model's.
+        is_lost = not products and (task.products or _MOVES.issuperset(task.words))
+        own, is_whole = (set(), False) if is_lost else self._spelt(task, products)
+        self.record(task, own, is_whole=is_whole)
+        return own
+
+    def record(self, task: Task, own: set[int], *, is_whole: bool) -> None:
+        """Unless `own` reaches the task's result, its readers could take what it has left out."""
+        passes_on = not own and _MOVES.issuperset(task.words)
+        self._results.append(self._held(task.operands) if passes_on else own if is_whole else set())
+        for part in own:
+            self._behind.update([part], self._passed_over(part, own), self._folded_into(part))
+
+    def _spelt(self, task: Task, products: Option) -> tuple[set[int], bool]:
+        """The parts that a task's name spells, and whether its last operator is among them."""
         held = self._held(task.operands)
         own = {*products, *self._joining(task, products)}
         last = max((i for i, word in enumerate(task.words) if word in PRODUCTS), default=-1)
-        sizes, has_result = {each.elements for each in task.results}, bool(products)
+        sizes = {each.elements for each in task.results}
+        has_result, is_whole = bool(products), True
+        # MIGraphX moves a bias past other additions, so an `add` without one is of something else.
+        weights = min(sum(bool(self._parts[part].weights) for part in products), len(task.products))
+        has_constant = sum(each.is_constant for each in task.operands) > weights
         for word in task.words[last + 1 :]:
-            taken = self._next(word, own if products else own | held, own | held, sizes)
+            known = own | held
+            found = self._reachable(own if products else known, word, known, has_constant)
+            if not is_whole:  # past a word that nothing explains, any `mul` could be meant
+                found = self._distinctive(found, own)
+            taken = self._nearest(found, known, sizes)
             has_result |= self._size(taken) in sizes
-            own.update(taken, *map(self._folded_into, taken))
-        return own if has_result else set()
-
-    def record(self, task: Task, own: set[int]) -> None:
-        passes_on = not own and _MOVES.issuperset(task.words)
-        self._results.append(self._held(task.operands) if passes_on else own)
-        self._behind.update(own, *(self._passed_over(part, own) for part in own))
+            is_whole = bool(taken) or (is_whole and self._is_incidental(word, known))
+            own.update(taken)
+        return own if has_result else set(), is_whole
 
     def _note_operand(self, task: Task, product: Part) -> None:
         """Note that the writer of a product's operand wrote the product's input.
@@ -122,16 +145,31 @@ class _Walk:
                 held |= self._results[writer] | self._read_by_products[writer]
         return held
 
-    def _next(self, word: str, starts: set[int], known: set[int], sizes: set[int]) -> list[int]:
+    def _is_incidental(self, word: str, known: set[int]) -> bool:
+        """Whether a word may be the compiler's own, or a bias that it has moved here."""
+        moved = (self._parts[each] for part in known for each in self._passed_over(part, known))
+        return word in _INCIDENTAL or any(word in part.words for part in moved)
+
+    def _distinctive(self, found: Iterable[int], own: set[int]) -> Iterator[int]:
+        """The parts of nodes that take several words, or that the task is known to have begun."""
+        begun = {self._parts[part].step for part in own}
+        return (
+            p for p in found if not self._parts[p].is_elementwise or self._parts[p].step in begun
+        )
+
+    def _nearest(self, found: Iterable[int], known: set[int], sizes: set[int]) -> list[int]:
         """The part that a word stands for, or its siblings too where they were merged."""
-        skips = {
-            part: self._skipped_by(part, known) for part in self._reachable(starts, word, known)
-        }
+        skips = {part: self._skipped_by(part, known) for part in found}
         ready = {part: skipped for part, skipped in skips.items() if skipped is not None}
         nearest = [part for part, skipped in ready.items() if ready.keys().isdisjoint(skipped)]
-        return nearest if len(nearest) < 2 or self._size(nearest) in sizes else []
+        are_siblings = len({self._parts[part].inputs for part in nearest}) == len(nearest)
+        return (
+            nearest if len(nearest) < 2 or (are_siblings and self._size(nearest) in sizes) else []
+        )
 
-    def _reachable(self, starts: Iterable[int], word: str, known: set[int]) -> Iterator[int]:
+    def _reachable(
+        self, starts: Iterable[int], word: str, known: set[int], has_constant: bool
+    ) -> Iterator[int]:
         """The nearest readers that a word could stand for, looking past what may be folded away."""
         waiting, seen = list(starts), set(known)
         for start in waiting:  # grows as it goes
@@ -140,7 +178,8 @@ class _Walk:
                 if reader in seen or part.is_product:
                     continue
                 seen.add(reader)
-                if word in part.words and reader not in self._behind:
+                is_possible = has_constant or not part.reads_constant
+                if word in part.words and is_possible and reader not in self._behind:
                     yield reader
                 elif part.is_optional:
                     waiting.append(reader)
@@ -162,7 +201,7 @@ class _Walk:
                 source = self._parts[source].inputs[0]
 
     def _folded_into(self, part: int) -> list[int]:
-        """What the compiler makes one with a shift: the scales and shifts that follow it."""
+        """What the compiler may make one with a shift: the scales and shifts that follow it."""
         is_shift = self._parts[part].is_affine and "add" in self._parts[part].words
         return self._outline.affine_chain(part)[1:] if is_shift else []
 

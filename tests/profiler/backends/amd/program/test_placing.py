@@ -162,3 +162,38 @@ def test_a_node_with_several_products_may_have_several_tasks(subject):
     assert model.nodes(saved.program()) == [["attend"], ["attend"]]
     flops = [[p.product.flops for p in each.alike] for each in model.placements(saved.program())]
     assert flops == [[2 * 6 * 8 * 24], [2 * 2 * 6 * 6 * 4] * 2]
+
+
+SQUARES = """(float[4, 8] x) => (float[4, 8] y, float[4, 8] z) {
+    [bias] a = Add(x, b)  [square] y = Mul(a, a)  [odd] c = Softplus(a)  [gate] z = Mul(c, a)
+}"""
+COPIES = """(float[2, 8] x) => (float[2, 8] y, float[2, 8] z) {
+    [one] y = Abs(x)  [other] z = Abs(x)
+}"""
+CAST = "(float[4, 8] x) => (int32[4, 8] y) { [cast] y = Cast<to = 6>(x) }"
+SCALED = """(float[4, 8] x) => (float[4, 8] y) {
+    [dot] a = MatMul(x, w)  [bias] c = Add(a, b)  [scale] y = Mul(c, b)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("model", "kernels", "nodes"),
+    [
+        (SQUARES, [("add_kernel", [8]), ("mul_kernel", None)], ["bias", "square"]),
+        # Past a word that nothing explains, in the same task or in the one before.
+        (SQUARES, [("add_kernel", [8]), ("exp_log_mul_kernel", None)], ["bias", ""]),
+        (SQUARES, [("add_exp_log_kernel", [8]), ("mul_kernel", None)], ["bias", ""]),
+        (COPIES, [("abs_kernel", None)], [""]),  # their sizes add up, but they are not merged
+        (CAST, [("convert_kernel", None)], [""]),
+        # A scale after a bias may have been folded into either task.
+        (SCALED, [("mlir_dot", [8, 8]), ("add_mul_kernel", [8])], ["dot", "bias scale"]),
+        (
+            SCALED,
+            [("mlir_dot", [8, 8]), ("add_kernel", [8]), ("mul_kernel", [8])],
+            ["dot", "bias", ""],
+        ),
+    ],
+)
+def test_an_elementwise_node_in_doubt_is_left_out(subject, model, kernels, nodes):
+    found = subject(model, w=(8, 8), b=(8,)).nodes(chain_program(*kernels))
+    assert [" ".join(each) for each in found] == nodes
