@@ -59,7 +59,7 @@ def audit(frame: Frame) -> PrecisionAudit | None:
         time_shares = {}
         flop_shares = heavy_shares = _shares(setup.flops_by_type.items())
     else:
-        heavy = [each for each in instructions if _is_heavy(each, compiled=setup.fused)]
+        heavy = list(filter(_is_heavy, instructions))
         flop_shares, heavy_shares = _flop_shares(instructions), _flop_shares(heavy)
         if setup.fused and not all(each.node and each.node.flops for each in heavy):
             # Shares of only some of the FLOPs could point either way, so go by the time.
@@ -101,12 +101,9 @@ def promised_types(setup: Setup, flags: Iterable[str]) -> dict[str, str]:
     }
 
 
-def _is_heavy(instruction: Instruction, *, compiled: bool) -> bool:
-    """In a `compiled` program, a kernel that no instruction owns is a library's, and may be."""
+def _is_heavy(instruction: Instruction) -> bool:
     if instruction.compiled:
         return instruction.compiled.is_heavy
-    if compiled and not instruction.node:
-        return any(kernel.kind == "kernel" for kernel in instruction.kernels)
     return _HEAVY_OPERATOR.search(instruction.group) is not None
 
 

@@ -27,11 +27,8 @@ class SavedProgram(Protocol):
 class CompiledModel(Protocol):
     """The instructions that a model was compiled to."""
 
-    nodes: Sequence[Node]
-    """One for each instruction that launches something, with `Node.compiled` set."""
-
-    def owners(self, activities: Sequence[Activity]) -> Sequence[int | None]:
-        """For each activity of one run, its position in `nodes`, or None where it has none.
+    def owners(self, activities: Sequence[Activity]) -> Sequence[Node | None]:
+        """For each activity of one run, its instruction, or None for the provider's own copies.
 
         Raises `MismatchError` for a run that is incomplete, or is of other programs.
         """

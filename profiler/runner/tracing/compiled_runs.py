@@ -25,7 +25,7 @@ class CompiledRuns:
         """`other_calls` are the nodes that execute outside the programs."""
         self._loaded, self._other_calls = loaded, tuple(other_calls)
         self._model = self._read()
-        self._first = nodes.add(self._model.nodes if self._model else ())
+        self._nodes = nodes
         self._has_agreed = False
         self._mismatches = 0
 
@@ -54,7 +54,7 @@ class CompiledRuns:
             found = self._model.owners(run)
         except MismatchError as error:
             return str(error)
-        owners = tuple(NO_NODE if each is None else self._first + each for each in found)
+        owners = tuple(NO_NODE if each is None else self._nodes.add(each) for each in found)
         calls = dict.fromkeys(owner for owner in owners if owner != NO_NODE)
         known.learn(run, Attribution((*calls, *self._other_calls), owners))
         return None

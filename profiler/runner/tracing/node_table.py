@@ -1,6 +1,5 @@
 """The nodes that have been seen to execute, each with a number that lasts for the whole run."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -47,13 +46,16 @@ class NodeTable:
             self._host_ns[number] = self._host_ns.get(number, 0) + event.own_ns
         return [numbers[event] for event in run.nodes]
 
-    def add(self, nodes: Sequence[Node]) -> int:
-        """Take in nodes that the profile does not show, and return the number of the first."""
-        first = len(self._nodes)
-        self._nodes += nodes
-        self._sizes += [("", "")] * len(nodes)
-        self._changed = True
-        return first
+    def add(self, node: Node) -> int:
+        """The number of an instruction of a compiled program, which the profile does not show."""
+        assert node.compiled
+        key = (NO_NODE, node.name, node.op_type, node.compiled.line.name)
+        if key not in self._numbers:
+            self._numbers[key] = len(self._nodes)
+            self._nodes.append(node)
+            self._sizes.append(("", ""))
+            self._changed = True
+        return self._numbers[key]
 
     def news(self) -> list[TracedNode] | None:
         """The whole table, if it has changed since the last call."""

@@ -18,8 +18,11 @@ _BEFORE = re.compile(r"Im[23]d2Col|SubTensorOpWithScalar|Cijk_(?!A)(?!.*PostGSU)
 _AFTER = re.compile(r"Col2Im|SubTensorOpWithCast|Cijk_(?!A).*PostGSU")
 _EITHER_SIDE = re.compile(r"(batched_)?transpose_")
 
-Owners = list[int | None]
-"""The position of each launch's instruction. None for one that is not known, or is no one's."""
+Owners = list[Sequence[int]]
+"""For each launch, the position of its instruction.
+
+There are several where neighbouring calls cannot be told apart, and none for the provider's own.
+"""
 
 
 class Partition(NamedTuple):
@@ -41,9 +44,7 @@ def align_partitions(partitions: Sequence[Partition], activities: Sequence[Activ
     order = _order_of(partitions, activities) if len(partitions) > 1 else range(len(partitions))
     positions = [position for index in order for position in range(*starts[index : index + 2])]
     instructions = [each for index in order for each in partitions[index].instructions]
-    return [
-        None if owner is None else positions[owner] for owner in align(instructions, activities)
-    ]
+    return [[positions[each] for each in owners] for owners in align(instructions, activities)]
 
 
 def align(instructions: Sequence[Instruction], activities: Sequence[Activity]) -> Owners:
@@ -65,8 +66,8 @@ def align(instructions: Sequence[Instruction], activities: Sequence[Activity]) -
     first = 0
     for end, anchor in zip([*objects, len(instructions)], [*anchors, len(names)], strict=True):
         between = _share_out(instructions[first:end], activities[len(owners) : anchor])
-        owners += [None if call is None else first + call for call in between]
-        owners.append(end)
+        owners += [[first + call for call in calls] for calls in between]
+        owners.append([end])
         first = end + 1
     return owners[:-1]
 
@@ -108,17 +109,15 @@ def _share_out(calls: Sequence[Instruction], activities: Sequence[Activity]) -> 
         raise MismatchError(f"{activities[positions[0]].name} ran, and is not in the program")
     found = _split(calls, [activities[position] for position in positions])
     owners = dict(zip(positions, found, strict=True))
-    return [owners.get(position) for position in range(len(activities))]
+    return [owners.get(position, []) for position in range(len(activities))]
 
 
 def _split(calls: Sequence[Instruction], launches: Sequence[Activity]) -> Owners:
     """Divide launches among neighbouring calls, by counting their main kernels.
 
-    Where that leaves any doubt, none of them gets an owner.
+    Where that leaves any doubt, they all own each.
     """
-    if len(calls) == 1:
-        return [0] * len(launches)
-    owners: Owners = []
+    owners = []
     begun = 0
     for launch in launches:
         before, after = calls[max(begun - 1, 0) : begun], calls[begun : begun + 1]
@@ -126,7 +125,7 @@ def _split(calls: Sequence[Instruction], launches: Sequence[Activity]) -> Owners
         begun += side == "main"
         owners.append({"main": begun - 1, "after": begun - 1, "before": begun}.get(side, -1))
     is_sure = begun == len(calls) and all(owner in range(begun) for owner in owners)
-    return owners if is_sure else [None] * len(launches)
+    return [[owner] if is_sure else range(len(calls)) for owner in owners]
 
 
 def _side(launch: Activity, before: Sequence[Instruction], after: Sequence[Instruction]) -> str:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from onnxtop.profiler.activity import Activity
 from onnxtop.profiler.backends.amd.program.aligning import Partition, align_partitions
 from onnxtop.profiler.backends.amd.program.instructions import PARAMETER, Program
-from onnxtop.profiler.backends.amd.program.nodes import Describer
+from onnxtop.profiler.backends.amd.program.nodes import Describer, joined
 from onnxtop.profiler.backends.amd.program.outline import Outline
 from onnxtop.profiler.backends.amd.program.placing import place
 from onnxtop.profiler.backends.amd.program.tasks import Task, tasks_of
@@ -34,8 +34,8 @@ class MigraphxModel:
         outline, origins = Outline(graph, facts, problems), Origins(graph)
         describer = Describer(facts, problems, origins)
 
-        self.nodes: Sequence[Node] = []
-        self.partitions: list[Partition] = []
+        self._nodes: list[Node] = []
+        self._partitions: list[Partition] = []
         programs = [program for program in programs if _is_for_shapes(program, facts)]
         programs.sort(key=lambda program: len(_upstream(tasks_of(program), graph)))
         for number, program in enumerate(programs, start=1):
@@ -43,12 +43,15 @@ class MigraphxModel:
             program = _prefixed(program, f"part{number}:") if len(programs) > 1 else program
             tasks = tasks_of(program)
             placements = place(tasks, outline, origins)
-            self.nodes = [*self.nodes, *describer.describe(program, tasks, placements)]
+            self._nodes += describer.describe(program, tasks, placements)
             instructions = [task.instruction for task in tasks]
-            self.partitions.append(Partition(instructions, _upstream(tasks, graph)))
+            self._partitions.append(Partition(instructions, _upstream(tasks, graph)))
 
-    def owners(self, activities: Sequence[Activity]) -> Sequence[int | None]:
-        return align_partitions(self.partitions, activities)
+    def owners(self, activities: Sequence[Activity]) -> Sequence[Node | None]:
+        return [
+            joined([self._nodes[each] for each in owners]) if owners else None
+            for owners in align_partitions(self._partitions, activities)
+        ]
 
 
 def _is_for_shapes(program: Program, facts: Facts) -> bool:

@@ -1,8 +1,9 @@
 """The tasks of a program as the nodes of a frame, with their lines, their work and their origin."""
 
 import contextlib
-import os
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from onnxtop.profiler.backends.amd.program.instructions import Program, Shape
 from onnxtop.profiler.backends.amd.program.listing import instruction_text, signature
@@ -17,6 +18,8 @@ from onnxtop.profiler.model.graph.flat_graph import Step
 from onnxtop.profiler.model.graph.origins import Origins
 from onnxtop.profiler.model.shapes.facts import Facts
 from onnxtop.profiler.model.shapes.products import Attention, Product
+
+_Amount = TypeVar("_Amount", int, float)
 
 
 class Describer:
@@ -61,9 +64,7 @@ class Describer:
             inputs=tuple(_tensor(operand.shape, operand.name) for operand in task.operands),
             outputs=tuple(_tensor(shape, instruction.name) for shape in task.results),
             attributes=instruction.attributes,
-            module=os.path.commonpath(
-                [self._origins.module(s) or "/" for s in leaders] or ["/"]
-            ).rstrip("/"),
+            module=_common_module(map(self._origins.module, leaders)),
             flops=self._flops(task, placement),
             bytes_moved=task.bytes_moved,
             compute_type=task.compute_type,
@@ -89,6 +90,47 @@ class Describer:
             case [Part(step=Step() as first), Part(step=Step() as last)]:
                 return self._attentions.get((first, last))
         return None
+
+
+def joined(nodes: Sequence[Node]) -> Node:
+    """One node for neighbouring calls whose kernels cannot be told apart."""
+    if len(nodes) == 1:
+        return nodes[0]
+    *others, last = members = [node.compiled for node in nodes if node.compiled]
+    lines: list[Line] = []
+    for each in others:
+        text = f"{each.line.text} # timed with {last.line.name}"
+        lines += (*each.preceding, Line(each.line.name, text))
+    is_placed = all(each.sources or not each.is_heavy for each in members)
+    sources = tuple(source for each in members for source in each.sources if is_placed)
+    types = {node.compute_type for node in nodes}
+    flops = [n.flops for n, each in zip(nodes, members, strict=True) if n.flops or each.is_heavy]
+    return Node(
+        " + ".join(node.name for node in nodes),
+        " + ".join(dict.fromkeys(node.op_type for node in nodes)),
+        module=_common_module(node.module for node in nodes),
+        flops=_total(flops),
+        bytes_moved=_total([node.bytes_moved for node in nodes]),
+        compute_type=types.pop() if len(types) == 1 else None,
+        compiled=Compiled(
+            last.line,
+            "".join(each.signature for each in members),
+            (*lines, *last.preceding),
+            is_heavy=any(each.is_heavy for each in members),
+            sources=sources,
+            is_inferred=bool(sources) and any(each.is_inferred for each in members),
+        ),
+    )
+
+
+def _total(amounts: Sequence[_Amount | None]) -> _Amount | None:
+    return None if None in amounts else sum(filter(None, amounts)) or None
+
+
+def _common_module(modules: Iterable[str]) -> str:
+    levels = zip(*(module.split("/") for module in modules), strict=False)
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1, levels)
+    return "/".join(names[0] for names in shared)
 
 
 def _leaders(parts: Sequence[Part]) -> list[Step]:

@@ -141,6 +141,6 @@ def _instruction(node: _Node) -> Instruction:
 
 
 def _attribute(key: str, value: object) -> str:
-    if key == "shape":
+    if key == "shape" and isinstance(value, dict):
         return shape_text(msgspec.convert(value, Shape))
     return f"{{binary_object: {value}}}" if key == "solution_object" else attribute_text(key, value)

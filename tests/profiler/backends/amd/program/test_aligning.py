@@ -19,6 +19,10 @@ def program(text):
     ]
 
 
+def alone(positions):
+    return [[] if each is None else [each] for each in positions]
+
+
 def run(text):
     kinds = {"copy": "copy", "fill": "fill"}
     return [Activity(kinds.get(name, "kernel"), name, 1, 2) for name in text.split()]
@@ -40,15 +44,15 @@ def run(text):
     ],
 )
 def test_each_launch_goes_to_its_instruction(listed, launched, owners):
-    assert align(program(listed), run(launched)) == owners
+    assert align(program(listed), run(launched)) == alone(owners)
 
 
 @pytest.mark.parametrize(
     "between", [f"{WINOGRAD} {TRANSPOSE} igemm", f"{WINOGRAD} {WINOGRAD} {WINOGRAD}"]
 )
-def test_launches_that_two_calls_could_claim_go_to_neither(between):
+def test_launches_that_two_calls_could_claim_go_to_both(between):
     listed = program("a gpu::convolution gpu::convolution b")
-    assert align(listed, run(f"a {between} b")) == [0, None, None, None, 3]
+    assert align(listed, run(f"a {between} b")) == [[0], [1, 2], [1, 2], [1, 2], [3]]
 
 
 @pytest.mark.parametrize(
@@ -73,9 +77,9 @@ def partition(listed, upstream):
 
 def test_partitions_are_ordered_by_their_kernels_and_twins_by_what_they_read():
     unlike = [partition("a b", "x"), partition("c gpu::gemm", "y")]
-    assert align_partitions(unlike, run(f"c {GEMM} copy a b")) == [2, 3, None, 0, 1]
+    assert align_partitions(unlike, run(f"c {GEMM} copy a b")) == alone([2, 3, None, 0, 1])
     twins = [partition("a", "xyz"), partition("a", "x"), partition("a", "xy")]
-    assert align_partitions(twins, run("a a a")) == [1, 2, 0]
+    assert align_partitions(twins, run("a a a")) == alone([1, 2, 0])
 
 
 @pytest.mark.parametrize(

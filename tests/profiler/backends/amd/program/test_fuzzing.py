@@ -12,6 +12,7 @@ from onnxtop.profiler.backends.amd.program.compiled import MigraphxModel
 from onnxtop.profiler.backends.amd.program.file import ProgramFile
 from onnxtop.profiler.backends.compiled import MismatchError
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.frame import Node
 from tests.profiler.backends.amd.program import mnist
 from tests.profiler.backends.amd.program.placed import Subject
 
@@ -68,8 +69,7 @@ def test_a_damaged_program_is_read_or_refused(tmp_path, damage):
             owners = model.owners(run)
         except (InputError, MismatchError):
             continue
-        msgspec.msgpack.encode(model.nodes)  # as they cross the pipe
-        assert len(owners) == len(run)
-        assert set(owners) <= {None, *range(len(model.nodes))}
+        sent = msgspec.msgpack.decode(msgspec.msgpack.encode(owners), type=list[Node])
+        assert len(sent) == len(run)
         followed += 1
     assert ROUNDS * 0.1 < followed < ROUNDS * 0.9
