@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "file",
         metavar="FILE",
-        help=f"a snapshot, a report, an ONNX Runtime profile, or {STDIN} for stdin",
+        help=f"a snapshot, a report, an ONNX Runtime profile, an .mxr, or {STDIN} for stdin",
     )
     add("--json", action="store_true", help="print an array with one object for each report")
     add("-d", "--detailed", action="store_true", help="split a snapshot's Summary by shape")
