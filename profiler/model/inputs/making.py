@@ -17,7 +17,12 @@ from onnxtop.profiler.model.graph.protos import Shape, numpy_type, show_shape, t
 from onnxtop.profiler.model.inputs.constraints import Constraint, Indices
 from onnxtop.profiler.model.inputs.feed import SEQUENCE_LENGTH, Feed
 from onnxtop.profiler.model.inputs.positions import counted_lookups
-from onnxtop.profiler.model.inputs.real_data import MAX_INPUT_BYTES, RealData, read_real_data
+from onnxtop.profiler.model.inputs.real_data import (
+    MAX_INPUT_BYTES,
+    RealData,
+    read_real_data,
+    unread_data_notes,
+)
 from onnxtop.profiler.model.shapes.facts import Fact, Facts
 from onnxtop.profiler.model.shapes.inference import ShapeInference
 from onnxtop.profiler.model.shapes.rules import counts_past_table
@@ -93,7 +98,7 @@ def make_inputs(model: Model, settings: RunSettings) -> Inputs:
         sizes.batch,
         sizes.dims,
         sizes.batch_dims,
-        notes=(*choice.notes, *_notes(model, settings, real)),
+        notes=(*choice.notes, *unread_data_notes(settings), *_notes(model, settings, real)),
         files=tuple(data.path for data in real.values()),
         batch_is_free=choice.batch_is_free and not real,  # raw bytes fit only one batch
         baked_batch=choice.baked_batch,

@@ -67,6 +67,22 @@ def test_a_test_data_set_goes_by_name_or_else_by_position(model, tmp_path, names
         assert np.array_equal(runnable_inputs(model, inputs=str(named)).values["ids"], IDS)
 
 
+def test_a_note_says_when_only_the_first_of_several_data_sets_ran(model, tmp_path):
+    def notes_after_adding(number):
+        (folder := tmp_path / f"test_data_set_{number}").mkdir()
+        for index, array in enumerate((IDS, IDS % 2)):
+            tensor = numpy_helper.from_array(array)
+            (folder / f"input_{index}.pb").write_bytes(tensor.SerializeToString())
+        assert runnable_inputs(model, inputs=str(folder)).notes == ()
+        return runnable_inputs(model, inputs=str(tmp_path)).notes
+
+    assert notes_after_adding(10) == ()
+    assert notes_after_adding(2) == (
+        "only test_data_set_2 ran, the first of 2 data sets; "
+        f"for the next, give --inputs {tmp_path / 'test_data_set_10'}",
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "content"),
     [
