@@ -8,14 +8,22 @@ from onnxtop.tui.render.drawing import Line
 NEEDS_JSON = "this page needs a snapshot's JSON file"
 
 _NOTABLE_CHANGE = 0.03
+_SMALLEST_IN_PERCENT = 0.01  # beyond this, every fall would read as about -100%
 
 
 def change(now: float | None, pinned: float | None, *, more_is_better: bool = False) -> Line:
-    """The change against the baseline. The sign carries the meaning; colour only repeats it."""
-    if now is None or not pinned:
+    """The change against the baseline. The sign carries the meaning; colour only repeats it.
+
+    A zero has none: it stands for a time that could not be told, such as an overhead that tracing
+    hides, or the device time of a node on the CPU.
+    """
+    if not (now and pinned):
         return []
     ratio = now / pinned
-    text = units.change(ratio - 1) if ratio < 2 else f"{units.significant(ratio)}×"
+    if ratio < _SMALLEST_IN_PERCENT:
+        text = f"1/{1 / ratio:,.0f}"
+    else:
+        text = units.change(ratio - 1) if ratio < 2 else f"{units.significant(ratio)}×"
     if abs(ratio - 1) < _NOTABLE_CHANGE:
         return [(text, "muted")]
     better = (ratio > 1) == more_is_better

@@ -128,3 +128,25 @@ async def test_a_reports_text_claims_nothing_about_copies():
 async def test_the_histogram_has_the_median_of_all_runs():
     async with watch(gpu_frame(timing=timing(10.0, median_ms=9.5))) as user:
         assert "median 9.500 ms" in user.text
+
+
+@in_event_loop
+async def test_an_overhead_that_tracing_hides_has_not_fallen_by_everything():
+    def run(traced_ms):
+        return frame_of([node("a", "Conv", traced_ms)], 10.0, "cpu")
+
+    async with watch(run(11.0), (160, 40), baseline=run(9.0)) as user:
+        assert ("+22.2%" in user.line("nodes "), "-100" in user.text) == (True, False)
+
+
+@in_event_loop
+async def test_a_fall_to_almost_nothing_is_a_fraction():
+    slow, quick = (gpu_frame(timing=timing(ms)) for ms in (5000.0, 1.0))
+    async with watch(slow, (160, 40), baseline=quick) as user:
+        assert "▼ 1/5,000" in user.line("inferences/sec")
+
+
+@in_event_loop
+async def test_the_table_counts_the_runs_that_lost_records():
+    async with watch(gpu_frame(tracing=Tracing("cupti", lost_runs=3))) as user:
+        assert "3 incomplete dropped" in user.line("traced runs")
