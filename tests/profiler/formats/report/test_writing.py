@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from onnxtop.profiler.formats.report.dialect import percent_of_instructions, percent_of_run
 from onnxtop.profiler.formats.report.writing import build_report, write_report
-from onnxtop.profiler.frame import Finding, Input, Tensor, Timing
+from onnxtop.profiler.frame import Finding, Input, Placement, Tensor, Timing, Tracing
 from onnxtop.profiler.settings import RunSettings
 from tests.support import frames
 from tests.support.reports import only_report
@@ -137,6 +137,14 @@ def test_a_fused_run_lists_each_launch_with_its_library():
             ],
         ),
         (frames.cpu_nodes_frame, ["On the CPU: 1 node with no device time (1 Det)"]),
+        (
+            lambda: frames.untraced_frame(placement=Placement("CUDA", {"Det": 2}, 0.1)),
+            ["On the CPU: 2 nodes (2 Det)"],
+        ),
+        (
+            lambda: frames.gpu_frame(tracing=Tracing("cupti", lost_runs=2)),
+            ["Tracer: cupti, outside the timed runs; 2 runs dropped for lost records"],
+        ),
         (
             frames.untraced_frame,
             ["Overhead time: 0.012ms, n/a", "Instructions: n/a (tracing is off (--tracer none))"],
