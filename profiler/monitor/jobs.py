@@ -7,6 +7,7 @@ import msgspec
 from onnxtop.profiler.accuracy.verdict import Verdict
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
+from onnxtop.profiler.monitor.scheduling import Pulse
 from onnxtop.profiler.protocol import failures
 from onnxtop.profiler.protocol.messages import (
     Failed,
@@ -22,6 +23,7 @@ from onnxtop.profiler.protocol.verdicts import NoReference, Verified, Verify
 from onnxtop.profiler.stages import Stage, stage_text
 
 _POLL_S = 0.2
+_LONGEST_STANDSTILL_S = 60.0
 
 
 class NoReferenceError(RunError):
@@ -60,6 +62,7 @@ def probe() -> Probe:
 
 def _answers(runner: RunnerProcess) -> Iterator[Message | None]:
     """The runner's messages up to its last, and None for each spell of silence."""
+    pulse = Pulse(runner.pid)
     while True:
         try:
             messages = runner.receive(_POLL_S)
@@ -67,6 +70,10 @@ def _answers(runner: RunnerProcess) -> Iterator[Message | None]:
             runner.stop()
             raise failures.unexplained(runner.cause_of_death()).as_error(runner.log) from None
         if not messages:
+            pulse.check(_POLL_S)
+            if pulse.still_s > _LONGEST_STANDSTILL_S:
+                cause = f"has not answered for {pulse.still_s:.0f} s"
+                raise failures.unexplained(cause).as_error(runner.log)
             yield None
         for message in messages:
             if isinstance(message, Finished):

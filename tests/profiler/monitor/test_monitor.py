@@ -6,10 +6,12 @@ import tempfile
 import psutil
 import pytest
 
+from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.model.source.resolving import resolve
-from onnxtop.profiler.monitor import record
+from onnxtop.profiler.monitor import jobs, record
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
+from onnxtop.profiler.protocol.verdicts import Verify
 from onnxtop.profiler.settings import RunSettings
 from tests.support.waiting import frame_when
 
@@ -65,12 +67,22 @@ def test_a_runner_that_hangs_is_reported_and_may_recover(monitor):
     frame_when(monitor, lambda frame: frame.status.state == "running")
 
 
-def test_a_runner_that_stops_while_loading_is_reported_and_may_recover(monkeypatch):
-    def launch_stopped(request):
-        runner = RunnerProcess(request)
-        os.kill(runner.pid, signal.SIGSTOP)
-        return runner
+def launch_stopped(request):
+    runner = RunnerProcess(request)
+    os.kill(runner.pid, signal.SIGSTOP)
+    return runner
 
+
+def test_a_job_ends_if_its_runner_stands_still_but_not_while_it_works(monkeypatch):
+    monkeypatch.setattr(jobs, "_LONGEST_STANDSTILL_S", 0.5)
+    assert jobs.verify(Verify(TINY), print).status == "passed"
+    monkeypatch.setattr(jobs, "RunnerProcess", launch_stopped)
+    with pytest.raises(RunError, match="has not answered"):
+        jobs.verify(Verify(TINY), print)
+    assert runners() == []
+
+
+def test_a_runner_that_stops_while_loading_is_reported_and_may_recover(monkeypatch):
     monkeypatch.setattr("onnxtop.profiler.monitor.monitor.RunnerProcess", launch_stopped)
     monkeypatch.setattr(record, "_LEAST_PATIENCE_S", 0.5)
     with Monitor(TINY) as monitor:
