@@ -12,6 +12,7 @@ _LAYER = "(?:0|[1-9][0-9]{0,3})"
 _NUMBER = re.compile(rf"(?<![0-9]){_LAYER}(?![0-9])")
 _RUN = rf"{_LAYER}(?:\.\.{_LAYER})?"
 _FOLDED = re.compile(rf"\{{({_RUN}(?:,{_RUN})*+)\}}")
+_IN_PATH = re.compile(r"(?<=[/._-])[0-9]+(?![^/.])")
 _LONGEST_NAME = 200
 
 
@@ -35,6 +36,11 @@ def unfold_layers(name: str) -> Iterator[str]:
         first, _, last = run.partition("..")
         for layer in range(int(first), int(last or first) + 1):
             yield f"{name[: found.start()]}{layer}{name[found.end() :]}"
+
+
+def in_any_layer(module: str) -> str:
+    """A module's path with a star for its layer: `/model/layers.*/mlp/down_proj`."""
+    return _IN_PATH.sub("*", module, count=1)
 
 
 def _readings(name: str) -> dict[tuple[str, ...], int]:

@@ -133,6 +133,8 @@ class OnnxtopApp(App[None]):
         session = self.session
         if action == "turn":
             return isinstance(session, SavedSession) and len(session.frames) > 1
+        if action == "next_phase":
+            return len(session.frame.phases) > 1
         if action == "unpin":
             return session.baseline is not None
         is_live = action in (*_LIVE_ACTIONS, "measure_ceilings") or parameters == ("devices",)
@@ -145,6 +147,10 @@ class OnnxtopApp(App[None]):
     async def action_export(self) -> None:
         assert isinstance(self.screen, FullScreen)
         await self._save(partial(save_picture, self.screen.picture()))
+
+    def action_next_phase(self) -> None:
+        self.session.next_phase()
+        self.redraw()
 
     def action_pin(self) -> None:
         if self._has_figures("pin"):
@@ -194,10 +200,11 @@ class OnnxtopApp(App[None]):
     def action_page(self, name: str) -> None:
         """Open a page in place of any other. Its key also closes it."""
         session, was_open = self.session, self.screen.name == name
+        phase = keys.APP_KEYS_BY_ACTION["next_phase"]
         pages: dict[str, Callable[[], Page]] = {
             "findings": lambda: Page(name, FindingsPage(session)),
-            "timeline": lambda: Page(name, Timeline(session), keys.TIMELINE_KEYS),
-            "roofline": lambda: Page(name, Roofline(session), keys.ROOFLINE_KEYS),
+            "timeline": lambda: Page(name, Timeline(session), [phase, *keys.TIMELINE_KEYS]),
+            "roofline": lambda: Page(name, Roofline(session), [phase, *keys.ROOFLINE_KEYS]),
             "devices": lambda: Page(name, GpuList(self._live, self._move_to), keys.DEVICE_KEYS),
             "info": lambda: Page(name, InfoPage(session)),
             "help": lambda: Page(name, HelpPage(session)),

@@ -17,6 +17,7 @@ def key_name(binding: Binding) -> str:
 
 RUN_KEYS = [
     _key("s", "snapshot", "snapshot", "Save a snapshot: the report and its JSON"),
+    _key("p", "next_phase", "phase", "Show the kernels of the next phase, such as prefill"),
     _key("b", "pin", "pin", "Pin this moment as the baseline"),
     _key("B", "unpin", "unpin", "Remove the baseline"),
     _key("space", "pause", "pause", "Pause or resume the display; the model runs on"),
@@ -43,7 +44,7 @@ GENERAL_KEYS = [
 ]
 TABLE_KEYS = [
     _key("enter", "open", "detail", "Open the row's detail"),
-    _key("g", "group", "group", "Group by operator, node, kernel or module"),
+    _key("g", "group", "group", "Group by operator, node, kernel, module or role"),
     _key("/", "filter", "filter", "Filter the rows by name"),
     _key(">", "sort(1)", "sort", "Sort by the next column"),
     _key("<", "sort(-1)", "sort", "Sort by the previous column"),

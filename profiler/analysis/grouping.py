@@ -1,4 +1,4 @@
-"""The rows of a kernel table: a profile's time by operator, by node or by kernel."""
+"""The rows of a kernel table: a profile's time by operator, node, kernel or role."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -7,8 +7,9 @@ from typing import Literal, get_args
 import msgspec
 
 from onnxtop.profiler.frame import Instruction, Kernel, Node, Profile
+from onnxtop.profiler.layers import in_any_layer
 
-GroupBy = Literal["operator", "node", "kernel"]
+GroupBy = Literal["operator", "node", "kernel", "role"]
 GROUPINGS: tuple[GroupBy, ...] = get_args(GroupBy)
 
 
@@ -37,7 +38,9 @@ def group(profile: Profile, by: GroupBy) -> list[Group]:
     if by == "node":
         groups = [merge(each.name, [each]) for each in profile.instructions]
     elif by == "operator":
-        groups = _by_operator(profile.instructions)
+        groups = _merged(profile.instructions, _operator)
+    elif by == "role":
+        groups = _merged(profile.instructions, _role)
     else:
         groups = _by_kernel(profile.instructions)
     return sorted(groups, key=lambda row: (-row.time_ms, row.key))
@@ -56,11 +59,21 @@ def has_kernels_inside_nodes(profile: Profile) -> bool:
     )
 
 
-def _by_operator(instructions: Iterable[Instruction]) -> list[Group]:
+def _operator(instruction: Instruction) -> str:
+    return instruction.group
+
+
+def _role(instruction: Instruction) -> str:
+    """An operator in the same module of any layer."""
+    module = instruction.node.module.rstrip("/") if instruction.node else ""
+    return f"{in_any_layer(module)}/{instruction.group}" if module else instruction.group
+
+
+def _merged(instructions: Iterable[Instruction], key: Callable[[Instruction], str]) -> list[Group]:
     members = defaultdict(list)
     for each in instructions:
-        members[each.group].append(each)
-    return [merge(key, found) for key, found in members.items()]
+        members[key(each)].append(each)
+    return [merge(name, found) for name, found in members.items()]
 
 
 def _by_kernel(instructions: Sequence[Instruction]) -> list[Group]:
@@ -73,7 +86,7 @@ def _by_kernel(instructions: Sequence[Instruction]) -> list[Group]:
     variants = Counter(kernels[0].symbol for kernels in launches.values())
 
     # Where no kernel is known, as on the CPU, the operator stands in for it.
-    groups = _by_operator(each for each in instructions if each.time_ms and not each.kernels)
+    groups = _merged((i for i in instructions if i.time_ms and not i.kernels), _operator)
     for name, kernels in launches.items():
         symbol = kernels[0].symbol
         # Instances of one template differ only in what follows the symbol.

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnxtop.profiler.layers import fold_layers, unfold_layers
+from onnxtop.profiler.layers import fold_layers, in_any_layer, unfold_layers
 
 
 def folded(*names):
@@ -34,3 +34,17 @@ def test_nothing_is_lost_in_any_order(named):
     unfolded = [(name, facts) for names, facts in lines for name in unfold_layers(names)]
     assert sorted(unfolded) == sorted(named.items())
     assert sorted(fold_layers(reversed(named.items()))) == sorted(lines)
+
+
+@pytest.mark.parametrize(
+    ("module", "role"),
+    [
+        ("/model/layers.12/mlp/down_proj", "/model/layers.*/mlp/down_proj"),
+        ("/decoder/block.3/layer.1/q", "/decoder/block.*/layer.1/q"),
+        ("/bert/encoder/layer_7/fc1", "/bert/encoder/layer_*/fc1"),
+        ("/layer2/layer2.0", "/layer2/layer2.*"),
+        ("/conv1/pool_2d", "/conv1/pool_2d"),
+    ],
+)
+def test_a_module_in_any_layer(module, role):
+    assert in_any_layer(module) == role

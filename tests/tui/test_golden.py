@@ -7,6 +7,7 @@ import pytest
 
 from onnxtop.profiler.frame import Ceilings, Finding
 from tests.support.frames import changed, cpu_nodes_frame, failed_frame, gpu_frame
+from tests.support.generation_frames import TEXT, generation_frame
 from tests.support.screen import in_event_loop, watch
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -20,6 +21,8 @@ SCENES = {
     "roofline": (FRAME, ["l"]),
     "findings": (FRAME, ["f"]),
     "options": (FRAME, ["o"]),
+    "generation": (generation_frame(), []),
+    "prefill": (generation_frame(text=TEXT, streamed=70), ["p", "g", "g", "g", "g"]),
     "failed": (failed_frame(findings=()), []),
 }
 SMALL, LARGE = (80, 24), (160, 50)
@@ -38,7 +41,12 @@ def screen_text(user):
 
 @pytest.mark.parametrize(
     ("scene", "size"),
-    [*((scene, SMALL) for scene in SCENES), ("main", LARGE), ("timeline", LARGE)],
+    [
+        *((scene, SMALL) for scene in SCENES),
+        ("main", LARGE),
+        ("timeline", LARGE),
+        ("prefill", LARGE),
+    ],
 )
 @in_event_loop
 async def test_screen(scene, size):

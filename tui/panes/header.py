@@ -32,7 +32,8 @@ class Header(FittedPane):
         name = fit_name(name, max(width // 3, 16)).rstrip()
         facts = [(f" {name}  ", "accent bold"), ("  ".join(_facts(frame)), "text")]
         if frame.timing and self.screen.size.height < HEIGHT_FOR_GAUGES:
-            facts.insert(1, (f"{units.rate(frame.timing.rate)} inf/s  ", "text bold"))
+            unit = "tokens/s" if frame.generation else "inf/s"
+            facts.insert(1, (f"{units.rate(frame.timing.rate)} {unit}  ", "text bold"))
         lines = [spread(facts, state, width)]
         if baseline:
             described = [baseline.setup.model_name] if baseline.setup else ["a report"]
@@ -44,7 +45,7 @@ class Header(FittedPane):
 
     def _requested_model(self) -> str:
         if isinstance(self.session, LiveSession):
-            return self.session.settings.model.rpartition("/")[2] or "onnxtop"
+            return self.session.settings.model.rstrip("/").rpartition("/")[2] or "onnxtop"
         return "perf report"
 
     def _state(self) -> Line:
@@ -75,7 +76,7 @@ def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
         return
     if pinned.setup.device != now.setup.device:
         yield from _facts(pinned)[3:]
-    for name, size in pinned.setup.dims.items():
+    for name, size in () if pinned.generation else pinned.setup.dims.items():
         if now.setup.dims.get(name, size) != size and name not in now.setup.batch_dims:
             yield f"{name} {size}"
     for field in _SHOWN_AS_FLAGS:
@@ -84,11 +85,12 @@ def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
 
 
 def _facts(frame: Frame) -> list[str]:
-    """A run's batch, precision, provider and device, in words.
+    """A run's batch and lengths, precision, provider and device, in words.
 
     The most telling come first, since a narrow screen cuts the end.
     """
-    facts = [f"batch {frame.batch}"] if frame.batch else []
+    lengths = f"  {frame.generation.lengths}" if frame.generation else ""
+    facts = [f"batch {frame.batch}{lengths}"] if frame.batch else []
     if setup := frame.setup:
         device = setup.device
         facts += [setup.precision + (" (TF32)" if setup.tf32 else ""), setup.provider_label]

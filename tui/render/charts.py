@@ -1,10 +1,10 @@
 """Bars, trends, graphs and histograms, in characters."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from onnxtop.profiler import units
-from onnxtop.tui.render.drawing import Line
+from onnxtop.tui.render.drawing import Line, fit
 
 LEVELS = " ▁▂▃▄▅▆▇█"
 BRAILLE_BLANK = 0x2800
@@ -58,6 +58,17 @@ def graph(
     return [
         [(blank, "border"), (row, f"{role} {100 - 60 * y // height}%")]
         for y, (blank, row) in enumerate(zip(blanks, rows, strict=True))
+    ]
+
+
+def with_scale(plot: Callable[[int], list[Line]], top: str, bottom: str, width: int) -> list[Line]:
+    """A plot with its top and bottom marked. `plot` draws it in the width that the marks leave."""
+    margin = max(len(top), len(bottom))
+    lines = plot(width - margin - 1)
+    marks = {len(lines) - 1: bottom, 0: top}
+    return [
+        [(fit(marks.get(y, ""), margin, right=True) + " ", "muted"), *line]
+        for y, line in enumerate(lines)
     ]
 
 

@@ -128,11 +128,18 @@ def box(
     return [*lines, _edge("╰╯", [], footnote or [], width, style)]
 
 
-def message_box(title: str, message: str, width: int, height: int) -> list[Line]:
+def phase_title(name: str, phase: str | None) -> Line:
+    """The title of a box that shows one phase at a time, if there are phases."""
+    return joined([[(name, "text bold")], [(phase, "accent bold")] if phase else []])
+
+
+def message_box(
+    title: str, message: str, width: int, height: int, phase: str | None = None
+) -> list[Line]:
     """A box that has nothing to show, and says why."""
     inner = width - BOX_MARGIN
     body = centred(wrap(message, min(inner, WIDEST_TEXT), "muted"), inner, height - 2)
-    return box(body, width, height, title=[(title, "text bold")])
+    return box(body, width, height, title=phase_title(title, phase))
 
 
 def scroll_thumb(top: int, shown: int, total: int) -> range:

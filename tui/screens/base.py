@@ -20,6 +20,8 @@ from onnxtop.tui.state.session import Session
 
 
 def redraw_panes(screen: Screen[Any]) -> None:
+    if isinstance(screen, FullScreen):
+        screen.show_needed_panes()
     for pane in screen.walk_children(Pane):
         pane.redraw()
 
@@ -38,6 +40,9 @@ class FullScreen(Screen[None]):
     def hints(self) -> Sequence[Binding]:
         """The keys that the key bar lists."""
         raise NotImplementedError
+
+    def show_needed_panes(self) -> None:
+        """Show or hide the panes that only some frames need."""
 
     def compose(self) -> ComposeResult:
         yield Header(self.session)

@@ -10,6 +10,7 @@ from onnxtop.tui import keys
 from onnxtop.tui.panes.findings import FailurePane, Headlines
 from onnxtop.tui.panes.footer import KeyBar
 from onnxtop.tui.panes.gauges.device import DevicePane
+from onnxtop.tui.panes.gauges.generation import DepthPane, GenerationPane, TextPane
 from onnxtop.tui.panes.gauges.rate import RatePane
 from onnxtop.tui.panes.gauges.split import SplitPane
 from onnxtop.tui.panes.header import HEIGHT_FOR_GAUGES
@@ -23,7 +24,8 @@ from onnxtop.tui.state.session import SavedSession, Session
 _WIDTHS = [(0, "-slim"), (56, "-narrow"), (78, "-usual"), (100, "-wide"), (170, "-vast")]
 _HEIGHTS = [
     (0, "-flat"),
-    (HEIGHT_FOR_GAUGES, "-short"),
+    (HEIGHT_FOR_GAUGES, "-low"),
+    (21, "-short"),
     (30, "-medium"),
     (38, "-tall"),
     (50, "-towering"),
@@ -46,6 +48,10 @@ class MainScreen(FullScreen):
             yield RatePane(self.session)
             yield SplitPane(self.session)
             yield DevicePane(self.session)
+        with Horizontal(id="generation"):
+            yield GenerationPane(self.session)
+            yield DepthPane(self.session)
+            yield TextPane(self.session)
         yield FailurePane(self.session)
         with Horizontal(id="kernels"):
             yield self.table
@@ -54,13 +60,18 @@ class MainScreen(FullScreen):
             yield beside
         yield Headlines(self.session)
 
+    def show_needed_panes(self) -> None:
+        generation = self.session.frame.generation
+        self.set_class(generation is not None, "generating")
+        self.set_class(generation is not None and generation.text is not None, "with-text")
+
     def hints(self) -> Sequence[Binding]:
         if self.table.typing:
             return keys.FILTER_KEYS
         table = {binding.action: binding for binding in keys.TABLE_KEYS}
         folding = [table["unfold"], table["fold"]] if self.table.view.grouping == "module" else []
         return [
-            *self.offered("turn(1)", "snapshot"),
+            *self.offered("turn(1)", "snapshot", "next_phase"),
             table["group"],
             *folding,
             table["filter"],

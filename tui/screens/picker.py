@@ -1,7 +1,8 @@
-"""The model picker: recent models, files nearby, and the samples."""
+"""The model picker: recent models, files and exports nearby, and the samples."""
 
 import contextlib
 import os
+import stat
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
@@ -17,6 +18,7 @@ from onnxtop.tui.state.session import Session
 _MOST_ENTRIES = 5000
 _DEEPEST = 3
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+_OF_GENERATORS = ("genai_config.json", "generation_config.json")
 
 
 def model_picker(session: Session) -> Menu:
@@ -24,7 +26,7 @@ def model_picker(session: Session) -> Menu:
         session,
         "onnxtop · run a model",
         model_items(),
-        placeholder="type to search, or a path, or hf://OWNER/REPO/FILE",
+        placeholder="type to search, or a file, a folder or hf://OWNER/REPO",
         typed=lambda text: MenuItem(os.path.expanduser(text), text, "as typed"),  # noqa: PTH111
     )
     return picker.set_class(session.is_choosing, "alone")
@@ -53,17 +55,27 @@ def _recent(model: str) -> MenuItem | None:
 
 
 def _file(path: Path, origin: str) -> MenuItem | None:
-    """The item for a model's file. None if the file is gone."""
+    """The item for a model's file or folder. None if it is gone."""
     try:
-        path, size = path.absolute(), path.stat().st_size
+        path, found = path.absolute(), path.stat()
         shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     except (OSError, ValueError):
         return None
-    return MenuItem(str(path), str(shown), f"{origin}, {units.size(size)}")
+    if stat.S_ISDIR(found.st_mode):
+        return MenuItem(str(path), f"{shown}/", f"{origin} folder")
+    return MenuItem(str(path), str(shown), f"{origin}, {units.size(found.st_size)}")
 
 
-def _nearby() -> Iterator[Path]:
-    """The model files in and under the current folder.
+def _nearby() -> list[Path]:
+    """The model files in and under the current folder, and the folders of those that generate."""
+    files = list(_files())
+    models = [file for file in files if file.name not in _OF_GENERATORS]
+    marked = {file.parent for file in files if file.name in _OF_GENERATORS}
+    return [*models, *marked.intersection(p for model in models for p in model.parents[:2])]
+
+
+def _files() -> Iterator[Path]:
+    """Those in and under the current folder that are models, or mark one that generates.
 
     The search is breadth first, so that the nearest are found before it is cut short.
     """
@@ -78,5 +90,5 @@ def _nearby() -> Iterator[Path]:
                 if entry.is_dir(follow_symlinks=False):
                     if len(folder.parts) < _DEEPEST:
                         folders.append(folder / entry.name)
-                elif entry.name.endswith((".onnx", ".ort")):
+                elif entry.name.endswith((".onnx", ".ort")) or entry.name in _OF_GENERATORS:
                     yield folder / entry.name

@@ -13,7 +13,7 @@ from onnxtop.profiler.analysis.grouping import Group, group, has_kernels_inside_
 from onnxtop.profiler.frame import Instruction, Profile
 from onnxtop.tui.render.figures import gigabytes_per_s, teraflops
 
-Grouping = Literal["operator", "node", "kernel", "module"]
+Grouping = Literal["operator", "node", "kernel", "module", "role"]
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
 
 _DEEPEST_MODULE = 32

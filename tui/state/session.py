@@ -34,6 +34,7 @@ class Session:
         self.paused = False
         self.notice: Notice | None = None
         self.saved: list[Path] = []
+        self._chosen_phase: str | None = None
         self._rows: Rows | None = None
         self._baseline_rows: Rows | None = None
 
@@ -41,6 +42,31 @@ class Session:
     def is_choosing(self) -> bool:
         """Whether the user has yet to choose a model."""
         return False
+
+    @property
+    def phase(self) -> str | None:
+        """The phase whose kernels are shown: the chosen one, or else the last, if any."""
+        names = [phase.name for phase in self.frame.phases]
+        return self._chosen_phase if self._chosen_phase in names else next(reversed(names), None)
+
+    @property
+    def shown(self) -> Frame:
+        """The frame as that phase has it."""
+        return self.frame.of_phase(self.phase) if self.phase else self.frame
+
+    @property
+    def shown_baseline(self) -> Frame | None:
+        """The baseline's phase of the same name. A baseline with no phases stands for the last."""
+        baseline, name = self.baseline, self.phase
+        if not (baseline and name):
+            return baseline
+        names = [phase.name for phase in baseline.phases or self.frame.phases[-1:]]
+        return baseline.of_phase(name) if name in names else None
+
+    def next_phase(self) -> None:
+        names = [phase.name for phase in self.frame.phases]
+        self._chosen_phase = names[(names.index(self.phase or "") + 1) % len(names)]
+        self._rows = self._baseline_rows = None
 
     def latest(self) -> Frame:
         """The run as it is now, even while the display is paused."""
@@ -54,11 +80,11 @@ class Session:
         )
 
     def rows(self) -> Rows | None:
-        self._rows = _rows_of(self.frame, self._rows)
+        self._rows = _rows_of(self.shown, self._rows)
         return self._rows
 
     def baseline_rows(self) -> Rows | None:
-        self._baseline_rows = _rows_of(self.baseline, self._baseline_rows)
+        self._baseline_rows = _rows_of(self.shown_baseline, self._baseline_rows)
         return self._baseline_rows
 
 

@@ -31,6 +31,23 @@ def test_recent_then_nearby_then_samples():
     ]
 
 
+def test_a_folder_that_generates_is_listed_before_its_files(tmp_path):
+    files = ("lm/generation_config.json", "lm/onnx/model.onnx", "torch/generation_config.json")
+    for name in files:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(b"12345")
+    remember_model("sub")
+    assert [(choice.label, choice.note) for choice in model_items()][:7] == [
+        ("sub/", "recent folder"),
+        ("a.onnx", "nearby, 5 B"),
+        ("data.onnx", "nearby, 5 B"),
+        ("lm/", "nearby folder"),
+        ("lm/onnx/model.onnx", "nearby, 5 B"),
+        ("sub/b.ort", "nearby, 5 B"),
+        ("sample:resnet50", "ResNet-50 v1.5, 224x224 images (100 MB)"),
+    ]
+
+
 @in_event_loop
 async def test_the_chosen_model_runs_with_the_flags(tmp_path):
     async with watch(gpu_frame(), settings=NO_MODEL) as user:

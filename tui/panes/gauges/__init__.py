@@ -1,1 +1,1 @@
-"""The three boxes at the top of the first screen."""
+"""The boxes at the top of the first screen."""

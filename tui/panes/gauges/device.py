@@ -58,17 +58,18 @@ class DevicePane(Pane):
             title += [(" · ", "muted"), (f"throttled: {', '.join(causes)}", "warning bold")]
         baseline = self.session.baseline
         pinned = baseline.sensors if baseline else None
-        corner = _energy(sensors, pinned, inner - width_of(title) - 3)
+        per = "/tok" if frame.generation else "/inf"
+        corner = _energy(sensors, pinned, per, inner - width_of(title) - 3)
         footnote = joined([(gauge.text, "text")] for gauge in spare if gauge.text)
         footnote = footnote or _run_memory(sensors, pinned, inner)
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
 
 
-def _energy(sensors: Sensors, pinned: Sensors | None, width: int) -> Line:
+def _energy(sensors: Sensors, pinned: Sensors | None, per: str, width: int) -> Line:
     if (joules := sensors.energy_per_inference_j) is None:
         return []
     versus = change(joules, pinned.energy_per_inference_j if pinned else None)
-    wordings = [[(units.energy(joules) + per, "text")] for per in ("/inf", "")]
+    wordings = [[(units.energy(joules) + unit, "text")] for unit in (per, "")]
     return first_that_fits([joined([wording, versus], " ") for wording in wordings], width)
 
 

@@ -6,13 +6,12 @@ from onnxtop.profiler import units
 from onnxtop.profiler.frame import Timing
 from onnxtop.profiler.statistics import percentiles_beyond
 from onnxtop.tui.panes.base import Pane
-from onnxtop.tui.render.charts import graph
+from onnxtop.tui.render.charts import graph, with_scale
 from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     Line,
     box,
     first_that_fits,
-    fit,
     message_box,
     spread,
     width_of,
@@ -32,7 +31,8 @@ class RatePane(Pane):
         pinned = baseline.timing.rate if baseline and baseline.timing else None
         versus = change(timing.rate, pinned, more_is_better=True)
         rate = (units.rate(timing.rate), "accent bold")
-        wordings = [[rate, (unit, "text")] for unit in (" inferences/sec", " inf/s")]
+        per_second = (" tokens/s", " tok/s") if frame.generation else (" inferences/sec", " inf/s")
+        wordings = [[rate, (unit, "text")] for unit in per_second]
         headline = first_that_fits(wordings, inner - width_of(versus) - bool(versus))
         latency, unit = _latency(timing, inner)
         body = [
@@ -45,6 +45,7 @@ class RatePane(Pane):
             source = (f"tracer adds {units.percent(max(residual, 0))}", "warning")
         title = [("Rate", "text bold"), (" · ", "muted"), source]
         corner = [] if timing.drift is None else [(f"drift {timing.drift:+.1%}", "muted")]
+        unit += " a token" if frame.generation else ""
         footnote = _footnote(timing, unit, inner) if latency else []
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
 
@@ -71,12 +72,10 @@ def _history(rates: Sequence[float], rate: float, width: int, height: int) -> li
     low = max(min(recent) - max(recent) * 3 * _MARGIN, 0)
     if height < 3 or not (rates and rate):
         return graph(rates, width, height, low, high, "accent")
-    labels = {0: f"{high / rate - 1:+.0%}", height - 1: f"{low / rate - 1:+.0%}"}
-    margin = max(map(len, labels.values()))
-    return [
-        [(fit(labels.get(y, ""), margin, right=True) + " ", "muted"), *line]
-        for y, line in enumerate(graph(rates, width - margin - 1, height, low, high, "accent"))
-    ]
+    top, bottom = (f"{each / rate - 1:+.0%}" for each in (high, low))
+    return with_scale(
+        lambda room: graph(rates, room, height, low, high, "accent"), top, bottom, width
+    )
 
 
 def _latency(timing: Timing, width: int) -> tuple[Line, str]:

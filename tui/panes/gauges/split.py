@@ -26,11 +26,12 @@ class SplitPane(Pane):
     """The box that shows the time of one run, with a bar for each part of it."""
 
     def draw(self, width: int, height: int) -> list[Line]:
-        frame, baseline = self.session.frame, self.session.baseline
+        frame, baseline = self.session.shown, self.session.shown_baseline
         inner = width - BOX_MARGIN
+        name = (self.session.phase or "run").capitalize()
         if not (timing := frame.timing):
-            return message_box("Run", why_missing(frame), width, height)
-        title = [("Run ", "text bold"), (units.duration(timing.total_ms), "text")]
+            return message_box(name, why_missing(frame), width, height)
+        title = [(f"{name} ", "text bold"), (units.duration(timing.total_ms), "text")]
         pinned_ms = baseline.timing.total_ms if baseline and baseline.timing else None
         corner, footnote = change(timing.total_ms, pinned_ms), _excess(timing, frame.profile)
         if width_of(title + corner) + 3 > inner:
@@ -43,7 +44,7 @@ class SplitPane(Pane):
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
 
     def _bars(self, width: int) -> list[Line]:
-        frame, baseline = self.session.frame, self.session.baseline
+        frame, baseline = self.session.shown, self.session.shown_baseline
         parts, pinned = _parts(frame), _parts(baseline) if baseline else {}
         whole = sum(parts.values()) or 1.0
         on_host = frame.profile and frame.profile.clock == "host"

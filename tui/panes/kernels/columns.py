@@ -141,7 +141,9 @@ class Columns:
         on_cpu = sum(each.on_cpu for each in row.instructions)
         tag = "" if not on_cpu else " on CPU" if row.group.on_cpu else f" {on_cpu} on CPU"
         room = width - len(indent) - len(tag)
-        if len(row.name) > room and short_name:
+        if len(row.name) > room and self._query.grouping == "role":  # they all start alike
+            name = fit("…" + row.name[len(row.name) - room + 1 :], room)
+        elif len(row.name) > room and short_name:
             name = indent + fit(short_name, room).replace("……", "…")
         else:
             name = indent + fit_name(row.name, room).rstrip()

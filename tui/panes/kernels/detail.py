@@ -10,7 +10,18 @@ from onnxtop.tui.panes.kernels.table import KernelTable
 from onnxtop.tui.panes.scrolling import Document
 from onnxtop.tui.render.abbreviations import tell_apart
 from onnxtop.tui.render.charts import histogram
-from onnxtop.tui.render.drawing import Line, fit, fit_name, hanging, joined, section, spread, wrap
+from onnxtop.tui.render.drawing import (
+    Line,
+    fit,
+    fit_name,
+    hanging,
+    joined,
+    phase_title,
+    section,
+    spread,
+    width_of,
+    wrap,
+)
 from onnxtop.tui.render.figures import change, gigabytes_per_s, intensity, teraflops, throughput
 from onnxtop.tui.state.rows import Row
 
@@ -31,8 +42,9 @@ class Detail(Document):
 
     def heading(self) -> Line:
         row = self._find()
-        name = fit_name(row.name, max(self.size.width - 6, 0)).rstrip() if row else "Detail"
-        return [(name, "text bold")]
+        room = self.size.width - 6 - width_of(phase_title("", self.session.phase))
+        name = fit_name(row.name, max(room, 0)).rstrip() if row else "Detail"
+        return phase_title(name, self.session.phase)
 
     def body(self, width: int) -> list[Line]:
         if not (row := self._find()):
@@ -59,7 +71,7 @@ class Detail(Document):
         yield from _configs(row.instructions, width)
 
     def _summary(self, row: Row, width: int) -> Iterator[Line]:
-        group, profile = row.group, self.session.frame.profile
+        group, profile = row.group, self.session.shown.profile
         assert profile
         if len(row.name) > width - 2:
             yield from _fact("Name", row.name, width)
@@ -100,7 +112,7 @@ class Detail(Document):
 
     def _pinned_kernels(self, row: Row) -> dict[str, float] | None:
         """The baseline's time in each kernel of the same nodes, if it has any of them."""
-        baseline = self.session.baseline
+        baseline = self.session.shown_baseline
         names = {each.name for each in row.instructions}
         times: defaultdict[str, float] = defaultdict(float)
         for each in baseline.profile.instructions if baseline and baseline.profile else ():

@@ -23,6 +23,7 @@ from onnxtop.tui.render.drawing import (
     centred,
     first_that_fits,
     joined,
+    phase_title,
     wrap,
 )
 from onnxtop.tui.render.figures import stopwatch, why_missing
@@ -214,14 +215,17 @@ class KernelTable(ListPane):
         return body
 
     def _title(self, width: int) -> Line:
-        frame = self.session.frame
+        frame = self.session.shown
         profile, tracing = frame.profile, frame.tracing
-        name = [("Nodes" if profile and profile.clock == "host" else "Kernels", "text bold")]
+        noun = "Nodes" if profile and profile.clock == "host" else "Kernels"
+        name = phase_title(noun, self.session.phase)
         if not profile:
             return name
         grouping = [(f"by {self.view.grouping}", "text")]
         compiled = (each.compiled for each in profile.instructions if each.compiled)
-        if self.view.grouping in ("node", "module") and any(each.is_inferred for each in compiled):
+        if self.view.grouping in ("node", "module", "role") and any(
+            each.is_inferred for each in compiled
+        ):
             grouping.append((" (inferred)", "muted"))
         what = [name, [(f"{profile.clock} time", "muted")], grouping]
         is_live = isinstance(self.session, LiveSession) and not self.session.paused
@@ -236,7 +240,7 @@ class KernelTable(ListPane):
         return first_that_fits([joined([*what, traced]), joined(what)], width)
 
     def _footnote(self) -> Line:
-        view, profile = self.view, self.session.frame.profile
+        view, profile = self.view, self.session.shown.profile
         notes: list[Line] = []
         if self.typing or view.filter_text:
             notes.append(
@@ -257,14 +261,14 @@ class KernelTable(ListPane):
         if profile and profile.traced_runs:
             style = "warning" if profile.traced_runs < FEWEST_TRACED_RUNS else "muted"
             notes.append([(units.counted(profile.traced_runs, "traced run"), style)])
-        if lost := self.session.frame.tracing.lost_runs:
+        if lost := self.session.shown.tracing.lost_runs:
             notes.append([(f"{lost:,} incomplete dropped", "warning")])
         if self.rows_in_view < len(self._rows):
             notes.append([(f"{self.cursor + 1:,} of {len(self._rows):,}", "muted")])
         return joined(notes)
 
     def _why_empty(self, width: int) -> list[Line]:
-        frame = self.session.frame
+        frame = self.session.shown
         status = frame.status
         if self.session.is_choosing:
             return []

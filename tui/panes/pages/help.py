@@ -38,6 +38,20 @@ _FIGURES = {
         "launches": "Kernels, copies and fills in a run.",
         "empty run": "A run that computes nothing, through the same provider.",
     },
+    "Generation": {
+        "128+64": "The tokens of the prompt, and the new ones, in each sequence of the batch.",
+        "tokens/s": "New tokens a second after the first, in the whole batch.",
+        "first token": "TTFT: the time of all the phases before decode.",
+        "prefill": "The tokens of the prompts over that time.",
+        "Each token": "TPOT: the time of a decode step. The percentiles are of these.",
+        "depth": "The tokens that are already cached. The plot has the median time at each.",
+        "bandwidth": "The weights and cache that a step must read, over its time. The share is of "
+        "the fastest pass over the device's memory, which is measured at start-up.",
+        "cache": "Its size when fullest, and whether a step writes it in place or copies it.",
+        "J/tok": "Energy for one new token, with its share of prefill.",
+        "phase": "encode, prefill or decode. The table, timeline and roofline show one at a time.",
+        "/onnxtop/": "Nodes that onnxtop adds, to choose the next token on the device.",
+    },
     "Device": {
         "Power": "The latest reading, and the cap that the GPU is held to.",
         "J/inf": "Energy for one inference, from the energy counter or else from mean power.",
@@ -48,6 +62,7 @@ _FIGURES = {
         "throttled": "The GPU is holding its clock down, for the cause that is named.",
     },
     "Table": {
+        "by role": "An operator in the same module of every layer. A * stands for the layer.",
         "Calls": "How often the row's nodes or kernels execute in a run.",
         "Time": "Their time in one run, over all calls.",
         "Share": "Their part of the time of all rows. Bars are drawn against the slowest row.",

@@ -22,6 +22,7 @@ from onnxtop.tui.render.drawing import (
     fit_name,
     joined,
     message_box,
+    phase_title,
 )
 from onnxtop.tui.render.figures import (
     gigabytes_per_s,
@@ -57,15 +58,14 @@ class Roofline(ListPane):
         return len(self._points)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        frame, inner = self.session.frame, width - BOX_MARGIN
+        frame, inner = self.session.shown, width - BOX_MARGIN
         self._points = points = self._slowest(self.session.rows())
         if not (frame.profile and points):
             reason = f"{units.MISSING}: this needs the times and the shapes of nodes"
             if frame.setup and frame.hides_nodes:
                 reason += f", and {frame.setup.provider_label} compiles the nodes away"
-            return message_box(
-                "Roofline", reason if frame.timing else why_missing(frame), width, height
-            )
+            reason = reason if frame.timing else why_missing(frame)
+            return message_box("Roofline", reason, width, height, self.session.phase)
         listed = max(min(len(points), (height - 2) // 4), 1)
         shown = self.rows_around_cursor(listed)
         chart = plot(list(self._marks()), frame.ceilings, inner, height - 4 - listed)
@@ -76,8 +76,8 @@ class Roofline(ListPane):
             [*chart, [], [("  " + _cells(_HEADINGS, inner - 2), "muted")], *rows],
             width,
             height,
-            title=joined([[("Roofline", "text bold")], *facts]),
-            corner=[("small letters: pinned", "warning")] if self.session.baseline else [],
+            title=joined([phase_title("Roofline", self.session.phase), *facts]),
+            corner=[("small letters: pinned", "warning")] if self.session.shown_baseline else [],
             footnote=self._ceilings(),
             thumb=self.thumb(),
         )

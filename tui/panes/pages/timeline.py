@@ -12,7 +12,16 @@ from onnxtop.profiler.frame import Profile
 from onnxtop.tui.keys import TIMELINE_KEYS
 from onnxtop.tui.panes.pages.lanes import LABEL_WIDTH, Axis, Lanes
 from onnxtop.tui.panes.scrolling import ListPane
-from onnxtop.tui.render.drawing import BOX_MARGIN, Line, box, fit, fit_name, joined, message_box
+from onnxtop.tui.render.drawing import (
+    BOX_MARGIN,
+    Line,
+    box,
+    fit,
+    fit_name,
+    joined,
+    message_box,
+    phase_title,
+)
 from onnxtop.tui.render.figures import change, why_missing
 
 _MOST_ZOOM = 2**16
@@ -70,12 +79,11 @@ class Timeline(ListPane):
             self.action_step(index - self.cursor)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        frame, inner = self.session.frame, width - BOX_MARGIN
+        frame, inner = self.session.shown, width - BOX_MARGIN
         if not (frame.profile and frame.profile.timeline):
             self._run = None
-            return message_box(
-                "Timeline", frame.tracing.unavailable or why_missing(frame), width, height
-            )
+            reason = frame.tracing.unavailable or why_missing(frame)
+            return message_box("Timeline", reason, width, height, self.session.phase)
         if not self._run or self._run.profile is not frame.profile:
             self._run = _TracedRun(frame.profile)
         run = self._run
@@ -108,12 +116,12 @@ class Timeline(ListPane):
         return self._lanes
 
     def _title(self, run: _TracedRun) -> Line:
-        baseline = self.session.baseline
+        baseline = self.session.shown_baseline
         pinned_ms = baseline.profile.traced_run_ms if baseline and baseline.profile else None
         length = [(f"one traced run, {units.duration(run.length_ms)}", "muted")]
         return joined(
             [
-                [("Timeline", "text bold")],
+                phase_title("Timeline", self.session.phase),
                 joined([length, change(run.length_ms, pinned_ms)], " "),
                 [(f"idle {units.percent(run.idle_share)}", "text")],
             ]
