@@ -16,6 +16,7 @@ from onnxtop.profiler.backends.amd.rocm_install import (
     how_to_add,
     loaded_library,
     package_folder,
+    release_of,
     rocm_roots,
 )
 from onnxtop.profiler.backends.sensor import SensorUnavailableError
@@ -91,8 +92,7 @@ def _refuse_other_rocm(version: str) -> None:
     if not made_for or int(made_for[1]) >= _FIRST_LIBRARY_VERSION:
         return
     library = loaded_library("libamd_smi.so")
-    record = library.parent.parent / ".info" / "version" if library else None
-    found = record.read_text().strip() if record and record.is_file() else None
+    found = library and release_of(library)
     if not (found and found.startswith(f"{made_for[0]}.")):
         source = f"ROCm {found}" if found else "an unknown release"
         raise ImportError(f"it is for ROCm {made_for[0]}, and the library is from {source}")

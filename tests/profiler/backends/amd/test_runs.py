@@ -193,7 +193,6 @@ def test_runs_that_lost_a_record_are_dropped_and_counted(node):
     ("release", "tracer"), [("7.2.1-81", "rocprofiler-sdk"), ("7.2.10", "roctracer")]
 )
 def test_the_roctracer_that_is_known_to_lose_records_comes_second(node, release, tracer):
-    (node.rocm / ".info").mkdir()
     (node.rocm / ".info" / "version").write_text(f"{release}\n")
     assert node.measure().tracing.tracer == tracer
 
