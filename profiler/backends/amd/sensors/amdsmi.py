@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import math
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -60,6 +61,28 @@ class EnergyCheck:
         return self._passes
 
 
+class _ProcessCounts:
+    """The processes on each card, for all sensors together: a card must not be asked often."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._latest: dict[int, tuple[float, int | None]] = {}
+
+    def of(self, smi: Any, handle: Any) -> int | None:
+        with self._lock:
+            listed_at, count = self._latest.get(handle.value, (-math.inf, None))
+            if (now := time.monotonic()) - listed_at >= _PROCESS_LIST_PERIOD_S:
+                self._latest[handle.value] = now, None  # a call that fails counts too
+                processes = smi.amdsmi_get_gpu_process_list(handle)
+                held = [process["memory_usage"]["vram_mem"] for process in processes]
+                count = sum(size >= _MIN_PROCESS_BYTES for size in held)
+                self._latest[handle.value] = now, count
+            return count
+
+
+_process_counts = _ProcessCounts()
+
+
 class AmdsmiSensor:
     name = "amdsmi"
 
@@ -74,8 +97,6 @@ class AmdsmiSensor:
         with contextlib.suppress(self._smi.AmdSmiException, AttributeError):
             self._metrics()  # throttling is a difference between two tables
         self._energy_check = EnergyCheck()
-        self._processes_listed_at = -math.inf
-        self._process_count: int | None = None
         self._readers: dict[str, Callable[[], object]] = {
             "power_w": self._power,
             "power_cap_w": self._power_cap,
@@ -87,7 +108,7 @@ class AmdsmiSensor:
             "memory_clock_mhz": lambda: self._metric("current_uclk", high=_MAX_MHZ),
             "temperature_c": self._temperature,
             "throttling": self._throttling,
-            "processes": self._processes,
+            "processes": lambda: _process_counts.of(self._smi, self._handle),
         }
 
     def read(self) -> Reading:
@@ -187,14 +208,6 @@ class AmdsmiSensor:
         if (self._temperature() or 0) < _HOTSPOT_THROTTLES_FROM_C:
             bits &= ~_HOTSPOT_BIT  # Radeon's firmware sets it even at idle
         return tuple(cause for cause, mask in _THROTTLE_BITS.items() if bits & mask)
-
-    def _processes(self) -> int | None:
-        if (now := time.monotonic()) - self._processes_listed_at >= _PROCESS_LIST_PERIOD_S:
-            self._processes_listed_at, self._process_count = now, None
-            processes = self._smi.amdsmi_get_gpu_process_list(self._handle)
-            held = [process["memory_usage"]["vram_mem"] for process in processes]
-            self._process_count = sum(size >= _MIN_PROCESS_BYTES for size in held)
-        return self._process_count
 
 
 def _first_valid(values: list[Any], low: int = 1, high: float = math.inf) -> float | None:

@@ -140,6 +140,13 @@ result = AmdsmiSensor(Device("amd", "a GPU", 0, {MI300!r}), Path("driver")).read
     assert (reading["power_w"], reading["power_cap_w"], reading["clock_mhz"]) == (432, 750, None)
 
 
+def test_two_sensors_of_one_card_share_its_list_of_processes(node):
+    """As the run and the page of GPUs do. The library allows one list a second."""
+    card = f'Device("amd", "a GPU", 0, {MI300!r})'
+    code = f"{PRELUDE}\nresult = [AmdsmiSensor({card}).read().processes for _ in range(2)]"
+    assert node.python(code) == [1, 1]
+
+
 def install_with_pip(node, requirement):
     node.env["PYTHONPATH"] = str(wheels.unpacked(requirement))
 
