@@ -92,6 +92,8 @@ class _Loop:
                     self._publish(first_picture)
         elif provider.on_gpu:
             check_placement(loaded)
+            if provider.compiles and not provider.saved_programs():  # a survey says so itself
+                loaded.note("the provider saved no program, so the next start compiles again")
         if provider.captures_graph():
             self._time_runs(0)
         if self._run_s < _SLOW_RUN_S:

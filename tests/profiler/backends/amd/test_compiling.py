@@ -56,3 +56,12 @@ def test_an_input_with_no_declared_shape_runs_without_the_cache(node):
 def test_a_cache_that_cannot_be_written_costs_only_a_note(node):
     (node.folder / "cache").write_text("a file, where the folder should be")
     assert any("compiled model is not kept" in note for note in node.measure().setup.notes)
+
+
+@pytest.mark.parametrize("tracer", ["auto", "none"])
+def test_a_build_that_keeps_no_program_is_noted(node, tracer):
+    """As AMD's first for ROCm 6.4, which ignore the variable for the folder."""
+    without_cache = ("--provider-option", "migraphx_model_cache_dir=")
+    (note,) = node.measure("--tracer", tracer, *without_cache).setup.notes
+    assert "the provider saved no program" in note
+    assert node.measure("--tracer", tracer).setup.notes == ()
