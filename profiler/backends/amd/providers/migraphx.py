@@ -52,7 +52,7 @@ class MigraphxProvider(AmdProvider):
     compiles = converts_precision = hides_nodes = True
     why_it_takes_nothing = (
         "It takes no part of a graph in which more than ten nodes are unsupported,"
-        " and no part that it finds too small"
+        " and may drop the parts around even one"
     )
     # Only the plugin has it. A frame does not tell which form ran, so it is not among the remedies.
     graph_capture_option = "hip_graph_enable"
