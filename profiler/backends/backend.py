@@ -47,7 +47,7 @@ class Backend:
     visibility_variables: ClassVar[Sequence[str]] = ()
     """Those that hide its GPUs from a process."""
     program_suffix: ClassVar[str | None] = None
-    """That of the programs which its compiler saves. With one, it has both methods for them."""
+    """That of the programs which its compiler saves. With one, it has the methods for them."""
 
     # What its libraries say and what its kernels are called, as regular expressions.
     library_errors: ClassVar[Sequence[str]] = ()
@@ -83,6 +83,10 @@ class Backend:
 
     def read_program(self, file: "Path") -> "SavedProgram":
         """Read a file with its `program_suffix`, or raise `InputError` with the cause."""
+        raise NotImplementedError
+
+    def strip_program(self, file: "Path") -> bytes:
+        """Such a file less its weights and GPU code, which reads as the same program."""
         raise NotImplementedError
 
     def compiled_model(

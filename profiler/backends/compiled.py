@@ -17,9 +17,6 @@ class SavedProgram(Protocol):
     def listing(self) -> Sequence[str]:
         """Its lines, in the compiler's own words."""
 
-    def without_weights(self) -> bytes:
-        """The file less its weights and its GPU code. It reads as the same program."""
-
     def disagreement(self, activities: Sequence[Activity]) -> str | None:
         """The first difference between it and one traced run, or None if they agree."""
 

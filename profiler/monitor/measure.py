@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.protocol.evidence import OnEvidence
 from onnxtop.profiler.protocol.messages import Plan
 from onnxtop.profiler.settings import RunSettings
 
@@ -19,11 +20,12 @@ def measure(
     iterations: int | None = None,
     duration: float | None = None,
     on_progress: Callable[[Frame], None] | None = None,
+    on_evidence: OnEvidence | None = None,
 ) -> Frame:
     """Time exactly `iterations` runs, or run for `duration` seconds. Raises `OnnxtopError`."""
     plan = Plan(iterations or 1, duration or 0.0) if iterations or duration else DEFAULT_PLAN
     stalled_polls = 0
-    with Monitor(settings, plan) as monitor:
+    with Monitor(settings, plan, on_evidence=on_evidence) as monitor:
         while (frame := monitor.frame()).status.state != "finished":
             stalled_polls = stalled_polls + 1 if frame.status.state == "stalled" else 0
             if frame.status.state == "failed" or stalled_polls > _POLLS_IN_A_STALL:

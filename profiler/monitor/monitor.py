@@ -16,6 +16,7 @@ from onnxtop.profiler.monitor.record import Record
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
 from onnxtop.profiler.monitor.source import Source
 from onnxtop.profiler.protocol import failures
+from onnxtop.profiler.protocol.evidence import Evidence, OnEvidence
 from onnxtop.profiler.protocol.messages import (
     GaveUp,
     InStage,
@@ -38,10 +39,14 @@ class Monitor(Source):
     """The source of a model that runs on this machine: until it is stopped, or to a `plan`."""
 
     def __init__(
-        self, settings: RunSettings, plan: Plan | None = None, pace: Pace | None = None
+        self,
+        settings: RunSettings,
+        plan: Plan | None = None,
+        pace: Pace | None = None,
+        on_evidence: OnEvidence | None = None,
     ) -> None:
-        self._plan, self._pace = plan, pace or Pace()
-        self._attempt = _Attempt(Measure(settings, plan, self._pace), after=None)
+        self._plan, self._pace, self._on_evidence = plan, pace or Pace(), on_evidence
+        self._attempt = self._new_attempt(settings, after=None)
         self._ceilings = KnownCeilings()
 
     def start(self) -> None:
@@ -55,8 +60,7 @@ class Monitor(Source):
     def restart(self, settings: RunSettings | None = None) -> None:
         previous = self._attempt
         previous.cancel()
-        request = Measure(settings or previous.record.settings, self._plan, self._pace)
-        attempt = _Attempt(request, after=previous)
+        attempt = self._new_attempt(settings or previous.record.settings, after=previous)
         attempt.start()  # first, since another thread's `wait` may join it at once
         self._attempt = attempt
 
@@ -88,17 +92,24 @@ class Monitor(Source):
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
+    def _new_attempt(self, settings: RunSettings, after: "_Attempt | None") -> "_Attempt":
+        request = Measure(settings, self._plan, self._pace, wants_evidence=bool(self._on_evidence))
+        return _Attempt(request, after, self._on_evidence)
+
 
 class _Attempt(threading.Thread):
     """One run of one set of settings. It may take several runners, one after another."""
 
-    def __init__(self, request: Measure, after: "_Attempt | None") -> None:
+    def __init__(
+        self, request: Measure, after: "_Attempt | None", on_evidence: OnEvidence | None
+    ) -> None:
         super().__init__(daemon=True)
         self.record = Record(request.settings, live=request.plan is None)
         self.wants_ceilings = threading.Event()
         self._asked_for_ceilings: RunnerProcess | None = None
         self._request = request
         self._previous = after
+        self._on_evidence = on_evidence
         self._cancelled = threading.Event()
         self._last_data: Frame | None = None
         # Keeps a frame from being taken of a record that is being replaced.
@@ -174,6 +185,8 @@ class _Attempt(threading.Thread):
             self.record.note_silence(_POLL_S)
         for message in messages:
             self.record.apply(message)
+            if self._on_evidence and isinstance(message, Evidence):
+                self._on_evidence(message)
             if message == InStage(Stage.MEASURING_CEILINGS):
                 self.wants_ceilings.clear()
                 self._asked_for_ceilings = None

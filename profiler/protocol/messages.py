@@ -9,6 +9,7 @@ from onnxtop.profiler.activity import (
     ActivityKind,
 )
 from onnxtop.profiler.frame import Ceilings, Device, Failure, Node, Placement, Setup
+from onnxtop.profiler.protocol.evidence import Evidence
 from onnxtop.profiler.protocol.file_stamps import FileStamps
 from onnxtop.profiler.protocol.verdicts import NoReference, Verified, Verify
 from onnxtop.profiler.settings import RunSettings
@@ -41,6 +42,7 @@ class Measure(msgspec.Struct, tag=True):
     pace: Pace = Pace()
     given_up: dict[str, str] = {}
     """Tracers and providers that earlier runners gave up on, with the cause."""
+    wants_evidence: bool = False
 
 
 class ProbeProviders(msgspec.Struct, tag=True):
@@ -221,6 +223,7 @@ Message = (
     | GaveUp
     | NeedsRenewal
     | Burst
+    | Evidence
     | CeilingsMeasured
     | Verified
     | NoReference

@@ -23,6 +23,7 @@ from onnxtop.profiler.protocol.messages import (
 )
 from onnxtop.profiler.runner.session.calibration import measure_ceilings
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
+from onnxtop.profiler.runner.session.witness import Witness
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.device_bursts import DeviceBursts
 from onnxtop.profiler.runner.tracing.leak_guard import LeakGuard
@@ -46,10 +47,13 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     """Serve a `Measure`."""
     began = time.monotonic()
     loaded = LoadedModel(request.settings, request.given_up, outbox)
+    witness = Witness(loaded, outbox if request.wants_evidence else None)
+    witness.tell_files()  # in case the compile is what crashes
     with loaded.files.being_loaded():
-        loop = _Loop(loaded, inbox, outbox)
+        loop = _Loop(loaded, witness, inbox, outbox)
     with loaded.explaining_failures():
         loop.warm_up()
+        witness.tell_files()
         if request.plan:
             loop.run_to_plan(request.plan)
         else:
@@ -60,7 +64,9 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
 
 
 class _Loop:
-    def __init__(self, loaded: LoadedModel, inbox: Inbox[Request], outbox: Outbox) -> None:
+    def __init__(
+        self, loaded: LoadedModel, witness: Witness, inbox: Inbox[Request], outbox: Outbox
+    ) -> None:
         self._loaded, self._inbox, self._outbox = loaded, inbox, outbox
         self._tracers = loaded.tracers
         self._run_s = 0.0
@@ -68,7 +74,7 @@ class _Loop:
         self._has_noted_change = False
         self._bursts: Bursts | None = None
         if self._tracers.device_tracer:
-            self._bursts = DeviceBursts(loaded, self._tracers.device_tracer)
+            self._bursts = DeviceBursts(loaded, self._tracers.device_tracer, witness)
         elif self._tracers.name:
             self._bursts = NodeBursts(loaded)
         if self._bursts:

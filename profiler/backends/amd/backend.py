@@ -81,6 +81,11 @@ class Amd(Backend):
 
         return ProgramFile(file)
 
+    def strip_program(self, file: "Path") -> bytes:
+        from onnxtop.profiler.backends.amd.program.file import without_weights
+
+        return bytes(without_weights(file))
+
     def compiled_model(
         self, files: "Sequence[Path]", model: "Model", inputs: "Inputs", settings: "RunSettings"
     ) -> "CompiledModel":

@@ -11,6 +11,7 @@ from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableErro
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedRun
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
+from onnxtop.profiler.runner.session.witness import Witness
 from onnxtop.profiler.runner.tracing.attribution import (
     Attribution,
     KnownSequences,
@@ -28,9 +29,9 @@ _Traced = list[tuple[Window, list[Activity]]]
 
 
 class DeviceBursts(Bursts):
-    def __init__(self, loaded: LoadedModel, tracer: DeviceTracer) -> None:
+    def __init__(self, loaded: LoadedModel, tracer: DeviceTracer, witness: Witness) -> None:
         super().__init__(loaded)
-        self._tracer = tracer
+        self._tracer, self._witness = tracer, witness
         self._sequences = KnownSequences()
         self._compiled: CompiledRuns | None = None
         self._lost = LostRecords()
@@ -135,7 +136,9 @@ class DeviceBursts(Bursts):
             start_ns = self._tracer.now_ns()
             bound.run(options)
             windows.append((start_ns, self._tracer.now_ns()))
-        return list(zip(windows, split_into_runs(self._stop(), windows), strict=True))
+        activities = self._stop()
+        self._witness.tell_records(windows, activities)
+        return list(zip(windows, split_into_runs(activities, windows), strict=True))
 
     def _burst_of(self, traced: _Traced) -> Burst:
         whole, retracts = traced, False

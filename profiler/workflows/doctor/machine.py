@@ -1,24 +1,38 @@
 """The checks of `doctor` that need no runner: packages, device files and variables."""
 
+import contextlib
 import os
+import platform
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
-from typing import Literal
 
 from onnxtop.profiler.backends.backend import Backend
+from onnxtop.profiler.version import VERSION
+from onnxtop.profiler.workflows.doctor.check import Check
 
 
-@dataclass(frozen=True)
-class Check:
-    """One line of `doctor`. `n/a` is for what this machine has no use for."""
+def describe_system() -> str:
+    system = platform.system()
+    with contextlib.suppress(OSError):
+        system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return (
+        f"onnxtop {VERSION}, Python {platform.python_version()}, {system}, "
+        f"kernel {platform.release()} {platform.machine()}"
+    )
 
-    state: Literal["ok", "FAIL", "n/a"]
-    subject: str
-    detail: str
-    fix: str = ""
+
+def package_versions() -> dict[str, str]:
+    """Those of the packages that onnxtop names. What else is installed is the user's affair."""
+    versions = {}
+    for own in metadata.distributions(name="onnxtop"):
+        for name in (re.split(r"[^\w.-]", each)[0] for each in own.requires or ()):
+            with contextlib.suppress(metadata.PackageNotFoundError):
+                versions[name] = metadata.version(name)
+    return versions
 
 
 def check_packages(runtimes: Mapping[str, str], reinstall: str) -> Iterator[Check]:

@@ -6,7 +6,8 @@ from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.frame import Reading, Tracing
 from onnxtop.profiler.protocol.messages import Probe, ProviderProbe
 from onnxtop.profiler.settings import RunSettings
-from onnxtop.profiler.workflows.doctor import examination
+from onnxtop.profiler.workflows.doctor import examination, trial
+from onnxtop.profiler.workflows.doctor.trial_checks import check_run
 from tests.support import frames
 
 AMD, NVIDIA = backend_of("amd"), backend_of("nvidia")
@@ -20,7 +21,7 @@ def failures(checks):
 
 @pytest.mark.parametrize("build", [frames.gpu_frame, frames.fused_frame, frames.cpu_frame])
 def test_sound_figures_pass(build):
-    checks = list(examination.check_run(build()))
+    checks = list(check_run(build()))
     assert [c.subject for c in checks] == ["sample", "tracer", "kernel time", "sensor", "power"]
     assert not failures(checks)
 
@@ -39,14 +40,12 @@ def test_sound_figures_pass(build):
     ],
 )
 def test_figures_that_cannot_be_right_fail(subject, fields):
-    assert [c.subject for c in failures(examination.check_run(frames.gpu_frame(**fields)))] == [
-        subject
-    ]
+    assert [c.subject for c in failures(check_run(frames.gpu_frame(**fields)))] == [subject]
 
 
 def test_a_tracer_that_cannot_load_gives_its_own_cause():
     tracing = Tracing(unavailable="libcupti.so cannot be found: pip install nvidia-cuda-cupti")
-    [check] = failures(examination.check_run(frames.untraced_frame(tracing=tracing)))
+    [check] = failures(check_run(frames.untraced_frame(tracing=tracing)))
     assert (check.detail, check.fix) == (tracing.unavailable, "")
 
 
@@ -76,11 +75,11 @@ def test_a_gpu_that_crashes_is_reported_and_the_cpu_tried(
         return frames.cpu_frame()
 
     monkeypatch.setattr(examination, "probe", lambda: Probe("1.30.0", (CUDA, CPU)))
-    monkeypatch.setattr(examination, "measure", measure)
+    monkeypatch.setattr(trial, "measure", measure)
     examiner = examination.Doctor(RunSettings(model="m", provider=asked), print, tmp_path)
     [check] = failures(examiner.examine())
     assert check.detail == "on cuda: the runner was killed by SIGSEGV"
-    assert (examiner.profiled and examiner.profiled.setup.provider) == profiled_on
+    assert (examiner.bundle.profiled and examiner.bundle.profiled.provider) == profiled_on
 
 
 def test_a_provider_that_crashes_as_it_loads_leaves_the_cpu(monkeypatch, tmp_path):
@@ -88,8 +87,8 @@ def test_a_provider_that_crashes_as_it_loads_leaves_the_cpu(monkeypatch, tmp_pat
         raise RunError("the runner was killed by SIGABRT")
 
     monkeypatch.setattr(examination, "probe", probe)
-    monkeypatch.setattr(examination, "measure", lambda settings, **_: frames.cpu_frame())
+    monkeypatch.setattr(trial, "measure", lambda settings, **_: frames.cpu_frame())
     examiner = examination.Doctor(RunSettings(model="m"), print, tmp_path)
     [check] = failures(examiner.examine())
     assert ("SIGABRT" in check.detail, check.fix) == (True, "")
-    assert examiner.profiled
+    assert examiner.bundle.profiled

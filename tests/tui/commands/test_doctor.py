@@ -1,7 +1,12 @@
+import json
+import signal
+import subprocess
+
+import numpy
 import pytest
 
-from onnxtop.tui.commands.doctor import anonymous
-from tests.support.cli import onnxtop
+from onnxtop.profiler.workflows.doctor.bundle import anonymous
+from tests.support.cli import ONNXTOP, onnxtop
 
 
 def states(text):
@@ -17,6 +22,31 @@ def test_the_cpu_is_enough():
     }
     assert done.stdout.splitlines()[-1].startswith("Models can be profiled on CPU.")
     assert "hf_secret" not in done.stdout
+
+
+def test_a_bundle_replays_as_it_ran_and_is_never_overwritten(tmp_path):
+    bundle = tmp_path / "bundle.json"
+    ran = onnxtop("doctor", "--provider", "cpu", "--bundle", bundle, env={"HF_TOKEN": "hf_secret"})
+    replayed = onnxtop("doctor", "--replay", bundle)
+    assert (replayed.stdout, replayed.returncode) == (ran.stdout, 0)
+    assert "hf_secret" not in (saved := bundle.read_text())
+    assert json.loads(saved)["packages"]["numpy"] == numpy.__version__
+
+    again = onnxtop("doctor", "--bundle", bundle)
+    assert (again.returncode, again.stdout, bundle.read_text()) == (2, "", saved)
+    mixed = onnxtop("doctor", "--replay", bundle, "--device", 1)
+    assert (mixed.returncode, "takes no other option" in mixed.stderr) == (2, True)
+
+
+def test_an_interrupted_doctor_still_saves_its_bundle(tmp_path):
+    command = [*ONNXTOP, "doctor", "--provider", "cpu", "--bundle", tmp_path / "bundle.json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as doctor:
+        doctor.stderr.readline()  # the first stage of the sample's run
+        doctor.send_signal(signal.SIGINT)
+        doctor.communicate()
+    replayed = onnxtop("doctor", "--replay", tmp_path / "bundle.json")
+    assert (doctor.returncode, replayed.returncode) == (130, 3)
+    assert "on cpu: it was interrupted" in replayed.stdout
 
 
 def test_a_broken_runtime_and_clashing_flavours_are_named_without_the_home_folder(tmp_path):

@@ -12,22 +12,23 @@ from onnxtop.profiler.backends.compiled import MismatchError
 from onnxtop.profiler.errors import InputError
 
 
+def without_weights(path: Path) -> bytearray:
+    """The file less its weights and its GPU code, whether or not the rest can be read."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            return without_binary(file, str(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
 class ProgramFile:
     """MIGraphX's `SavedProgram`."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            with path.open("rb", buffering=0) as file:
-                self._data = without_binary(file, str(path))
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-        self.program = decode_program(self._data, str(path))
+        self.program = decode_program(without_weights(path), str(path))
 
     def listing(self) -> Sequence[str]:
         return list(listing(self.program))
-
-    def without_weights(self) -> bytes:
-        return bytes(self._data)
 
     def disagreement(self, activities: Sequence[Activity]) -> str | None:
         try:

@@ -5,7 +5,7 @@ import pytest
 
 from onnxtop.profiler.activity import Activity
 from onnxtop.profiler.backends.amd.program import reading
-from onnxtop.profiler.backends.amd.program.file import ProgramFile
+from onnxtop.profiler.backends.amd.program.file import ProgramFile, without_weights
 from onnxtop.profiler.backends.amd.program.listing import instruction_text, listing, signature
 from onnxtop.profiler.backends.amd.program.tasks import tasks_of
 from onnxtop.profiler.errors import InputError
@@ -107,7 +107,7 @@ def test_a_weight_may_come_in_several_chunks():
 def test_a_file_less_its_weights_and_code_is_the_same_program(tmp_path):
     (tmp_path / "whole.mxr").write_bytes(mnist.saved().encoded())
     whole = ProgramFile(tmp_path / "whole.mxr")
-    (tmp_path / "bare.mxr").write_bytes(bare := whole.without_weights())
+    (tmp_path / "bare.mxr").write_bytes(bare := without_weights(tmp_path / "whole.mxr"))
     assert b"weights" not in bare
     assert bytes(100) not in bare
     assert ProgramFile(tmp_path / "bare.mxr").listing() == whole.listing()
