@@ -6,46 +6,21 @@ from what a sound run gives. None is a target for speed.
 
 import queue
 
-import onnx
-import onnx.parser
 import pytest
 
 from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
-from onnxtop.profiler.backends.registry import provider_named
+from onnxtop.profiler.backends.registry import backend_of, provider_named
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.settings import RunSettings
+from tests.gpu.models import ONLY_ON_THE_CPU, PARTLY_ON_THE_CPU, PRODUCTS, saved
 from tests.support.cli import onnxtop
 from tests.support.waiting import frame_when
 
 pytestmark = pytest.mark.gpu
 
-# The large product is eight times the work of the small one, and the rest is next to none.
-PRODUCTS = """
-<ir_version: 9, opset_import: ["" : 17]>
-products (float[4096, 4096] a, float[8192, 8192] b) => (float[4096, 4096] y, float[8192, 8192] z) {
-    [small] p = MatMul(a, a)
-    [softmax] y = Softmax(p)
-    [large] z = MatMul(b, b)
-}
-"""
-# No GPU provider has Det, and this one takes the CPU far longer than the product takes a GPU.
-PARTLY_ON_THE_CPU = """
-<ir_version: 9, opset_import: ["" : 17]>
-partly (float[512, 512] a, float[32, 256, 256] b) => (float[512, 512] y, float[32] z) {
-    y = MatMul(a, a)
-    z = Det(b)
-}
-"""
-ONLY_ON_THE_CPU = """
-<ir_version: 9, opset_import: ["" : 17]>
-only (float[32, 8, 8] b) => (float[32] z) { z = Det(b) }
-"""
-
-
-def saved(folder, text):
-    onnx.save(onnx.parser.parse_model(text), folder / "model.onnx")
-    return str(folder / "model.onnx")
+# By card and ROCm: see docs/amd.md.
+MAY_BE_MISSING = {"amd": {"energy_j", "throttling", "processes"}, "nvidia": set()}
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +39,12 @@ def shows_nodes(provider):
         pytest.skip(f"{provider} does not tell the nodes of its kernels")
 
 
+@pytest.fixture
+def compiles(provider):
+    if not provider_named(provider).compiles:
+        pytest.skip(f"{provider} compiles no program")
+
+
 def kernels(frame):
     return [kernel for each in frame.profile.instructions for kernel in each.kernels]
 
@@ -72,7 +53,8 @@ def test_the_kernels_of_a_large_batch_fill_its_run_and_no_more(resnet):
     profile = resnet.profile
     assert (profile.clock, resnet.tracing.unavailable, profile.varies) == ("device", None, False)
     assert 0.75 < profile.total_ms / resnet.timing.total_ms < 1.1
-    assert profile.launches >= 53  # its convolutions
+    # Its convolutions. A compiler may join each of the four projections to another.
+    assert profile.launches >= (49 if resnet.setup.fused else 53)
     assert all(kernel.time_ms > 0 and "_Z" not in kernel.name[:2] for kernel in kernels(resnet))
     assert max(span.start_ms + span.duration_ms for span in profile.timeline) < (
         1.05 * profile.traced_run_ms
@@ -94,6 +76,33 @@ def test_a_kernel_goes_to_the_node_that_launched_it(products, shows_nodes):
         {kernel.name for kernel in nodes["softmax"].kernels}
     )
     assert frame.profile.total_ms == pytest.approx(frame.timing.total_ms, rel=0.25)
+
+
+def test_the_kernels_of_resnet_are_those_of_its_saved_program(resnet, compiles):
+    profile = resnet.profile
+    assert profile.is_compiled, resnet.setup.notes
+    assert profile.unattributed_ms == 0
+    compiled = [each.compiled for each in profile.instructions if each.compiled]
+    placed = {node.name for each in compiled for node in each.sources if node.op_type == "Conv"}
+    assert len(placed) >= 45  # of 53: those that were joined may stay without a node
+
+
+def test_an_instruction_goes_to_the_node_that_it_was_compiled_from(products, compiles):
+    instructions = measure(products, iterations=50).profile.instructions
+    times_ms = {
+        node.name: each.time_ms
+        for each in instructions
+        if each.compiled
+        for node in each.compiled.sources
+    }
+    assert 4 < times_ms["large"] / times_ms["small"] < 16
+
+
+def test_each_tracer_times_a_run_as_the_host_does(products):
+    for tracer in backend_of(provider_named(products.provider).vendor).device_tracers():
+        frame = measure(products.changed(tracer=tracer), iterations=20)
+        assert (frame.tracing.tracer, frame.tracing.unavailable) == (tracer, None)
+        assert frame.profile.total_ms == pytest.approx(frame.timing.total_ms, rel=0.25), tracer
 
 
 def test_copies_are_timed_only_where_they_are_asked_for(products, resnet):
@@ -137,7 +146,7 @@ def test_arithmetic_on_shapes_is_no_fallback_and_no_run_is_taken_for_incomplete(
 
 def test_the_sensor_sees_the_run(resnet):
     sensors, reading = resnet.sensors, resnet.sensors.latest
-    assert reading.missing == {}
+    assert reading.missing.keys() <= MAY_BE_MISSING[resnet.setup.device.vendor]
     assert 0.2 < sensors.mean_power_w / reading.power_cap_w < 1.2
     assert sensors.mean_power_w == pytest.approx(max(sensors.power_history_w), rel=0.35)
     assert sensors.energy_per_inference_j * resnet.timing.rate == (
@@ -171,4 +180,10 @@ def test_the_live_run_is_traced_again_and_again_and_is_among_the_nodes_gpus(prod
 )
 def test_the_checks_pass(provider, command):
     done = onnxtop(*command.split(), "--provider", provider)
-    assert (done.returncode, "FAIL" in done.stdout) == (0, False), done.stdout
+    assert (done.returncode, "FAIL" in done.stdout) == (0, False), done.stdout + done.stderr
+
+
+def test_a_bundle_replays_as_it_ran(provider, tmp_path):
+    ran = onnxtop("doctor", "--provider", provider, "--bundle", tmp_path / "bundle.json")
+    assert "\nok    records " in ran.stdout
+    assert onnxtop("doctor", "--replay", tmp_path / "bundle.json").stdout == ran.stdout

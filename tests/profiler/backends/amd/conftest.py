@@ -58,10 +58,14 @@ class Node:
                 library.unlink()
 
     def script(self, first_input, program, launches, nanoseconds=10_000):
-        """Set what MIGraphX saves for the model with this input, and the kernels that it runs."""
+        """Set what MIGraphX saves for the model with this input, and the kernels that it runs.
+
+        `x-64` is the input `x` at that first size alone. `nanoseconds` may list each kernel's.
+        """
         self.env["DOUBLE_PROGRAMS"] = str(self.folder)
         (self.folder / f"{first_input}.mxr").write_bytes(program)
-        lines = (f"{name} {nanoseconds}\n" for name in launches)
+        times = nanoseconds if isinstance(nanoseconds, list) else [nanoseconds] * len(launches)
+        lines = (f"{name} {ns}\n" for name, ns in zip(launches, times, strict=True))
         (self.folder / f"{first_input}.kernels").write_text("".join(lines))
 
     def set_faults(self, *faults):

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
 #include <search.h>
+#include <unistd.h>
 
 #define COPY_NS 7000
 #define FILL_NS 3000
@@ -55,6 +56,10 @@ static void execute(struct command command, uint64_t duration_ns) {
     command.correlation_id = times_calls ? ++last_correlation_id : 0;
     command.start_ns = called_ns + 1000;
     command.end_ns = command.start_ns + duration_ns;
+    if (has_fault("host-idles")) { /* so that a busy host cannot open gaps between the commands */
+        usleep(duration_ns / 1000 + 1);
+        command.end_ns = now_ns();
+    }
     while (now_ns() < command.end_ns) {}
     if (hook && hook->times_commands()) {
         if (unreported_count == COUNT(unreported)) report_all_but(0);

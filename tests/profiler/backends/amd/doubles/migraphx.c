@@ -200,8 +200,11 @@ int migraphx_program_compile(struct program *program, void *target, bool *exhaus
 static FILE *open_script(const struct program *program, const char *suffix) {
     char path[4096];
     const char *folder = getenv("DOUBLE_PROGRAMS");
-    snprintf(path, sizeof path, "%s/%s.%s", folder ?: "", program->parameters.items[0].name, suffix);
-    return folder ? fopen(path, "rb") : NULL;
+    const struct shape *input = &program->parameters.items[0];
+    if (!folder) return NULL;
+    snprintf(path, sizeof path, "%s/%s-%zu.%s", folder, input->name, input->lengths[0], suffix);
+    if (access(path, F_OK)) snprintf(path, sizeof path, "%s/%s.%s", folder, input->name, suffix);
+    return fopen(path, "rb");
 }
 
 /* The file is MIGraphX's map with one more entry at its end, which is what `migraphx_load` reads. */
@@ -246,7 +249,7 @@ int migraphx_program_run_async(void **out, struct program *program, struct argum
     struct arguments outputs = {0};
     for (size_t i = 0; i < given->count; i++) {
         if (!strstr(given->items[i].shape.name, "#output_")) continue;
-        memset(given->items[i].data, 0, given->items[i].shape.bytes);
+        if (!has_fault("host-idles")) memset(given->items[i].data, 0, given->items[i].shape.bytes);
         APPEND(&outputs, given->items[i]);
     }
     FILE *script = open_script(program, "kernels");
