@@ -516,14 +516,20 @@ class Frame(msgspec.Struct, frozen=True):
     generation: Generation | None = None
 
     def of_phase(self, name: str) -> Self:
-        """The frame with the inputs, times and kernels of that phase, if it has one."""
-        phase = next((phase for phase in self.phases if phase.name == name), None)
-        if not (phase and self.setup):
+        """The frame as if it ended with that phase, if it has one."""
+        names = [phase.name for phase in self.phases]
+        if name not in names or not self.setup:
             return self
-        setup = msgspec.structs.replace(self.setup, inputs=phase.inputs)
+        *_, last = phases = self.phases[: names.index(name) + 1]
+        setup = msgspec.structs.replace(self.setup, inputs=last.inputs)
         return msgspec.structs.replace(
-            self, setup=setup, timing=phase.timing, profile=phase.profile
+            self, setup=setup, timing=last.timing, profile=last.profile, phases=phases
         )
+
+    @property
+    def is_decoding(self) -> bool:
+        """Whether its times and kernels are those of a generation's decode step."""
+        return bool(self.phases) and self.phases[-1].name == "decode"
 
     @property
     def unit(self) -> str:

@@ -7,6 +7,8 @@ if TYPE_CHECKING:  # `show` reads a report without numpy, which is slow to load
 
 FEWEST_TRACED_RUNS = 3
 """The runs that a table needs, so that one which was held up is outvoted."""
+SETTLED_DRIFT = 0.03
+"""How far the two halves of a settled measurement may differ."""
 
 _FEWEST_RUNS = {"p90": 10, "p95": 20, "p99": 100}
 

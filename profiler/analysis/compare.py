@@ -1,6 +1,6 @@
 """An old run against a new one: whether the rate moved, why, and whether the two are alike."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -8,7 +8,7 @@ import msgspec
 from onnxtop.profiler import units
 from onnxtop.profiler.analysis.findings.reliability import THROTTLED_SHARE, gpu_processes
 from onnxtop.profiler.analysis.grouping import group, has_kernels_inside_nodes
-from onnxtop.profiler.analysis.noise import NoiseSource, noise_between
+from onnxtop.profiler.analysis.noise import NoiseSource, has_settled, noise_between
 from onnxtop.profiler.frame import Frame, Profile
 from onnxtop.profiler.layers import fold_layers
 from onnxtop.profiler.settings import OPTIONS
@@ -19,7 +19,11 @@ Verdict = Literal["ok", "check", "not recommended"]
 """What all the tests together say of a build."""
 
 DEFAULT_THRESHOLD = 0.03
+LENGTHS, SHAPES = "generation length", "input shape"
+"""Two of the conditions. Where the first differs the second must, and is not warned of."""
+ONLY_LAST_PHASE = "only the last phase is judged: the others need a generation's JSON on both sides"
 
+_FEWEST_OF_A_PHASE = 4  # with fewer, the trimmed mean drops none
 _MOST_CAUSES = 5
 _SMALLEST_CAUSE = 0.05  # of the change in a run's time
 
@@ -52,11 +56,54 @@ class Comparison(msgspec.Struct, frozen=True):
     causes: tuple[Cause, ...] = ()
     warnings: tuple[str, ...] = ()
     noise_from: NoiseSource | None = None
+    phase: str | None = None
+    """A test with phases has a row for each."""
+
+    @property
+    def label(self) -> str:
+        return row_label(self.test, self.phase)
 
     @property
     def is_past_threshold(self) -> bool:
         """Whether the rate moved by enough to count, even if the noise then excused it."""
         return self.diff is not None and _mark(self.diff, self.threshold) != "ok"
+
+
+def row_label(test: str, phase: str | None) -> str:
+    return f"{test} ({phase})" if phase else test
+
+
+def compare_phases(
+    test: str,
+    old: Frame | None,
+    new: Frame | None,
+    threshold: float = DEFAULT_THRESHOLD,
+    problems: Sequence[str] = (),
+    *,
+    beyond_noise: bool = False,
+) -> list[Comparison]:
+    """Compare each phase of a test as `compare` does a whole, or the whole if a side has none."""
+    if not (old and new and old.phases and new.phases):
+        if old and new and max(len(old.phases), len(new.phases)) > 1:
+            problems = list(dict.fromkeys([*problems, ONLY_LAST_PHASE]))
+        return [compare(test, old, new, threshold, problems, beyond_noise=beyond_noise)]
+    names = {side: [phase.name for phase in f.phases] for side, f in (("old", old), ("new", new))}
+    # The last phase is the test's main row, so it has the warnings that hold for all.
+    told: set[str] = set()
+    rows: list[Comparison] = []
+    for name in reversed(dict.fromkeys(names["new"] + names["old"])):
+        lacking = [
+            f"the {side} run has no {name} phase" for side in names if name not in names[side]
+        ]
+        before = old.of_phase(name) if name in names["old"] else None
+        after = new.of_phase(name) if name in names["new"] else None
+        row = compare(
+            test, before, after, threshold, [*problems, *lacking], beyond_noise=beyond_noise
+        )
+        warnings = [each for each in row.warnings if each not in told]
+        told.update(warnings)
+        rows.insert(0, msgspec.structs.replace(row, phase=name, warnings=tuple(warnings)))
+    return rows
 
 
 def compare(
@@ -88,6 +135,8 @@ def compare(
     needs_causes = mark != "ok" and not within_noise
     if beyond_noise and needs_causes and noise_from != "rounds":
         warnings.append("the noise between processes is unknown: measure with suite --rounds 5")
+    if mark != "ok":
+        warnings += (*_too_few_runs("old", old), *_too_few_runs("new", new))
     change_ms = new.timing.total_ms - old.timing.total_ms if old.batch == new.batch else None
     causes = _causes(old.profile, new.profile, change_ms) if needs_causes and change_ms else ()
     if causes and old.profile and new.profile and old.profile.clock != new.profile.clock:
@@ -182,9 +231,10 @@ def _changes(old: Profile, new: Profile, by: Literal["operator", "kernel"]) -> I
 
 def differences(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
     """A warning for each condition that both sides state, and state differently."""
-    for subject, value in before.items():
-        if after.get(subject, value) != value:
-            yield f"{subject} differs: old {value}, new {after[subject]}"
+    unlike = [subject for subject, value in before.items() if after.get(subject, value) != value]
+    for subject in unlike:
+        if subject != SHAPES or LENGTHS not in unlike:
+            yield f"{subject} differs: old {before[subject]}, new {after[subject]}"
 
 
 def listed_shapes(shapes: Iterable[tuple[str, str]]) -> str:
@@ -200,7 +250,8 @@ def _conditions(frame: Frame) -> dict[str, str]:
         conditions |= {
             "device": setup.device.name,
             "provider": setup.provider_label,
-            "input shape": listed_shapes(shapes),
+            LENGTHS: frame.generation.lengths if frame.generation else "none",
+            SHAPES: listed_shapes(shapes),
             "precision": setup.precision + (" with TF32" if setup.tf32 else ""),
             "graph capture": "on" if setup.graph_capture else "off",
         }
@@ -216,6 +267,14 @@ def _in_words(value: object) -> str:
     return "default" if value is None else str(value)
 
 
+def _too_few_runs(side: str, frame: Frame) -> Iterator[str]:
+    """A warning for a phase that seldom ran, as prefill does beside many decode steps."""
+    runs = frame.timing.runs if frame.timing else None
+    if frame.phases and runs and runs < _FEWEST_OF_A_PHASE:
+        few = units.counted(runs, "run")
+        yield f"the {side} {frame.phases[-1].name} rests on {few}: measure for longer"
+
+
 def _reliability_warnings(side: str, frame: Frame | None) -> Iterator[str]:
     if frame is None:
         return
@@ -227,7 +286,7 @@ def _reliability_warnings(side: str, frame: Frame | None) -> Iterator[str]:
         return
     if (rate := _rate(frame)) and abs(timing.rate / rate - 1) > 0.001:
         yield f"the {side} report's rate, {timing.rate:g}, is not its batch over its total time"
-    if timing.settled is False and timing.drift:
+    if has_settled(frame) is False and timing.drift:
         yield f"the {side} run had not settled (drift {units.change(timing.drift)})"
     if sensors and (share := sensors.throttled_share or 0) >= THROTTLED_SHARE:
         causes = ", ".join(sensors.throttle_causes) or "no cause given"

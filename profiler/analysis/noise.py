@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
-from onnxtop.profiler.frame import Timing
+from onnxtop.profiler.frame import Frame, Timing
+from onnxtop.profiler.statistics import SETTLED_DRIFT
 
 NoiseSource = Literal["rounds", "runs"]
 """Whether noise was seen between fresh processes, or only between the runs of one."""
@@ -30,6 +31,23 @@ def noise_between(old: Timing, new: Timing) -> tuple[float, NoiseSource] | tuple
         return None, None
     spreads = [_spread(_stretch_medians(side.samples_ms)) for side in (old, new)]
     return _DEVIATIONS["runs"] * math.hypot(*spreads), "runs"
+
+
+def has_settled(frame: Frame) -> bool | None:
+    """Whether the runs have stopped drifting. None where that cannot be told yet.
+
+    So it is while the halves of a decode's runs may differ only by lying at other depths.
+    """
+    timing, generation = frame.timing, frame.generation
+    if not (timing and timing.settled is False and generation and frame.is_decoding):
+        return timing.settled if timing else None
+    times_ms = [ms for _, ms in generation.ms_by_depth] or [0]
+    eighth = -(-len(times_ms) // 8)
+    low, high = sorted(map(statistics.median, (times_ms[:eighth], times_ms[-eighth:])))
+    # The more generations there are in each half, the less an unfinished one weighs.
+    weight = min(generation.new_tokens / (timing.runs or 1), 1)
+    by_depth = (high / low - 1) * weight if low else 0
+    return None if abs(timing.drift or 0) < SETTLED_DRIFT + by_depth else False
 
 
 def _stretch_medians(samples: Sequence[float]) -> list[float]:

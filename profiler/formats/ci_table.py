@@ -34,7 +34,7 @@ def cells(comparison: Comparison) -> tuple[str, ...]:
     """The cells of a comparison's row, all but its mark."""
     rates = (comparison.rate_new, comparison.rate_old)
     return (
-        printable(comparison.test),
+        printable(comparison.label),
         str(comparison.batch or "nan"),
         *("nan" if rate is None else f"{rate:,.2f}" for rate in rates),
         "nan%" if comparison.diff is None else f"{comparison.diff:.2%}",
@@ -59,7 +59,7 @@ def remarks(comparison: Comparison) -> list[str]:
 def noise_remark(comparisons: Iterable[Comparison]) -> str:
     """One sentence on the tests that passed within the noise, so that each needs none itself."""
     quiet = [
-        printable(each.test)
+        printable(each.label)
         for each in comparisons
         if each.within_noise and not each.is_past_threshold
     ]
@@ -76,7 +76,7 @@ def markdown(comparisons: Sequence[Comparison]) -> str:
     blocks = [_table(COLUMNS, "<>>>>^", rows), f"{sentence} {_EMOJI[mark]}"]
     for each in comparisons:
         if lines := remarks(each):
-            title = f"{_EMOJI[each.mark]} {markdown_text(each.test)}"
+            title = f"{_EMOJI[each.mark]} {markdown_text(each.label)}"
             blocks.append("\n".join([title, *(f"- {markdown_text(line)}" for line in lines)]))
         if each.causes:
             parts = [(kind, _code(name), *ms) for kind, name, *ms in map(cause_cells, each.causes)]

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from onnxtop.profiler.frame import Timing
 from onnxtop.profiler.monitor.scheduling import CpuTime
 from onnxtop.profiler.protocol.messages import Runs
-from onnxtop.profiler.statistics import percentile, trimmed_mean
+from onnxtop.profiler.statistics import SETTLED_DRIFT, percentile, trimmed_mean
 
 HISTORY_POINTS = 300
-SETTLED_DRIFT = 0.03
 
 _MOST_SAMPLES = 100_000
 _FEWEST_RUNS = 20  # a slow model's window stretches to hold these

@@ -42,14 +42,16 @@ def add_noise_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from onnxtop.profiler.analysis.compare import DEFAULT_THRESHOLD, compare
+    from onnxtop.profiler.analysis.compare import DEFAULT_THRESHOLD, compare_phases
     from onnxtop.profiler.formats.ci_table import comparison_object
     from onnxtop.profiler.formats.pairing import read_pairs
 
     thresholds: dict[str | None, float] = dict(args.threshold)
     overall = thresholds.pop(None, DEFAULT_THRESHOLD)
     comparisons = [
-        compare(
+        row
+        for pair in read_pairs(args.old, args.new, note)
+        for row in compare_phases(
             pair.test,
             pair.old,
             pair.new,
@@ -57,9 +59,8 @@ def run(args: argparse.Namespace) -> int:
             pair.problems,
             beyond_noise=args.beyond_noise,
         )
-        for pair in read_pairs(args.old, args.new, note)
     ]
-    tests = [each.test for each in comparisons]
+    tests = dict.fromkeys(each.test for each in comparisons)
     for test in thresholds:
         if test is not None and test not in tests:
             raise InputError(f"--threshold: {unknown_name('test', test, tests)}")

@@ -113,6 +113,24 @@ def _rounds_ms(job: "Job") -> tuple[float, ...]:
     return job.frame.timing.rounds_ms if job.frame and job.frame.timing else ()
 
 
+def _rows(name: str, frame: Frame | None) -> list[tuple[str, ...]]:
+    """A model's rows of the table: one, or one for each phase."""
+    from onnxtop.profiler.analysis.compare import row_label
+
+    if not (frame and frame.phases):
+        return [(name, *_figures(frame))]
+    phases = (phase.name for phase in frame.phases)
+    return [(row_label(name, phase), *_figures(frame.of_phase(phase))) for phase in phases]
+
+
+def _phase_objects(frame: Frame | None) -> list[dict[str, Any]]:
+    return [
+        {"name": phase.name, "rate": phase.timing.rate, "rounds_ms": phase.timing.rounds_ms}
+        for phase in (frame.phases if frame else ())
+        if phase.timing
+    ]
+
+
 def _figures(frame: Frame | None) -> tuple[str, ...]:
     """The batch, rate and latency, and the slowest round less the fastest."""
     if not (frame and (timing := frame.timing)):
@@ -144,7 +162,7 @@ def _print(jobs: Sequence["Job"], comparisons: Sequence["Comparison"], *, markdo
     if comparisons:
         print_comparisons(comparisons, markdown=markdown)
     else:
-        rows = [(job.entry.name, *_figures(job.frame)) for job in jobs]
+        rows = [row for job in jobs for row in _rows(job.entry.name, job.frame)]
         table = [("Test", "Batch", "Rate", "Latency", "Spread"), *rows]
         has_rounds = any(map(_rounds_ms, jobs))
         result("\n".join(aligned(table if has_rounds else [row[:-1] for row in table])))
@@ -169,6 +187,7 @@ def _object(jobs: Sequence["Job"], comparisons: Sequence["Comparison"]) -> dict[
             "batch": job.frame and job.frame.batch,
             "rate": job.frame and job.frame.timing and job.frame.timing.rate,
             "rounds_ms": _rounds_ms(job),
+            "phases": _phase_objects(job.frame),
             "kept": job.kept,
             "verify": msgspec.to_builtins(job.verdict),
             "error": job.error,

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from onnxtop.profiler import units
+from onnxtop.profiler.analysis.noise import has_settled
 from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.options import Trait
@@ -65,7 +66,7 @@ class Header(FittedPane):
             return [(stage, "warning"), (f"  {stopwatch(status.stage_s)}", "muted")]
         if status.stage_s >= _LONG_RUN_S:
             return [(f"{status.stage_s:.0f} s into a run", "text"), clock]
-        settled = frame.timing.settled if frame.timing else None
+        settled = has_settled(frame)
         words = {True: ("steady", "good"), False: ("unsettled", "warning")}
         return [("measuring", "text") if settled is None else words[settled], clock]
 

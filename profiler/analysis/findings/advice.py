@@ -51,11 +51,14 @@ class Flags:
         folds = any(
             each.on_cpu and each.group in _SHAPE_ARITHMETIC for each in profile.instructions
         )
-        return self._offer(fixed_shapes=True) if folds and self._setup.dims else None
+        generation = self._frame.generation
+        can_be_fixed = generation.cache_is_shared if generation else self._setup.dims
+        return self._offer(fixed_shapes=True) if folds and can_be_fixed else None
 
     def graph_capture(self, profile: Profile) -> str | None:
         operators = {each.group for each in profile.instructions}
-        if profile.varies or operators & _NOT_CAPTURABLE or not self._keeps_inputs(operators):
+        repeats = self._repeats(profile) and self._keeps_inputs(operators)
+        if operators & _NOT_CAPTURABLE or not repeats:
             return None
         capture = self._switch_on(self._provider.remedies.graph_capture)
         if capture and (fixed_shapes := self.fixed_shapes(profile)):
@@ -89,6 +92,14 @@ class Flags:
         timing = self._frame.timing
         measured_s = (timing.runs or 0) * timing.total_ms / 1000 if timing else 0
         return f"perf --duration {max(least_s, 10 * math.ceil(measured_s / 5))}"
+
+    def _repeats(self, profile: Profile) -> bool:
+        """Whether every run can be the same. A decode step is padded to that end, if need be."""
+        frame = self._frame
+        if not frame.generation:
+            return not profile.varies
+        has_encoder = any(phase.name == "encode" for phase in frame.phases)
+        return frame.is_decoding and frame.generation.cache_is_shared and not has_encoder
 
     def _keeps_inputs(self, operators: set[str]) -> bool:
         """Whether the inputs stay on the device from run to run, as only numeric tensors can."""

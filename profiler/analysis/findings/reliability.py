@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from onnxtop.profiler.analysis.findings.advice import Flags, first_offer
+from onnxtop.profiler.analysis.noise import has_settled
 from onnxtop.profiler.analysis.precision import audit, promised_types
 from onnxtop.profiler.frame import Finding, Frame, Instruction, Node, Setup
 from onnxtop.profiler.settings import RunSettings
@@ -78,6 +79,8 @@ def _cpu_fallback(frame: Frame, setup: Setup) -> Iterator[Finding]:
 
 
 def _empty_work(frame: Frame, setup: Setup) -> Iterator[Finding]:
+    if frame.generation:
+        return  # its steps are fed what a program would feed them, an empty cache included
     instructions = frame.profile.instructions if frame.profile else ()
     empty = [each for each in instructions if each.node and _ran_empty(each.node)]
     if not (empty and (first := empty[0].node)):
@@ -119,7 +122,7 @@ def _tracer_residual(frame: Frame, setup: Setup) -> Iterator[Finding]:
     residual, untouched_ms = frame.tracing.residual or 0, frame.tracing.untouched_run_ms
     if residual < RESIDUAL or not (untouched_ms and frame.batch):
         return
-    clean = f"{rate(frame.batch * 1000 / untouched_ms)} inferences/sec"
+    clean = f"{rate(frame.batch * 1000 / untouched_ms)} {frame.unit}s/sec"
     advice = "For the clean rate use perf, which traces afterwards"
     yield Finding(
         "tracer-residual",
@@ -180,7 +183,7 @@ def _throttling(frame: Frame, setup: Setup) -> Iterator[Finding]:
 
 def _unsettled(frame: Frame, setup: Setup) -> Iterator[Finding]:
     timing = frame.timing
-    if timing is None or timing.settled is not False or not timing.drift:
+    if timing is None or has_settled(frame) is not False or not timing.drift:
         return
     direction = "slower" if timing.drift > 0 else "faster"
     yield Finding(

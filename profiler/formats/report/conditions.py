@@ -5,7 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from onnxtop.profiler.analysis.compare import differences, listed_shapes
+from onnxtop.profiler.analysis.compare import (
+    LENGTHS,
+    ONLY_LAST_PHASE,
+    SHAPES,
+    differences,
+    listed_shapes,
+)
 from onnxtop.profiler.formats.report.dialect import Report
 from onnxtop.profiler.layers import unfold_layers
 
@@ -13,6 +19,7 @@ _STATED = {  # in onnxtop's own section
     "device": re.compile(r"Device: (?:GPU \d+, )?([^,]*)"),
     "provider": re.compile(r"Provider: ([^,]*)"),
     "precision": re.compile(r"Model: .*, (\S+)$"),
+    LENGTHS: re.compile(r"Generation: ([^;]*)"),
 }
 _INPUT = re.compile(r"Input: (.{1,1000}?), \w+ (\[[\d, ]{0,200}\]), ")
 _MOST_INPUTS = 20_000  # one short line can stand for thousands
@@ -29,6 +36,8 @@ def caveats(old: Report, new: Report) -> Iterator[str]:
     """
     conditions = _stated if old.details or new.details else _of_instructions
     yield from differences(conditions(old), conditions(new))
+    if any(line.startswith("Phase: ") for line in (*old.details, *new.details)):
+        yield ONLY_LAST_PHASE
     for side, report in (("old", old), ("new", new)):
         for line in report.details:
             if line.startswith(_THROTTLING):
@@ -41,10 +50,12 @@ def _stated(report: Report) -> dict[str, str]:
     for subject, pattern in _STATED.items():
         if found := list(filter(None, map(pattern.match, report.details))):
             conditions[subject] = ", ".join(" ".join(each.groups()) for each in found)
+    if conditions:
+        conditions.setdefault(LENGTHS, "none")
     inputs = filter(None, map(_INPUT.match, report.details))
     shapes = ((name, found[2]) for found in inputs for name in unfold_layers(found[1]))
     if listed := listed_shapes(islice(shapes, _MOST_INPUTS)):
-        conditions["input shape"] = listed
+        conditions[SHAPES] = listed
     return conditions
 
 
@@ -59,7 +70,7 @@ def _of_instructions(report: Report) -> dict[str, str]:
             times[result[1]] += line.time_ms
         elif not _NOT_AN_INPUT.fullmatch(line.name):
             inputs.append((line.name, result[2]))
-    conditions = {"input shape": listed_shapes(inputs)} if inputs else {}
+    conditions = {SHAPES: listed_shapes(inputs)} if inputs else {}
     if times:
         conditions["precision"] = f"mostly {max(times, key=times.__getitem__)}"
     return conditions

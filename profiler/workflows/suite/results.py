@@ -27,7 +27,9 @@ from onnxtop.profiler.workflows.suite.file import Entry
 
 _SUPERSEDED = "superseded"
 _RECORDS = ".suite"
+_DEEPEST = 3
 _DATA_FILES = ("input_*.pb", "test_data_set_*/input_*.pb")
+_EXPORT_FILES = ("*.onnx", "*.ort", "*_config.json", "config.json", "tokenizer.json")
 
 
 class _Record(msgspec.Struct, frozen=True):
@@ -157,11 +159,21 @@ def _request(entry: Entry, rounds: int) -> dict[str, Any]:
 
 
 def _files_read(entry: Entry) -> Iterator[Path]:
-    """The files that an entry names, the data in its folders, and its model's weights."""
+    """The files that an entry names, the data in its folders, and its model's parts."""
     for path in entry.files:
         yield path
         with contextlib.suppress(OSError, InputError):  # the runner will say what is wrong
-            if path.is_dir():
+            if str(path) == entry.settings.model:
+                yield from _parts_of_model(path)
+            elif path.is_dir():
                 yield from (file for pattern in _DATA_FILES for file in path.glob(pattern))
-            elif str(path) == entry.settings.model and path.is_file():
-                yield from (path.parent / location for location in weight_locations(path))
+
+
+def _parts_of_model(path: Path) -> Iterator[Path]:
+    """A model's weights, or all that makes up the exports in a folder."""
+    patterns = ("*/" * depth + name for depth in range(_DEEPEST + 1) for name in _EXPORT_FILES)
+    inside = [file for pattern in patterns for file in path.glob(pattern)]
+    yield from inside
+    for model in [file for file in inside if file.suffix == ".onnx"] or [path]:
+        if model.is_file():
+            yield from (model.parent / location for location in weight_locations(model))

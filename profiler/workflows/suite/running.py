@@ -3,19 +3,22 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
 from onnxtop.profiler.accuracy.verdict import Verdict
-from onnxtop.profiler.analysis.compare import Comparison, compare
+from onnxtop.profiler.analysis.compare import Comparison, compare_phases
 from onnxtop.profiler.errors import InputError, OnnxtopError
 from onnxtop.profiler.formats.pairing import read_pairs
-from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.frame import Frame, Phase
 from onnxtop.profiler.monitor.jobs import verify
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.protocol.verdicts import Verify
 from onnxtop.profiler.workflows.suite.file import Entry
 from onnxtop.profiler.workflows.suite.results import EntryResults
+
+_Timed = TypeVar("_Timed", Frame, Phase)
 
 
 class Job:
@@ -74,17 +77,30 @@ class Job:
         if len(results.rounds) + 1 < self._rounds:
             results.add_round(frame)
         else:
-            results.add_snapshot(_median_round([*results.rounds, frame]))
+            results.add_snapshot(_of_rounds([*results.rounds, frame]))
 
 
-def _median_round(rounds: Sequence[Frame]) -> Frame:
-    """The frame of the median round, with the time of every round."""
-    timings = [(frame.timing, frame) for frame in rounds if frame.timing]
-    timing, frame = sorted(timings, key=lambda each: each[0].total_ms)[(len(timings) - 1) // 2]
-    rounds_ms = tuple(each.total_ms for each, _ in timings) if len(timings) > 1 else ()
-    return msgspec.structs.replace(
-        frame, timing=msgspec.structs.replace(timing, rounds_ms=rounds_ms)
-    )
+def _of_rounds(rounds: Sequence[Frame]) -> Frame:
+    """The frame of the median round, in which each phase is that of its own median round."""
+    frame = _median_round(rounds)
+    phases = tuple(map(_median_round, zip(*(each.phases for each in rounds), strict=False)))
+    generation = frame.generation
+    if generation and generation.ttft_ms and (rate := generation.prefill_tokens_per_s):
+        opening = phases[:-1] if frame.is_decoding else phases
+        ttft_ms = sum(phase.timing.total_ms for phase in opening if phase.timing)
+        rate *= generation.ttft_ms / ttft_ms
+        generation = replace(generation, ttft_ms=ttft_ms, prefill_tokens_per_s=rate)
+    return replace(frame, phases=phases, generation=generation)
+
+
+def _median_round(rounds: Sequence[_Timed]) -> _Timed:
+    """The median round, with the time of every round."""
+    timings = [(each.timing, each) for each in rounds if each.timing]
+    if len(timings) < 2:
+        return timings[0][1] if timings else rounds[0]
+    timing, median = sorted(timings, key=lambda each: each[0].total_ms)[(len(timings) - 1) // 2]
+    rounds_ms = tuple(each.total_ms for each, _ in timings)
+    return replace(median, timing=replace(timing, rounds_ms=rounds_ms))
 
 
 def read_baseline(
@@ -112,7 +128,7 @@ def compare_jobs(
         problems = [] if name in baseline else ["the baseline has no readable result for it"]
         problems += [] if job.frame else ["the new run failed"]
         old = baseline.get(name)
-        comparisons.append(
-            compare(name, old, job.frame, threshold, problems, beyond_noise=beyond_noise)
+        comparisons += compare_phases(
+            name, old, job.frame, threshold, problems, beyond_noise=beyond_noise
         )
     return comparisons

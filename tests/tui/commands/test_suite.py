@@ -12,6 +12,7 @@ from onnxtop.profiler.workflows.suite.results import claim_folder
 from onnxtop.tui.cli import main
 from tests.support import frames
 from tests.support.cli import onnxtop
+from tests.support.generation_frames import generation_frame
 from tests.support.interrupting import interrupt
 
 
@@ -178,6 +179,43 @@ def test_beyond_noise_passes_a_change_within_the_rounds_and_fails_a_larger_one(g
             gpu.suite("--rounds", "3", "--output-dir", new, "--baseline", "old", *flags) == status
         )
         assert main(["compare", "old", new, *flags]) == status
+
+
+def test_each_phase_keeps_its_own_rounds_and_is_judged_by_them(gpu, tmp_path, monkeypatch):
+    def suite(folder, prefill_ms, decode_ms, *flags):
+        rounds = map(generation_frame, prefill_ms, decode_ms)
+        monkeypatch.setattr(running, "measure", lambda *_, **__: next(rounds))
+        return gpu.suite("--rounds", "3", "--output-dir", folder, *flags)
+
+    assert suite("old", (4.4, 4.0, 3.6), (1.0, 1.01, 0.99)) == 0
+    assert [line.split()[:2] + line.split()[-1:] for line in gpu.out.splitlines()[1:3]] == [
+        ["a", "(prefill)", "20%"],
+        ["a", "(decode)", "2.0%"],
+    ]
+    (frame,) = read_frames(tmp_path / "old/a.txt", pytest.fail)
+    prefill, decode = (phase.timing for phase in frame.phases)
+    assert (prefill.total_ms, prefill.rounds_ms, decode) == (4, (4.4, 4, 3.6), frame.timing)
+    assert frame.generation.ttft_ms == 4
+    assert frame.generation.prefill_tokens_per_s == pytest.approx(32_000)
+
+    gate = ("--baseline", "old", "--beyond-noise", "--json")
+    assert suite("same", (4.2, 4.3, 4.4), (1.0, 1.0, 1.0), *gate) == 0
+    assert suite("slow", (8.2, 8.3, 8.4), (1.0, 1.0, 1.0), *gate) == 1
+    printed = json.loads(gpu.out)
+    marks = [(row["phase"], row["mark"]) for row in printed["comparison"]["tests"]]
+    assert marks == [("prefill", "slower"), ("decode", "ok")]
+    assert printed["models"][0]["phases"][0]["rounds_ms"] == [8.2, 8.3, 8.4]
+
+
+@pytest.mark.parametrize("file", ["onnx/model.onnx", "tokenizer.json"])
+def test_a_change_inside_a_models_folder_is_noticed(gpu, tmp_path, file):
+    (tmp_path / "lm/onnx").mkdir(parents=True)
+    (tmp_path / "lm" / file).write_text("old!")
+    write_suite(tmp_path, a='model = "lm"')
+    gpu.suite()
+    assert (gpu.suite(), gpu.jobs) == (0, [])
+    (tmp_path / "lm" / file).write_text("newer")
+    assert (gpu.suite(), gpu.jobs) == (0, ["measure", "verify"])
 
 
 def test_finished_rounds_outlive_an_interrupt_and_a_failure_ends_a_models_turns(gpu, tmp_path):
