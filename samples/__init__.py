@@ -6,14 +6,19 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Sample:
     summary: str
-    module: str
-    """Has `build() -> onnx.ModelProto`. It is imported only to build, as it needs onnx."""
+    builder: str
+    """The function that returns its `onnx.ModelProto`. It needs onnx, so it is imported late."""
     version: int
     """Part of the cached file's path. Raise it when the model changes."""
 
 
 SAMPLES = {
-    "resnet50": Sample("ResNet-50 v1.5, 224x224 images (100 MB)", "onnxtop.samples.resnet", 1),
-    "bert-base": Sample("BERT-base, 128 tokens (440 MB)", "onnxtop.samples.bert", 1),
-    "tiny": Sample("a small convolutional network that starts at once", "onnxtop.samples.tiny", 1),
+    name: Sample(summary, f"onnxtop.samples.{builder}", version)
+    for name, summary, builder, version in (
+        ("resnet50", "ResNet-50 v1.5, 224x224 images (100 MB)", "resnet:build", 1),
+        ("bert-base", "BERT-base, 128 tokens (440 MB)", "bert:build", 1),
+        ("llama", "a Llama of 135M that generates, in fp16 (330 MB)", "llama:build", 1),
+        ("tiny", "a small convolutional network that starts at once", "tiny:build", 1),
+        ("tiny-llama", "a small decoder that generates at once", "llama:build_tiny", 1),
+    )
 }

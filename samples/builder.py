@@ -35,10 +35,8 @@ class Builder:
         self._graph.input.append(helper.make_tensor_value_info(name, dtype, shape))
         return name
 
-    def output(self, name: str, shape: Shape) -> str:
-        self._graph.output.append(
-            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
-        )
+    def output(self, name: str, shape: Shape, dtype: int = onnx.TensorProto.FLOAT) -> str:
+        self._graph.output.append(helper.make_tensor_value_info(name, dtype, shape))
         return name
 
     def constant(self, name: str, value: ArrayLike, dtype: DTypeLike = np.float32) -> str:
@@ -46,20 +44,29 @@ class Builder:
         self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
-    def weight(self, name: str, shape: Sequence[int], deviation: float) -> str:
+    def weight(
+        self, name: str, shape: Sequence[int], deviation: float, dtype: DTypeLike = np.float32
+    ) -> str:
         """Uniform rather than normal, which takes several times as long to draw."""
         values = self._random.random(shape, np.float32)
         values -= 0.5
         values *= deviation * math.sqrt(12)
-        return self.constant(name, values)
+        return self.constant(name, values, dtype)
 
     def node(
-        self, module: str, op_type: str, *inputs: str, output: str = "", **attributes: Any
+        self,
+        module: str,
+        op_type: str,
+        *inputs: str,
+        output: str = "",
+        further: Sequence[str] = (),
+        **attributes: Any,
     ) -> str:
-        """Add a node with one output, which is called `output` if that is given."""
+        """Add a node whose first output is called `output`, if that is given."""
         name = self._unique(f"{module}/{op_type}")
         output = output or f"{name}_output_0"
-        self._graph.node.append(helper.make_node(op_type, inputs, [output], name, **attributes))
+        outputs = [output, *further]
+        self._graph.node.append(helper.make_node(op_type, inputs, outputs, name, **attributes))
         return output
 
     def conv(

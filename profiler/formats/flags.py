@@ -24,7 +24,10 @@ They are listed here because `settings` lies below the backends, and cannot impo
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     """Add MODEL, every run option under its heading, and the other flags of `migraphx-driver`."""
     parser.add_argument(
-        "model", nargs="?", metavar="MODEL", help="a path, sample:NAME or hf://OWNER/REPO/FILE"
+        "model",
+        nargs="?",
+        metavar="MODEL",
+        help="a file or folder, sample:NAME or hf://OWNER/REPO[/FILE]",
     )
     for section, fields in groupby(OPTIONS, key=lambda field: OPTIONS[field].section):
         group = parser.add_argument_group(section)

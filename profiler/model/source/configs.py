@@ -8,7 +8,8 @@ from typing import Any
 
 from onnxtop.profiler.text import decode_text
 
-CONFIG_NAMES = ("genai_config.json", "preprocessor_config.json", "config.json")
+GENAI_CONFIG, CONFIG, TOKENIZER = "genai_config.json", "config.json", "tokenizer.json"
+CONFIG_NAMES = (GENAI_CONFIG, "preprocessor_config.json", CONFIG)
 MAX_CONFIG_BYTES = 4 * 2**20
 
 
@@ -30,17 +31,22 @@ class Configs:
         return value
 
 
-def read_configs(model: Path) -> Configs:
-    """Read the nearest file of each name: beside the model, or one folder up.
+def nearest(model: Path, name: str) -> Path | None:
+    """The file of this name that goes with a model: beside it, or one folder up.
 
     In the Hugging Face cache, the top of the repository counts too.
     """
     folder = model.parent.resolve()
     tops = [each for each in folder.parents if each.parent.name == "snapshots"]
+    paths = (each / name for each in (folder, folder.parent, *tops))
+    return next(filter(os.path.isfile, paths), None)
+
+
+def read_configs(model: Path) -> Configs:
+    """Read the nearest file of each name."""
     configs = Configs()
     for name in CONFIG_NAMES:
-        paths = (each / name for each in (folder, folder.parent, *tops))
-        if path := next(filter(os.path.isfile, paths), None):
+        if path := nearest(model, name):
             configs.files.append(path)
             try:
                 configs.contents[name] = _read(path)

@@ -19,6 +19,8 @@ from tests.support.graphs import with_external_weights, write
         ("models/a.onnx", "a.onnx"),
         ("sample:tiny", "tiny.onnx"),
         ("hf://Xenova/MiniLM/onnx/model.onnx", "MiniLM/model.onnx"),
+        ("hf://Xenova/gpt2/", "gpt2"),
+        ("exports/gpt2/onnx/..", "gpt2"),
     ],
 )
 def test_display_name(model, name):
@@ -31,9 +33,8 @@ def test_display_name(model, name):
         ("absent.onnx", "absent.onnx: no such file"),
         ("resnet50", "the sample is called sample:resnet50"),
         ("sample:resnet", "choose from 'resnet50'"),
-        ("s3://bucket/a.onnx", "hf://OWNER/REPO/FILE"),
-        ("hf://owner/repo", "not of the form"),
-        ("folder", "name a file in it, such as folder/model.onnx"),
+        ("s3://bucket/a.onnx", r"hf://OWNER/REPO\[/FILE]"),
+        ("hf://owner", "not of the form"),
         ("pipe", "not a regular file"),
         ("dangling", "points to nowhere"),
         ("a\0b", "is not a path"),
@@ -41,7 +42,6 @@ def test_display_name(model, name):
 )
 def test_what_names_no_model_is_refused(tmp_path, monkeypatch, model, message):
     monkeypatch.chdir(tmp_path)
-    with_external_weights(tmp_path / "folder")
     os.mkfifo("pipe")
     (tmp_path / "dangling").symlink_to("nowhere")
     with pytest.raises(InputError, match=message):
