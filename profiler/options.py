@@ -25,6 +25,8 @@ class Trait(enum.Flag):
     """It changes the best that the device can do, so measured ceilings do not outlive it."""
     PRECISION = enum.auto()
     """It is a switch that asks for the lower precision of its name."""
+    GENERATES = enum.auto()
+    """Giving it asks for token generation."""
     PROVIDER_FEATURE = enum.auto()
     """Only a provider that lists it in its `features` honours it, and the others refuse it."""
     HEADLINE = enum.auto()
@@ -46,7 +48,8 @@ class Syntax:
 
     def write(self, flag: str, value: Any) -> Iterator[str]:
         """The words that give `value`."""
-        yield from (flag, str(value))
+        word = str(value)
+        yield from [f"{flag}={word}"] if word.startswith("-") else (flag, word)
 
 
 class Switch(Syntax):

@@ -28,14 +28,18 @@ GemmLibrary = Literal["rocblas", "hipblaslt"]
 
 MAX_SIZE = 2**31 - 1
 MAX_THREADS = 4096
+MAX_TOKENS = 2**24
 
 _Size = Annotated[int, msgspec.Meta(ge=0, le=MAX_SIZE)]
 _Batch = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)]
+_Tokens = Annotated[int, msgspec.Meta(ge=1, le=MAX_TOKENS)]
 _Threads = Annotated[int, msgspec.Meta(ge=1, le=MAX_THREADS)]
 
 _WHERE, _INPUTS, _TUNING = "where it runs", "inputs", "precision and tuning"
+_GENERATION = "token generation (each of these implies the first)"
 _NUMBER = Syntax(type=int, metavar="N")
 _NAMES_AN_INPUT = Trait.OF_MODEL | Trait.DEFINES_OUTPUTS
+_GENERATES = Trait.GENERATES | Trait.OF_MODEL | Trait.DEFINES_OUTPUTS | Trait.HEADLINE
 _COMPILER_FEATURE = Trait.PROVIDER_FEATURE | Trait.CHANGES_PROGRAM
 _PRECISION = Trait.PRECISION | Trait.HEADLINE | _COMPILER_FEATURE
 
@@ -113,6 +117,23 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         Trait.DEFINES_OUTPUTS,
     )] = 0
 
+    generate: Annotated[bool, Option(
+        _GENERATION, "--generate", Switch(), "run a decoder as it is used: prefill, then decode",
+        _GENERATES,
+    )] = False
+    prompt: Annotated[str | None, Option(
+        _GENERATION, "--prompt", Syntax(metavar="TEXT"), "the text to go on from",
+        _GENERATES,
+    )] = None
+    prompt_tokens: Annotated[_Tokens | None, Option(
+        _GENERATION, "--prompt-tokens", _NUMBER, "length of a random prompt (default: 128)",
+        _GENERATES,
+    )] = None
+    new_tokens: Annotated[_Tokens | None, Option(
+        _GENERATION, "--new-tokens", _NUMBER, "tokens to generate (default: 128)",
+        _GENERATES,
+    )] = None
+
     fp16: Annotated[bool, Option(
         _TUNING, "--fp16", Switch(), "compute in fp16", _PRECISION,
     )] = False
@@ -173,6 +194,11 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         """The lower precisions that were asked for."""
         return tuple(self.given(*PRECISIONS))
 
+    @property
+    def generates(self) -> bool:
+        """Whether generation was asked for. A folder that holds a decoder generates unasked."""
+        return bool(self.given(*options_with(Trait.GENERATES)))
+
     def paths(self, *fields: str) -> list[str]:
         """The paths in these options, or else in all."""
         found: list[str] = []
@@ -209,6 +235,8 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         for first, second in (("fp16", "bf16"), ("int8", "fp8")):
             if getattr(self, first) and getattr(self, second):
                 raise InputError(f"--{first} and --{second} exclude each other: choose one")
+        if self.prompt is not None and self.prompt_tokens:
+            raise InputError("--prompt and --prompt-tokens exclude each other: choose one")
         if self.calibration_table and not (self.int8 or self.fp8):
             raise InputError("--calibration-table does nothing without --int8 or --fp8")
 

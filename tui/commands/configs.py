@@ -70,7 +70,8 @@ def _read_snapshot(path: Path) -> "Frame":
 def _settings(args: argparse.Namespace, frame: "Frame | None") -> RunSettings:
     if frame is None or frame.settings is None:
         return run_settings(args)
-    return frame.settings.changed(model=args.model or frame.settings.model, **run_fields(args))
+    saved = frame.settings.changed(generate=frame.generation is not None)
+    return saved.changed(model=args.model or saved.model, **run_fields(args))
 
 
 def _model_path(model: str, named_by: "Frame | None") -> Path:
@@ -91,11 +92,17 @@ def _model_path(model: str, named_by: "Frame | None") -> Path:
 def _configs(settings: RunSettings, path: Path) -> "list[Config]":
     from onnxtop.profiler.model.cost.configs import list_configs
     from onnxtop.profiler.model.cost.problems import find_problems
+    from onnxtop.profiler.model.generation.script import first_steps
     from onnxtop.profiler.model.graph.model_file import read_model
     from onnxtop.profiler.model.inputs.making import make_inputs
 
     model = read_model(path)
-    return list_configs(find_problems(model, make_inputs(model, settings), settings))
+    feeds = (
+        first_steps(model, settings)
+        if settings.generates
+        else [(model, make_inputs(model, settings))]
+    )
+    return list_configs([each for feed in feeds for each in find_problems(*feed, settings)])
 
 
 def _slowest_first(configs: "list[Config]", frame: "Frame", path: Path) -> "list[Config]":

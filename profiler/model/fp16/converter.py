@@ -6,7 +6,7 @@ between such an operator and one that must stay in fp32, and at the model's inpu
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from onnxtop.profiler.model.fp16.signatures import Signature, find_signature
 from onnxtop.profiler.model.fp16.weight_writer import WeightWriter
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import (
+    all_graphs,
     attributes,
     constant_of,
     in_dependency_order,
@@ -51,8 +52,11 @@ _PASS_ON_FP32 = operators(
 FP16_SUFFIX = "/as_fp16"
 
 
-def convert_to_fp16(model: Model, folder: Path) -> Path:
-    """Write the converted model into `folder`. Its inputs and outputs keep their types."""
+def convert_to_fp16(model: Model, folder: Path, halved: Collection[str] = ()) -> Path:
+    """Write the converted model into `folder`.
+
+    Its inputs and outputs keep their names, and all but the `halved` ones their types.
+    """
     if model.is_ort_format:
         raise InputError("--fp16 cannot convert an .ort file; name the .onnx that it was made from")
     source = model.proto
@@ -63,7 +67,9 @@ def convert_to_fp16(model: Model, folder: Path) -> Path:
     path = folder / "fp16.onnx"
     try:
         with WeightWriter(model.path.parent, folder / "fp16.weights") as weights:
-            graph = _Converter(source.graph, opsets(source), weights, ChainMap()).convert(FLOAT)
+            converter = _Converter(source.graph, opsets(source), weights, ChainMap())
+            graph = converter.convert(lambda name: HALF if name in halved else FLOAT)
+        _give_names_back(graph)
         converted = onnx.ModelProto(
             ir_version=max(source.ir_version, 4),  # before 4, every weight had to be an input
             opset_import=source.opset_import,
@@ -120,8 +126,8 @@ class _Converter:
             for info in (*source.value_info, *source.input, *source.output)
         }
 
-    def convert(self, edge_type: int) -> GraphProto:
-        """Build the converted graph, giving `edge_type` to its fp32 inputs and outputs."""
+    def convert(self, edge_type: Callable[[str], int]) -> GraphProto:
+        """Build the converted graph, giving each fp32 input and output its `edge_type`."""
         for tensor in self._source.initializer:
             self._add_constant(tensor.name, tensor)
         sparse = dict(sparse_constants(self._source))
@@ -129,7 +135,8 @@ class _Converter:
             self._values[name] = _Value(name, each.values.data_type, self._graph, constant=each)
         for info in self._source.input:
             if info.name not in self._values.maps[0]:
-                name = self._define(info.name, UNDEFINED, edge_type).name_as(edge_type)
+                kind = edge_type(info.name)
+                name = self._define(info.name, UNDEFINED, kind).name_as(kind)
                 self._graph.input.append(_retyped(info, name))
         for node in in_dependency_order(self._source):
             if node.op_type == "Constant" and (constant := constant_of(node)) is not None:
@@ -137,7 +144,7 @@ class _Converter:
             elif sparse.keys().isdisjoint(node.output):
                 self._graph.node.append(self._converted(node))
         for info in self._source.output:
-            self._graph.output.append(_retyped(info, self._fetch(info.name, edge_type)))
+            self._graph.output.append(_retyped(info, self._fetch(info.name, edge_type(info.name))))
         return self._graph
 
     def _converted(self, source: NodeProto) -> NodeProto:
@@ -201,9 +208,8 @@ class _Converter:
                 self._value(name).kind = self._value(name).kind or info.type.tensor_type.elem_type
         kinds = [info.type.tensor_type.elem_type for info in bodies[0].output][-len(node.output) :]
         for body in bodies:
-            body.CopyFrom(
-                _Converter(body, self._versions, self._weights, self._values).convert(edge_type)
-            )
+            converter = _Converter(body, self._versions, self._weights, self._values)
+            body.CopyFrom(converter.convert(lambda _: edge_type))
         node.input[:] = [self._fetch(name, edge_type) for name in node.input]
         for slot, name in enumerate(node.output):
             kind = kinds[slot] if edge_type == HALF and slot < len(kinds) else UNDEFINED
@@ -255,6 +261,19 @@ def _bind(signature: Signature, operands: list[_Value]) -> dict[str, int]:
         if value.name and not value.kind:
             value.kind = bound.get(signature.input(slot), UNDEFINED)
     return bound
+
+
+def _give_names_back(graph: GraphProto) -> None:
+    """Swap the names of each fp16 input or output and its fp32 form."""
+    edges = [info.name for info in (*graph.input, *graph.output) if info.name.endswith(FP16_SUFFIX)]
+    swaps = {name: name.removesuffix(FP16_SUFFIX) for name in edges}
+    swaps |= {plain: name for name, plain in swaps.items()}
+    for each in all_graphs(graph) if swaps else ():
+        for info in (*each.input, *each.output):
+            info.name = swaps.get(info.name, info.name)
+        for node in each.node:
+            node.input[:] = [swaps.get(name, name) for name in node.input]
+            node.output[:] = [swaps.get(name, name) for name in node.output]
 
 
 def _retyped(source: onnx.ValueInfoProto, name: str) -> onnx.ValueInfoProto:

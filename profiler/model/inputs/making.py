@@ -60,6 +60,8 @@ class Inputs:
     """The batch that the graph would take, where it cannot take the one that was given."""
     configs: tuple[Path, ...] = ()
     """The config files that were read for sizes."""
+    sizing_flags: str | None = None
+    """The flags that size them, where a workload sets them and the usual ones do not."""
 
 
 def make_inputs(model: Model, settings: RunSettings) -> Inputs:
