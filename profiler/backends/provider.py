@@ -127,8 +127,12 @@ class Provider(ABC):
         """What the user should know about how it was set up. Complete after `options`."""
         return ()
 
-    def saved_programs(self) -> Sequence[Path]:
-        """The files that it compiled the user's model to. Complete after a first run."""
+    @abstractmethod
+    def free_bytes(self) -> int:
+        """How much of the device's memory is free. Known once it has run something."""
+
+    def saved_programs(self, model: SessionModel) -> Sequence[Path]:
+        """The files that it compiled a model to. Complete after a first run."""
         return ()
 
     def driver_version(self) -> str | None:

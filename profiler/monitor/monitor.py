@@ -214,9 +214,13 @@ class _Attempt(threading.Thread):
 
         The run goes on under its old labels, so `auto` and a hub must not choose again.
         """
-        setup = self.record.frame().setup
-        assert setup
-        settings = self._request.settings.changed(model=setup.model_path, provider=setup.provider)
+        frame = self.record.frame()
+        assert frame.setup
+        settings = self._request.settings.changed(
+            model=frame.setup.model_path,
+            provider=frame.setup.provider,
+            generate=frame.generation is not None,
+        )
         return msgspec.structs.replace(self._request, settings=settings)
 
     def _go_on_without(self, gave_up: GaveUp) -> None:

@@ -11,18 +11,18 @@ from onnxtop.profiler.frame import (
     Ceilings,
     Failure,
     Frame,
+    Phase,
     Placement,
     Profile,
     Sensors,
     State,
     Status,
-    Timing,
     Tracing,
 )
-from onnxtop.profiler.monitor.run_window import RunWindow
+from onnxtop.profiler.monitor.phase_record import PhaseRecord
 from onnxtop.profiler.monitor.scheduling import CpuMeter, Pulse
 from onnxtop.profiler.monitor.sensor_log import SensorPoller
-from onnxtop.profiler.monitor.trace_window import TraceWindow
+from onnxtop.profiler.monitor.token_log import TokenLog
 from onnxtop.profiler.protocol import failures, messages
 from onnxtop.profiler.protocol.file_stamps import FileStamps
 from onnxtop.profiler.settings import RunSettings
@@ -50,7 +50,6 @@ class Record:
         """What every runner of the run must load."""
         self.log: tuple[str, ...] = ()
         self.silence_s = 0.0
-        self.profile: Profile | None = None
         self.placement: Placement | None = None
         self.suspect = messages.Suspect(None)
         self._lock = threading.RLock()
@@ -68,16 +67,18 @@ class Record:
         self._resumed = self._start_up_s = 0.0
         self._slowest_slice_s = 0.0
         self._loaded: messages.Loaded | None = None
-        self._runs = RunWindow(LIVE_WINDOW_S if live else None)
-        self._runs_are_outdated = False
-        self._timing: Timing | None = None
-        self._traces: TraceWindow | None = None
-        self._burst: messages.Burst | None = None
+        self._phases: dict[str, PhaseRecord] = {}
+        self._main: PhaseRecord | None = None  # the last, which a frame's own figures are of
+        self._tokens: TokenLog | None = None
         self._lost_runs = 0
         self._untouched_run_ms: float | None = None
         self._poller: SensorPoller | None = None
         self._resident_bytes: int | None = None
         self._ceilings: Ceilings | None = None
+
+    @property
+    def profile(self) -> Profile | None:
+        return self._main.profile if self._main else None
 
     @property
     def is_over(self) -> bool:
@@ -133,9 +134,11 @@ class Record:
         with self._lock:
             if self._state != "running":
                 return
-            self._runs_are_outdated, self._measuring_since = True, time.monotonic()
-            if self._traces:
-                self._traces.reset()
+            self._measuring_since = time.monotonic()
+            for phase in self._phases.values():
+                phase.reset()
+            if self._tokens:
+                self._tokens.forget_steps()
 
     def frame(self) -> Frame:
         with self._lock:
@@ -149,42 +152,52 @@ class Record:
                 self._enter_stage(Stage.RENEWING)
             case messages.Loaded():
                 self._take_setup(message)
-            case messages.Placed():
-                self._take_placement(message)
-            case messages.Runs():
-                self._add_runs(message)
             case messages.TracerState():
                 self._tracer = message
             case messages.Suspect():
                 self.suspect = message
-            case messages.CeilingsMeasured():
-                self._ceilings = message.ceilings
             case messages.Notice():
                 self._add_note(message.text)
             case messages.Failed():
                 self.end(message.failure)
             case messages.Finished():
                 self.end()
+            case _:
+                self._take_figures(message)
+
+    def _take_figures(self, message: messages.Message) -> None:
+        match message:
+            case messages.Placed():
+                self._take_placement(message)
+            case messages.Runs():
+                self._add_runs(message)
+            case messages.FirstRun():
+                self._phases[message.phase].take_first_run(message.duration_ms)
+            case messages.Generated() if self._tokens:
+                self._tokens.add_tokens(message)
+            case messages.CeilingsMeasured():
+                self._ceilings = message.ceilings
 
     def _frame(self) -> Frame:
         now, loaded = self._ended or time.monotonic(), self._loaded
-        if loaded and not self._timing:
-            self._timing = self._runs.timing(loaded.batch, loaded.empty_run_ms)
-        history_ms = tuple(self._runs.latency_history_ms)
+        history_ms = tuple(self._main.runs.latency_history_ms) if self._main else ()
+        phases = tuple(each.phase() for name, each in self._phases.items() if name)
         return Frame(
             taken_at=time.time() - (time.monotonic() - now),
             status=self._status(now),
             settings=self.settings,
             setup=loaded.setup if loaded else None,
             batch=loaded.batch if loaded else None,
-            timing=self._timing,
+            timing=self._main.timing() if self._main else None,
             rate_history=tuple(loaded.batch * 1000 / ms for ms in history_ms) if loaded else (),
             latency_history_ms=history_ms,
             profile=self.profile,
             tracing=self._tracing(now),
-            sensors=self._sensors(),
+            sensors=self._sensors(phases),
             ceilings=self._ceilings,
             placement=self.placement,
+            phases=phases,
+            generation=self._tokens.generation(phases) if self._tokens else None,
         )
 
     def _enter_stage(self, stage: Stage, percent: int | None = None) -> None:
@@ -205,12 +218,17 @@ class Record:
             message = "the model or its data changed on disk while the runner was being renewed"
             self.end(Failure(message, EXIT_RUN_FAILED))
             return
-        if self._traces:  # a renewed runner goes on with the same run, but numbers nodes anew
-            self._traces.forget_runs()
+        if self._loaded:  # a renewed runner goes on with the same run, but numbers nodes anew
+            for phase in self._phases.values():
+                phase.traces.forget_runs()
             return
         setup = loaded.setup
         self._loaded = loaded
-        self._traces = TraceWindow(setup.device, fused=setup.fused)
+        for outline in loaded.phases or [Phase("")]:
+            self._main = PhaseRecord(outline, loaded, LIVE_WINDOW_S if self._live else None)
+            self._phases[outline.name] = self._main
+        if loaded.generation:
+            self._tokens = TokenLog(loaded.generation, loaded.batch)
         self._poller = SensorPoller(setup.device, _LIVE_POLL_S if self._live else _BATCH_POLL_S)
 
     def _take_placement(self, placed: messages.Placed) -> None:
@@ -231,34 +249,39 @@ class Record:
         if self._stage is Stage.MEASURING:
             self._stage_began = runs.ended
         if runs.ended > self._measuring_since:
-            if self._runs_are_outdated:
-                self._runs = RunWindow(LIVE_WINDOW_S if self._live else None)
-            cpu = self._meter.take(_LIVE_POLL_S if self._live else 0) if self._meter else None
-            self._runs.add(runs, cpu)
+            phase, period_s = self._phases[runs.phase], _LIVE_POLL_S if self._live else 0
+            meter = self._meter if phase is self._main else None
+            phase.add_runs(runs, meter.take(period_s) if meter else None)
             self._resident_bytes = runs.resident_bytes
-            self._timing, self._runs_are_outdated = None, False
+            if self._tokens:
+                self._tokens.add_steps(runs)
 
     def _add_burst(self, burst: messages.Burst) -> None:
-        assert self._traces
+        phase = self._phases[burst.phase]
         if burst.retracts:
-            self._traces.forget_runs()
-        profile = self._traces.add(burst)  # slow for a large graph, so done outside the lock
+            phase.traces.forget_runs()
+        profile = phase.traces.add(burst)  # slow for a large graph, so done outside the lock
         with self._lock:
             self._lost_runs += burst.lost_runs
-            if burst.retracts and self.profile:
-                self._lost_runs += self.profile.traced_runs
-                self.profile = None
+            if burst.retracts and phase.profile:
+                self._lost_runs += phase.profile.traced_runs
+                phase.profile = None
             if profile:
-                self._take_profile(profile, burst)
+                self._note_attachment()
+                phase.profile, phase.burst = profile, burst
 
-    def _take_profile(self, profile: Profile, burst: messages.Burst) -> None:
+    def _note_attachment(self) -> None:
+        """Under capture the tracer stays from its first burst on, so earlier runs are set apart."""
         assert self._loaded
-        if self._live and self._loaded.setup.graph_capture and not self._burst:
-            # From here on the tracer stays attached, so the runs so far are a class apart.
-            untouched = self._runs.timing(self._loaded.batch, None)
+        assert self._main
+        if self._live and self._loaded.setup.graph_capture and not self._last_bursts():
+            untouched = self._main.timing()
             self._untouched_run_ms = untouched.total_ms if untouched else None
-            self._runs.forget_runs()
-        self.profile, self._burst = profile, burst
+            for phase in self._phases.values():
+                phase.runs.forget_runs()
+
+    def _last_bursts(self) -> list[messages.Burst]:
+        return [phase.burst for phase in self._phases.values() if phase.burst]
 
     def _status(self, now: float) -> Status:
         state, failure = self._state, self._failure
@@ -284,26 +307,31 @@ class Record:
         return max(_LEAST_PATIENCE_S, 4 * expected_s)
 
     def _tracing(self, now: float) -> Tracing:
-        if not (burst := self._burst):
+        if not (self._main and (bursts := self._last_bursts())):
             return Tracing(self._tracer.name, self._tracer.unavailable, lost_runs=self._lost_runs)
-        untouched_ms, timing = self._untouched_run_ms, self._timing
+        untouched_ms, timing = self._untouched_run_ms, self._main.timing()
+        costs = [burst.cost for burst in bursts if burst.cost is not None]
         return Tracing(
             self._tracer.name,
             self._tracer.unavailable,
-            age_s=max(0.0, now - burst.ended),
-            cost=burst.cost,
+            age_s=max(0.0, now - bursts[-1].ended),
+            cost=sum(costs) if costs else None,
             residual=timing.total_ms / untouched_ms - 1 if timing and untouched_ms else None,
             untouched_run_ms=untouched_ms,
             lost_runs=self._lost_runs,
         )
 
-    def _sensors(self) -> Sensors | None:
-        if not (self._poller and self._loaded):
+    def _sensors(self, phases: tuple[Phase, ...]) -> Sensors | None:
+        if not (self._poller and self._loaded and self._main):
             return None
         span = per_inference_s = None
-        if runs := self._runs.span:
+        if runs := self._main.runs.span:
             span = (max(runs[0], self._resumed), runs[1])  # power in a pause is not the model's
-            per_inference_s = self._runs.wall_s_per_run / self._loaded.batch
+            per_inference_s = (
+                self._tokens.seconds_per_token(phases)
+                if self._tokens
+                else self._main.runs.wall_s_per_run / self._loaded.batch
+            )
         sensors = self._poller.log.summary(span, per_inference_s)
         if not sensors or self._loaded.setup.device.is_gpu:
             return sensors

@@ -8,7 +8,16 @@ import msgspec
 from onnxtop.profiler.activity import (
     ActivityKind,
 )
-from onnxtop.profiler.frame import Ceilings, Device, Failure, Node, Placement, Setup
+from onnxtop.profiler.frame import (
+    Ceilings,
+    Device,
+    Failure,
+    Generation,
+    Node,
+    Phase,
+    Placement,
+    Setup,
+)
 from onnxtop.profiler.protocol.evidence import Evidence
 from onnxtop.profiler.protocol.file_stamps import FileStamps
 from onnxtop.profiler.protocol.verdicts import NoReference, Verified, Verify
@@ -19,7 +28,10 @@ NO_NODE = -1
 
 
 class Plan(msgspec.Struct, frozen=True):
-    """When a measurement ends: once it has both this many runs and this much time."""
+    """When a measurement ends: once it has both this many runs and this much time.
+
+    Under generation, a run is a whole generation.
+    """
 
     runs: int = 1
     seconds: float = 0.0
@@ -70,6 +82,24 @@ class Loaded(msgspec.Struct, tag=True):
     batch: int
     empty_run_ms: float
     file_stamps: FileStamps = FileStamps()
+    phases: tuple[Phase, ...] = ()
+    """With nothing yet measured, like `generation`. One feed has a single phase, of no name."""
+    generation: Generation | None = None
+
+
+class FirstRun(msgspec.Struct, tag=True):
+    """The very first step of a phase has run."""
+
+    phase: str
+    duration_ms: float
+
+
+class Generated(msgspec.Struct, tag=True):
+    """How far a generation has come. The rest is None while it repeats the one before."""
+
+    streamed: int
+    token_ids: tuple[int, ...] | None = None
+    text: str | None = None
 
 
 class Placed(msgspec.Struct, tag=True):
@@ -81,7 +111,7 @@ class Placed(msgspec.Struct, tag=True):
 
 
 class Runs(msgspec.Struct, tag=True):
-    """Clean runs that followed one another."""
+    """The clean runs of one phase in a stretch of time."""
 
     started: float
     ended: float
@@ -89,6 +119,9 @@ class Runs(msgspec.Struct, tag=True):
     """64-bit integers."""
     resident_bytes: int | None = None
     """The runner's resident set, without what tracing has added."""
+    phase: str = ""
+    depths: bytes = b""
+    """For decode steps, the tokens that were cached before each. 64-bit integers."""
 
 
 class TracerState(msgspec.Struct, tag=True):
@@ -176,6 +209,7 @@ class Burst(msgspec.Struct, tag=True):
     """Runs that are left out, since the tracer lost some of their records."""
     retracts: bool = False
     """The runs of earlier bursts have turned out to be incomplete too."""
+    phase: str = ""
 
 
 class CeilingsMeasured(msgspec.Struct, tag=True):
@@ -217,6 +251,8 @@ Message = (
     InStage
     | Loaded
     | Placed
+    | FirstRun
+    | Generated
     | Runs
     | TracerState
     | Suspect

@@ -52,6 +52,12 @@ class Hip:
             raise HipError(f"HIP finds no GPU: {explain_no_gpu() or self._describe(status)}")
         return [self._gpu(ordinal) for ordinal in range(count.value)]
 
+    def free_bytes(self, ordinal: int) -> int:
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        self._call("hipSetDevice", ordinal)
+        self._call("hipMemGetInfo", ctypes.byref(free), ctypes.byref(total))
+        return free.value
+
     def synchronize(self) -> None:
         """Wait for the current device."""
         self._call("hipDeviceSynchronize")

@@ -6,6 +6,8 @@ import platform
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from onnxtop.profiler.backends.provider import CPU_PROVIDER, Provider, SessionModel, Tweak
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
@@ -47,6 +49,9 @@ class CpuProvider(Provider):
 
     def bind_output(self, binding: OrtObject, name: str) -> None:
         binding.bind_output(name)
+
+    def free_bytes(self) -> int:
+        return psutil.virtual_memory().available
 
     def tweaks(self) -> tuple[Tweak, ...]:
         cores = len(os.sched_getaffinity(0))

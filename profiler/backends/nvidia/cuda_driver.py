@@ -9,7 +9,7 @@ _COMPUTE_CAPABILITY_MAJOR = 75
 
 
 class CudaDriver:
-    """libcuda, for the calls that need no context. Any may raise `ProviderUnavailableError`."""
+    """libcuda. Any call may raise `ProviderUnavailableError`."""
 
     def __init__(self) -> None:
         try:
@@ -31,6 +31,15 @@ class CudaDriver:
     def compute_capability_major(self, ordinal: int) -> int:
         handle = self._integer("cuDeviceGet", ordinal)
         return self._integer("cuDeviceGetAttribute", _COMPUTE_CAPABILITY_MAJOR, handle)
+
+    def free_bytes(self, ordinal: int) -> int:
+        """Asked in the context that ONNX Runtime uses, so that no other takes memory."""
+        handle, context = self._integer("cuDeviceGet", ordinal), ctypes.c_void_p()
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        self._call("cuDevicePrimaryCtxRetain", ctypes.byref(context), handle)
+        self._call("cuCtxSetCurrent", context)
+        self._call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+        return free.value
 
     def _device(self, ordinal: int) -> Device:
         handle = self._integer("cuDeviceGet", ordinal)

@@ -44,6 +44,9 @@ class CudaProvider(Provider):
     def bind_output(self, binding: OrtObject, name: str) -> None:
         binding.bind_output(name, "cuda", self.settings.device)
 
+    def free_bytes(self) -> int:
+        return self._driver.free_bytes(self.settings.device)
+
     def driver_version(self) -> str:
         return ", ".join(filter(None, [DRIVER.version(), f"CUDA {self._driver.cuda_version()}"]))
 

@@ -16,6 +16,9 @@ from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 
 _TYPES_NUMPY_LACKS = ("bfloat16", "float8", "float4", "int4", "int2")
 
+Places = Mapping[str, OrtObject | None]
+"""The outputs to ask for, each with the value that it is written into, or None for a new one."""
+
 
 def can_bind(values: Mapping[str, Any]) -> bool:
     """Whether these values can stay on a device.
@@ -36,7 +39,12 @@ class BoundSession:
     """
 
     def __init__(
-        self, session: OrtObject, values: Mapping[str, Any], provider: Provider, *, on_device: bool
+        self,
+        session: OrtObject,
+        values: Mapping[str, Any],
+        provider: Provider,
+        on_device: bool,
+        places: Places | None = None,
     ) -> None:
         self.session = session
         self._provider = provider
@@ -52,7 +60,7 @@ class BoundSession:
         wanted = {arg.name for arg in session.get_inputs() + session.get_overridable_initializers()}
         values = {name: value for name, value in values.items() if name in wanted}
         if on_device and can_bind(values):
-            self._bind(values)
+            self._bind(values, places or dict.fromkeys(self._output_names))
             return
         self._opaque = {out.name for out in session.get_outputs() if _numpy_lacks_output(out)}
         as_values = bool(self._opaque)
@@ -71,7 +79,27 @@ class BoundSession:
     def release_outputs(self) -> None:
         """Let the next run allocate its outputs anew, so that they may have other shapes."""
         if self._can_release:
-            self._bind_outputs()
+            for name in self._unplaced:
+                self._provider.bind_output(self._binding, name)
+
+    def rebind(self, values: Mapping[str, OrtObject], places: Places | None) -> None:
+        """Have the next run take these inputs and, with `places`, give those outputs."""
+        for name, value in values.items():
+            # Binding copies a value of the host's, which may have been written to since.
+            if value.device_name() == "cpu" or self._inputs.get(name) is not value:
+                self._inputs[name] = value
+                self._binding.bind_ortvalue_input(name, value)
+        if places is not None and places != self._places:
+            self._bind_outputs(places)
+        else:
+            self.release_outputs()
+
+    def allocated(self) -> dict[str, OrtObject]:
+        """The outputs of the last run that were given no place, where they are."""
+        if not self._unplaced:
+            return {}
+        results = dict(zip(self._places, self._binding.get_outputs(), strict=True))
+        return {name: results[name] for name in self._unplaced}
 
     def time_runs(self, seconds: float, limit: int | None = None) -> "array[int]":
         """The nanoseconds of each run, until `seconds` have passed or `limit` runs are done."""
@@ -107,30 +135,37 @@ class BoundSession:
             if end >= deadline or len(durations) == limit:
                 return durations
 
-    def _bind(self, values: Mapping[str, Any]) -> None:
+    def _bind(self, values: Mapping[str, Any], places: Places) -> None:
         self._binding = self.session.io_binding()
-        self._inputs = {name: self._placed(value) for name, value in values.items()}
+        self._inputs = {name: placed(value, self._provider) for name, value in values.items()}
         for name, value in self._inputs.items():
             self._binding.bind_ortvalue_input(name, value)
         self._binding.synchronize_inputs()
-        self._bind_outputs()
+        self._bind_outputs(places)
         self._can_release = not self._provider.captures_graph()  # a graph keeps its addresses
         self.run = functools.partial(self.session.run_with_iobinding, self._binding)
 
-    def _placed(self, value: Any) -> OrtObject:
-        """A value where it is to be bound.
+    def _bind_outputs(self, places: Places) -> None:
+        self._places = places
+        self._unplaced = [name for name, place in places.items() if place is None]
+        self._binding.clear_binding_outputs()
+        for name, place in places.items():
+            if place is None:
+                self._provider.bind_output(self._binding, name)
+            else:
+                self._binding.bind_ortvalue_output(name, place)
 
-        One that is left on the host is copied to the device once, when it is bound.
-        """
-        if not isinstance(value, np.ndarray):
-            return value
-        if _numpy_lacks(value) or value.size == 0:
-            return host_value(value)
-        return self._provider.to_device(value)
 
-    def _bind_outputs(self) -> None:
-        for name in self._output_names:
-            self._provider.bind_output(self._binding, name)
+def placed(value: Any, provider: Provider) -> OrtObject:
+    """A value where it is to be bound.
+
+    One that is left on the host is copied to the device once, when it is bound.
+    """
+    if not isinstance(value, np.ndarray):
+        return value
+    if _numpy_lacks(value) or value.size == 0:
+        return host_value(value)
+    return provider.to_device(value)
 
 
 def _numpy_lacks(value: object) -> bool:

@@ -16,7 +16,7 @@ from onnxtop.profiler.settings import options_with
 from onnxtop.profiler.statistics import trimmed_mean
 
 _EMPTY_RUNS = 200
-_CEILING_S = 0.4
+_CEILING_S, _GLANCE_S = 0.4, 0.1
 _TILE = 512
 _GPU_TYPES = {"f32": TensorProto.FLOAT, "f16": TensorProto.FLOAT16}
 _CPU_TYPES = {"f32": TensorProto.FLOAT, "i8": TensorProto.INT8}
@@ -33,18 +33,27 @@ def time_empty_run(provider: Provider) -> float:
 
 def measure_ceilings(provider: Provider) -> Ceilings:
     """The fastest large matrix product in each type, and the fastest pass over memory."""
-    plain = provider.settings.without(*options_with(Trait.PRECISION | Trait.OF_MODEL))
-    provider = type(provider)(plain)
-    provider.load()
-    on_cpu = not provider.on_gpu
+    plain, on_cpu = _plain(provider), not provider.on_gpu
     size = _CPU_MATRIX if on_cpu else _GPU_MATRIX
     tflops = {
-        name: 2 * size**3 / _best_ns(_product(provider, element_type, size)) / 1e3
+        name: 2 * size**3 / _best_ns(_product(plain, element_type, size)) / 1e3
         for name, element_type in (_CPU_TYPES if on_cpu else _GPU_TYPES).items()
     }
-    stream = np.ones((_CPU_STREAM_BYTES if on_cpu else _GPU_STREAM_BYTES) // 4, np.float32)
-    stream_ns = _best_ns(_bind(provider, "Relu", stream))
-    return Ceilings(tflops, gigabytes_per_s=2 * stream.nbytes / stream_ns)
+    return Ceilings(tflops, measure_bandwidth(provider, _CEILING_S))
+
+
+def measure_bandwidth(provider: Provider, seconds: float = _GLANCE_S) -> float:
+    """The gigabytes a second of the fastest pass over the device's memory."""
+    stream = np.ones((_GPU_STREAM_BYTES if provider.on_gpu else _CPU_STREAM_BYTES) // 4, np.float32)
+    return 2 * stream.nbytes / _best_ns(_bind(_plain(provider), "Relu", stream), seconds)
+
+
+def _plain(provider: Provider) -> Provider:
+    """The same provider, without what was asked for the model."""
+    settings = provider.settings.without(*options_with(Trait.PRECISION | Trait.OF_MODEL))
+    plain = type(provider)(settings)
+    plain.load()
+    return plain
 
 
 def _product(provider: Provider, element_type: int, size: int) -> BoundSession:
@@ -58,9 +67,9 @@ def _product(provider: Provider, element_type: int, size: int) -> BoundSession:
     return _bind(provider, "MatMul", matrix)
 
 
-def _best_ns(bound: BoundSession) -> int:
+def _best_ns(bound: BoundSession, seconds: float = _CEILING_S) -> int:
     bound.time_runs(0)
-    return min(bound.time_runs(_CEILING_S))
+    return min(bound.time_runs(seconds))
 
 
 def _bind(

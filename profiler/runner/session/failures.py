@@ -90,7 +90,7 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
     if _OUT_OF_MEMORY.search(message):
         return RunError(
             f"out of memory{place} with a batch of {inputs.batch}: {plain_cause(message)}. "
-            "Lower --batch, --dim-param or --input-dim"
+            f"Lower --batch, {inputs.sizing_flags or '--dim-param or --input-dim'}"
         )
     cause = plain_cause(message)
     lines = [f"{model.path.name} failed{place}: {cause}"]
@@ -105,6 +105,8 @@ def explain_run_failure(model: Model, inputs: Inputs, message: str) -> OnnxtopEr
         too_large = inputs.batch > 1 and _DEVICE_FAULT.search(message)
         if too_large:
             lines.append("Try a smaller --batch")
+        elif inputs.sizing_flags:
+            lines.append(f"The shapes are those of the first step. Try lower {inputs.sizing_flags}")
         elif _EMPTY.search(cause) and (selection := _selection_before(model, steps)):
             lines.append(_remedy_for_emptiness(selection, suspects[0], inputs))
         elif inputs.baked_batch:

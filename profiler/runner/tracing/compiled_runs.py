@@ -61,7 +61,7 @@ class CompiledRuns:
 
     def _read(self) -> CompiledModel | None:
         loaded = self._loaded
-        backend, files = backend_of(loaded.provider.vendor), loaded.provider.saved_programs()
+        backend, files = backend_of(loaded.provider.vendor), loaded.saved_programs()
         try:
             if not files:
                 raise InputError("the provider saved no program")
@@ -71,4 +71,4 @@ class CompiledRuns:
             return None
 
     def _go_without(self, cause: str) -> None:
-        self._loaded.note(f"kernels have no shapes or nodes: {cause}")
+        self._loaded.bench.note(f"kernels have no shapes or nodes: {cause}")

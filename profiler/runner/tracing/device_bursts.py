@@ -2,15 +2,16 @@
 
 import contextlib
 import itertools
+import math
 import time
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from onnxtop.profiler.activity import Activity, Window, split_into_runs
 from onnxtop.profiler.backends.lost_records import FEWEST_RUNS, LostRecords, Runs
 from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableError
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedRun
-from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.session.witness import Witness
 from onnxtop.profiler.runner.tracing.attribution import (
     Attribution,
@@ -19,7 +20,8 @@ from onnxtop.profiler.runner.tracing.attribution import (
 )
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.compiled_runs import CompiledRuns
-from onnxtop.profiler.runner.tracing.placement import check_placement
+from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun
+from onnxtop.profiler.runner.workloads.workload import Phase
 
 _GAP_S = 0.0003  # between traced runs, so that clock skew cannot move a kernel into its neighbour
 _SURVEY_RUNS, _BRANCHING_SURVEY_RUNS = FEWEST_RUNS, 16
@@ -28,9 +30,18 @@ _SURVEY_S = 1.0
 _Traced = list[tuple[Window, list[Activity]]]
 
 
+class _Surveyed(NamedTuple):
+    """The runs of one rehearsed step, with their launches."""
+
+    traced: _Traced
+    span_ns: range
+    """When they ran, on the system clock."""
+    skew_ns: int
+
+
 class DeviceBursts(Bursts):
-    def __init__(self, loaded: LoadedModel, tracer: DeviceTracer, witness: Witness) -> None:
-        super().__init__(loaded)
+    def __init__(self, phase: Phase, tracer: DeviceTracer, witness: Witness) -> None:
+        super().__init__(phase)
         self._tracer, self._witness = tracer, witness
         self._sequences = KnownSequences()
         self._compiled: CompiledRuns | None = None
@@ -38,16 +49,22 @@ class DeviceBursts(Bursts):
         self._calls_without_kernels: tuple[int, ...] = ()
         self._expects_kernels = True
         self._is_recording = False
-        self._early_runs = 0
-        self._captures = loaded.provider.captures_graph()
+        self._surveyed: list[_Surveyed] = []
+        self._captures = phase.loaded.provider.captures_graph()
 
-    def early_run(self) -> None:
-        self._loaded.run_without_capture()
-        self._early_runs += 1
+    def survey(self, run_s: float) -> None:
+        if self._loaded.provider.hides_nodes:
+            return
+        runs = _BRANCHING_SURVEY_RUNS if self._loaded.model.has_control_flow else _SURVEY_RUNS
+        share, options = 1 / self._phase.samples, self._loaded.without_capture()
+        with self._recording(detach=True, launches=True):
+            skew_ns, began_ns = self._clock_skew_ns(), time.time_ns()
+            traced = self._run_and_stop(math.ceil(runs * share), options, _SURVEY_S * share)
+            self._surveyed.append(_Surveyed(traced, range(began_ns, time.time_ns()), skew_ns))
 
-    def survey(self, run_s: float) -> Burst | None:
-        hides_nodes = self._loaded.provider.hides_nodes
-        burst = self._survey_compiled() if hides_nodes else self._survey_nodes()
+    def first_picture(self, profiled: Sequence[ProfiledRun]) -> Burst | None:
+        learn = self._learn_program if self._loaded.provider.hides_nodes else self._learn_nodes
+        burst = learn(profiled)
         self._lost.refuse_many()  # a tracer that does not work is best found now
         if burst and self._captures:  # the graph's replays are what will be measured
             burst.runs, self._lost = [], LostRecords()
@@ -56,13 +73,13 @@ class DeviceBursts(Bursts):
     def burst(self, runs: int, run_s: float) -> Burst:
         self._lost.refuse_many()  # only now, since the last burst may have had runs to retract
         with self._recording(detach=not self._captures):
-            return self._burst_of(self._run_and_stop(runs))
+            return self._burst_of(self._run_and_stop(runs, self._phase.run_options))
 
     def _session_options(self) -> OrtObject:
         return self._loaded.options(profiled=True)  # for the survey
 
-    def _survey_compiled(self) -> Burst | None:
-        for run in check_placement(self._loaded)[-1:]:
+    def _learn_program(self, profiled: Sequence[ProfiledRun]) -> Burst | None:
+        for run in profiled[-1:]:
             self._note_nodes(self._nodes.observe(run))
         if self._expects_kernels:
             self._compiled = CompiledRuns(self._loaded, self._nodes, self._calls_without_kernels)
@@ -71,25 +88,20 @@ class DeviceBursts(Bursts):
         with self._recording(detach=True):
             return self._burst_of(self._run_and_stop(_SURVEY_RUNS, seconds=_SURVEY_S))
 
-    def _survey_nodes(self) -> Burst:
-        try:
-            traced, skew_ns = self._trace_launches()
-        finally:  # whatever becomes of the tracer, the profiler must not slow the clean runs
-            profiled = check_placement(self._loaded)[self._early_runs :]
-        if not profiled:  # the kernels' own times are still to be had
-            self._loaded.note("kernels cannot be given to nodes: the profile lacks their runs")
-        # Past its limit of events, the profile lacks the last runs.
-        for (_, activities), run in zip(traced, profiled, strict=False):
-            calls = self._note_nodes(self._nodes.observe(run))
-            owners = owners_by_launch_time(activities, run.nodes, calls, skew_ns)
-            self._sequences.learn(activities, Attribution(calls, tuple(owners)))
-        return self._burst_of(traced)
-
-    def _trace_launches(self) -> tuple[_Traced, int]:
-        runs = _BRANCHING_SURVEY_RUNS if self._loaded.model.has_control_flow else _SURVEY_RUNS
-        with self._recording(detach=True, launches=True):
-            skew_ns = self._clock_skew_ns()
-            return self._run_and_stop(runs, self._loaded.without_capture(), _SURVEY_S), skew_ns
+    def _learn_nodes(self, profiled: Sequence[ProfiledRun]) -> Burst:
+        surveyed, self._surveyed = self._surveyed, []
+        for traced, span_ns, skew_ns in surveyed:
+            runs = [run for run in profiled if run.start_ns + run.duration_ns // 2 in span_ns]
+            if not runs:  # the kernels' own times are still to be had
+                self._loaded.bench.note(
+                    "kernels cannot be given to nodes: the profile lacks their runs"
+                )
+            # Past its limit of events, the profile lacks the last runs.
+            for (_, activities), run in zip(traced, runs, strict=False):
+                calls = self._note_nodes(self._nodes.observe(run))
+                owners = owners_by_launch_time(activities, run.nodes, calls, skew_ns)
+                self._sequences.learn(activities, Attribution(calls, tuple(owners)))
+        return self._burst_of([run for each in surveyed for run in each.traced])
 
     @contextlib.contextmanager
     def _recording(self, *, detach: bool, launches: bool = False) -> Iterator[None]:
@@ -129,13 +141,14 @@ class DeviceBursts(Bursts):
         bound = self._loaded.bound
         windows: list[Window] = []
         deadline = time.monotonic() + seconds
-        while len(windows) < runs and time.monotonic() < deadline:
-            if windows:
-                time.sleep(_GAP_S)
-            bound.release_outputs()
-            start_ns = self._tracer.now_ns()
-            bound.run(options)
-            windows.append((start_ns, self._tracer.now_ns()))
+        with self._loaded.explaining_failures():
+            while len(windows) < runs and time.monotonic() < deadline:
+                if windows:
+                    time.sleep(_GAP_S)
+                bound.release_outputs()
+                start_ns = self._tracer.now_ns()
+                bound.run(options)
+                windows.append((start_ns, self._tracer.now_ns()))
         activities = self._stop()
         self._witness.tell_records(windows, activities)
         return list(zip(windows, split_into_runs(activities, windows), strict=True))

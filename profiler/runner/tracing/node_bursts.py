@@ -7,6 +7,7 @@ quick from the saved optimised graph, and leaves the session of the clean runs u
 import contextlib
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,9 +20,9 @@ from onnxtop.profiler.ort.options import turn_off_optimisation
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.messages import Burst, Call, TracedRun
 from onnxtop.profiler.runner.session.binding import BoundSession
-from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, discard_profile, take_profile
+from onnxtop.profiler.runner.workloads.workload import Phase
 from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS
 
 _COLD_START_MATTERS_BELOW_S = 1.0
@@ -33,23 +34,25 @@ _RUN_LIMIT_S, _RUN_LIMIT_FACTOR = 5.0, 3
 
 
 class NodeBursts(Bursts):
-    def __init__(self, loaded: LoadedModel) -> None:
-        super().__init__(loaded)
+    def __init__(self, phase: Phase) -> None:
+        super().__init__(phase)
+        self._picture: Burst | None = None
         self._fits_twice = True
-        self._fewest_runs = FEWEST_TRACED_RUNS  # in the first burst: the next may be long in coming
+        # In the first burst, since the next may be long in coming.
+        self._fewest_runs = FEWEST_TRACED_RUNS
         # A thread has a heap of its own. In the clean runs' heap, the holes that the profiler's
         # events leave made a graph of 10,000 nodes five times slower for good.
         self._thread = ThreadPoolExecutor(max_workers=1)
 
-    def survey(self, run_s: float) -> Burst | None:
-        if self._optimised:
-            self._drop_dead_inputs(self._optimised)
+    def survey(self, run_s: float) -> None:
         self._fits_twice = psutil.Process().memory_info().rss < psutil.virtual_memory().available
         # The first burst also describes the nodes. Paced by that cost, the second would be late.
-        if not (self._optimised and run_s < _QUICK_RUN_S):
-            return None
-        self.early_run()  # the second run lays out the model's memory for good
-        return self._burst_apart(1, run_s)
+        if self._loaded.optimised and run_s < _QUICK_RUN_S and not self._picture:
+            self._phase.run_again()  # the second run lays out the model's memory for good
+            self._picture = self._burst_apart(1, run_s)
+
+    def first_picture(self, profiled: Sequence[ProfiledRun]) -> Burst | None:
+        return self._picture
 
     def burst(self, runs: int, run_s: float) -> Burst:
         runs = min(runs, _EVENTS_IN_A_BURST // (len(self._nodes) or _EVENTS_IN_A_BURST))
@@ -66,6 +69,11 @@ class NodeBursts(Bursts):
         options.add_session_config_entry("session.intra_op.spin_duration_us", "10000")
         return options
 
+    def _open(self) -> None:
+        super()._open()
+        if self._loaded.optimised:
+            self._drop_dead_inputs(self._loaded.optimised)
+
     def _open_and_save(self) -> None:
         """Save from a session apart: one that has saved holds its weights twice, packed and not."""
         super()._open_and_save()
@@ -78,17 +86,17 @@ class NodeBursts(Bursts):
 
     def _burst(self, runs: int, run_s: float) -> Burst:
         loaded = self._loaded
-        if self._optimised and self._fits_twice:
+        if loaded.optimised and self._fits_twice:
             with contextlib.suppress(OnnxtopError, MemoryError):
                 options = loaded.options(profiled=True)
                 turn_off_optimisation(options)
-                return self._profile(loaded.bind(self._optimised, options), runs, run_s)
+                return self._profile(loaded.bind(loaded.optimised, options), runs, run_s)
             self._fits_twice = False
         # Replace the main session, so that weights and activations are in memory only once.
-        if changed := loaded.files.first_changed():
+        if changed := loaded.bench.files.first_changed():
             raise TracerUnavailableError(f"{changed} has changed, and a burst would load it again")
         del loaded.bound
-        with loaded.files.being_loaded():
+        with loaded.bench.files.being_loaded():
             loaded.bound = loaded.bind(loaded.path, loaded.options(profiled=True))
         return self._profile(loaded.bound, runs, run_s)
 

@@ -1,5 +1,6 @@
 """The nodes that have been seen to execute, each with a number that lasts for the whole run."""
 
+from collections.abc import Container
 from pathlib import Path
 
 import msgspec
@@ -13,7 +14,11 @@ from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent, ProfiledRun
 
 
 class NodeTable:
-    def __init__(self, model: Model, optimised: Path | None, *, on_gpu: bool) -> None:
+    def __init__(
+        self, model: Model, optimised: Path | None, *, on_gpu: bool, padded: Container[str] = ()
+    ) -> None:
+        """`padded` are operators that work on only a part of their tensors."""
+        self._padded = padded
         self._model, self._optimised, self._on_gpu = model, optimised, on_gpu
         self._numbers: dict[tuple[int, str, str, str], int] = {}
         self._nodes: list[Node] = []
@@ -84,7 +89,8 @@ class NodeTable:
         return number
 
     def _traced(self, number: int, node: Node) -> TracedNode:
-        if number in self._varying:  # work counted from one call's shapes would not fit the time
+        # Work that is counted from one call's shapes would not fit the time.
+        if number in self._varying or node.op_type in self._padded:
             node = msgspec.structs.replace(node, flops=None, bytes_moved=None)
         if not self.stays_on_cpu(number):
             return TracedNode(node)

@@ -14,11 +14,12 @@ def runs_in_burst(run_s: float) -> int:
 
 
 class Pacer:
-    """Spaces bursts by what the recent ones cost."""
+    """Spaces the bursts of one phase by what the recent ones cost."""
 
-    def __init__(self, pace: Pace) -> None:
-        self._pace = pace
-        self.due = 0.0
+    def __init__(self, pace: Pace, phases: int = 1, due: float = 0.0) -> None:
+        """The budget is shared evenly among that many phases."""
+        self._pace = Pace(pace.budget / phases, pace.shortest_period_s)
+        self.due = due
         self.cost: float | None = None
         self._losses_s: deque[float] = deque(maxlen=5)
 

@@ -31,7 +31,7 @@ def check_placement(loaded: LoadedModel) -> list[ProfiledRun]:
     try:
         runs = take_profile(loaded.bound.session, skip=0)
     except TracerUnavailableError as error:
-        loaded.note(f"it is not known where the nodes ran: {error}")
+        loaded.bench.note(f"it is not known where the nodes ran: {error}")
         return []
     if loaded.provider.on_gpu:
         _judge(loaded, runs)
@@ -55,7 +55,7 @@ def _judge(loaded: LoadedModel, runs: Sequence[ProfiledRun]) -> None:
         ),
         took_nothing=is_idle,
     )
-    loaded.tell(Placed(placement, _flops_by_type(loaded, list(working.values()))))
+    loaded.bench.tell(Placed(placement, _flops_by_type(loaded, list(working.values()))))
     if is_idle:
         raise _refusal(loaded, placement)
 

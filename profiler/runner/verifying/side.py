@@ -107,16 +107,14 @@ class Side:
         return options
 
     def _bind(self, path: Path, options: OrtObject) -> BoundSession:
-        inputs, folder = self.loaded.inputs, self.model.weights_folder or self.model.path.parent
-        if self.model.files[1:]:
-            options.add_session_config_entry(
-                "session.model_external_initializers_file_folder_path", str(folder.absolute())
-            )
+        inputs, folder = self.loaded.inputs, self.model.weights_folder
+        if self.model.files[1:] and path != self.model.path:
+            folder = folder or self.model.path.parent
         # With no shapes declared, a provider keeps no compiled program of this passing copy.
         described = SessionModel((path,), inputs, declared_shapes={})
         feed = {name: self._as_input(name, value) for name, value in inputs.values.items()}
         try:
-            session = build_session(path, options, self.provider, described)
+            session = build_session(path, options, self.provider, described, folder)
             on_device = self.provider.captures_graph()
             return BoundSession(session, feed, self.provider, on_device=on_device)
         except OnnxtopError:

@@ -23,75 +23,61 @@ from onnxtop.profiler.model.graph.model_file import Model, read_model
 from onnxtop.profiler.model.graph.protos import all_nodes
 from onnxtop.profiler.model.inputs.making import infer_shapes
 from onnxtop.profiler.model.shapes.facts import Facts
-from onnxtop.profiler.model.source.resolving import display_name, resolve
+from onnxtop.profiler.model.source.resolving import display_name
 from onnxtop.profiler.ort.runtime import load_runtime
 from onnxtop.profiler.protocol.channel import Outbox
 from onnxtop.profiler.protocol.verdicts import NoReference, Verified, Verify
+from onnxtop.profiler.runner.session.bench import Bench
 from onnxtop.profiler.runner.session.giving_up import GivenUpError
-from onnxtop.profiler.runner.session.loaded_model import LoadedModel
-from onnxtop.profiler.runner.tracing.placement import check_placement
 from onnxtop.profiler.runner.verifying.edits import NUDGE, nudge_quantisers
 from onnxtop.profiler.runner.verifying.layers import compare_layers
 from onnxtop.profiler.runner.verifying.overflow import find_overflow
-from onnxtop.profiler.runner.verifying.side import Side, SideError, outputs_of
+from onnxtop.profiler.runner.verifying.side import Side, SideError
+from onnxtop.profiler.runner.verifying.subject import Subject, run_subject
 from onnxtop.profiler.stages import Stage
 
 _TOLERANCE_IN_NUDGES = 3
 
 
 def verify(request: Verify, outbox: Outbox) -> None:
-    verification, actual = _run_tested(request, outbox)
     try:
+        subject = _run_subject(request, outbox)
+        verification = _Verification(request, subject)
         expected = verification.run_reference()
     except SideError as error:
         outbox.send(NoReference(str(error)))
     else:
-        outbox.send(Verified(verification.judge(expected, actual)))
+        outbox.send(Verified(verification.judge(expected, subject.outputs)))
 
 
-def _run_tested(request: Verify, outbox: Outbox) -> tuple["_Verification", Outputs]:
+def _run_subject(request: Verify, outbox: Outbox) -> Subject:
     """Run the model on the first provider that takes any of it."""
     given_up: dict[str, str] = {}
     while True:
-        verification = _Verification(request, given_up, outbox)
         try:
-            return verification, verification.run_tested()
+            bench = Bench(request.settings.changed(tracer="none"), given_up, outbox)
+            return run_subject(bench, request.against)
         except GivenUpError as error:
             given_up[error.name] = str(error)
 
 
 class _Verification:
-    def __init__(self, request: Verify, given_up: dict[str, str], outbox: Outbox) -> None:
-        self._request = request
-        self._notes: list[str] = []
-        self._loaded = loaded = LoadedModel(
-            request.settings.changed(tracer="none"), given_up, outbox
-        )
-        other = request.against and read_model(resolve(request.against, loaded.enter_stage))
-        self._reference = Side.reference(loaded, other or loaded.model)
+    def __init__(self, request: Verify, subject: Subject) -> None:
+        self._request, self._subject = request, subject
+        self._notes = list(subject.notes)
+        self._loaded = loaded = subject.loaded
+        self._reference = Side.reference(loaded, subject.reference)
         self._is_editable = not (loaded.model.is_ort_format or self._reference.model.is_ort_format)
         if request.layers and not self._is_editable:
             raise InputError(
                 "--layers cannot look into an .ort file; name the .onnx that it is from"
             )
 
-    def run_tested(self) -> Outputs:
-        loaded = self._loaded
-        options = loaded.options(profiled=loaded.provider.on_gpu)
-        loaded.open(options, on_device=loaded.provider.captures_graph())
-        with loaded.explaining_failures():
-            if loaded.provider.on_gpu:
-                loaded.run_without_capture()
-                check_placement(loaded)
-            outputs = outputs_of(loaded.bound, loaded.provider)
-        del loaded.bound  # one session at a time is in memory
-        return outputs
-
     def run_reference(self) -> Outputs:
-        self._loaded.enter_stage(Stage.RUNNING_REFERENCE)
+        self._loaded.bench.enter_stage(Stage.RUNNING_REFERENCE)
         # Sessions of one process would otherwise draw alike, and hide that a model is random.
         load_runtime().set_seed(random.getrandbits(31))
-        return self._reference.run()
+        return self._subject.judged(self._reference.run())
 
     def judge(self, expected: Outputs, actual: Outputs) -> Verdict:
         request, provider = self._request, self._loaded.provider
@@ -147,11 +133,12 @@ class _Verification:
 
         The least difference then flips near ties, and a deep model multiplies the flips.
         """
-        self._loaded.enter_stage(Stage.CHECKING_ROUNDING)
+        self._loaded.bench.enter_stage(Stage.CHECKING_ROUNDING)
         if not self._loaded.provider.compiles and has_int8_blocks(self._tested.optimised_graph):
             precision = coarsest([precision, "int8 blocks"])
         if any(map(quantises, all_nodes(self._reference.graph))):
-            nudged = check_outputs(expected, self._reference.run(nudge_quantisers), 0)
+            moved_outputs = self._subject.judged(self._reference.run(nudge_quantisers))
+            nudged = check_outputs(expected, moved_outputs, 0)
             moved = max(check.error or 0 for check in nudged)
             if _TOLERANCE_IN_NUDGES * moved > TOLERANCES[precision]:
                 self._notes.append(
@@ -162,7 +149,7 @@ class _Verification:
         return precision, TOLERANCES[precision]
 
     def _overflow(self, tolerance: float) -> str | None:
-        self._loaded.enter_stage(Stage.CHECKING_RANGE)
+        self._loaded.bench.enter_stage(Stage.CHECKING_RANGE)
         loaded, converted = self._loaded, self._tested.model
         try:
             if loaded.provider.converts_precision:  # our conversion stands in for the provider's
@@ -179,7 +166,7 @@ class _Verification:
             self._reference,
             self._facts[self._reference.model],
             verdict.tolerance,
-            partial(self._loaded.enter_stage, Stage.COMPARING_LAYERS),
+            partial(self._loaded.bench.enter_stage, Stage.COMPARING_LAYERS),
         )
         if self._reference.model.has_control_flow:
             self._notes.append("tensors inside If, Loop and Scan are not among the layers")

@@ -16,7 +16,7 @@ from onnxtop.profiler.backends.amd.rocm_install import (
     provider_library,
 )
 from onnxtop.profiler.backends.provider import Provider, ProviderUnavailableError, Tweak
-from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.errors import InputError, RunError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.settings import RunSettings
@@ -35,8 +35,8 @@ _WITHOUT_HIPBLASLT = ("gfx900", "gfx906", "gfx908", "gfx10")
 class AmdProvider(Provider):
     """A provider that runs on HIP.
 
-    Inputs are left for the session to copy. In AMD's wheels that hold both providers, any other
-    way to the device loads the ROCm provider, with libraries that a node for MIGraphX may lack.
+    MIGraphX's inputs are left for the session to copy. In AMD's wheels that hold both providers,
+    any other way to the device loads the ROCm provider, with libraries that the node may lack.
     """
 
     vendor = "amd"
@@ -71,7 +71,13 @@ class AmdProvider(Provider):
         )
 
     def bind_output(self, binding: OrtObject, name: str) -> None:
-        binding.bind_output(name, _device_type(), self.settings.device)
+        binding.bind_output(name, device_type(), self.settings.device)
+
+    def free_bytes(self) -> int:
+        try:
+            return Hip().free_bytes(self.settings.device)
+        except HipError as error:
+            raise RunError(str(error)) from None
 
     def notes(self) -> tuple[str, ...]:
         return tuple(self._notes)
@@ -135,7 +141,7 @@ class AmdProvider(Provider):
             self._notes.append(text)
 
 
-def _device_type() -> str:
+def device_type() -> str:
     """The name of AMD's GPUs in ONNX Runtime's Python, which up to 1.22 is `cuda`."""
     version = tuple(int(part) for part in load_runtime().__version__.split(".")[:2])
     return "cuda" if version < (1, 23) else "gpu"

@@ -65,7 +65,6 @@ class MigraphxProvider(AmdProvider):
         "int8_calibration_table_name": "--inputs",
         "exhaustive_tune": "--exhaustive-tune",
     }
-    _programs_folder: str | None = None
 
     def refuse_ignored_settings(self) -> None:
         super().refuse_ignored_settings()
@@ -104,11 +103,11 @@ class MigraphxProvider(AmdProvider):
             self._note_scales(model)
         if not self._has_users_cache:
             options[_CACHE_OPTION] = self._cache_folder(model)
-        self._programs_folder = options.get("cache_dir") or options.get(_CACHE_OPTION)
         return options
 
-    def saved_programs(self) -> list[Path]:
-        folder = self._programs_folder
+    def saved_programs(self, model: SessionModel) -> list[Path]:
+        options = self.options(model)
+        folder = options.get("cache_dir") or options.get(_CACHE_OPTION)
         return sorted(Path(folder).glob("*.mxr")) if folder else []
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:

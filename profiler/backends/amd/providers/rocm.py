@@ -1,12 +1,18 @@
 """The ROCm provider, which runs node by node. ONNX Runtime 1.22 is the last to have it."""
 
+from typing import Any
+
+from numpy.typing import NDArray
+
 from onnxtop.profiler.backends.amd.providers.base import (
     FP16_TWEAK,
     GEMM_TWEAKS,
     TUNING_TWEAK,
     AmdProvider,
+    device_type,
 )
 from onnxtop.profiler.backends.provider import Remedies, SessionModel, Tweak
+from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 
 _TUNING_OPTIONS = ("miopen_conv_exhaustive_search", "tunable_op_enable", "tunable_op_tuning_enable")
 _TUNING_VARIABLES = ("ORT_ROCM_TUNABLE_OP_ENABLE", "ORT_ROCM_TUNABLE_OP_TUNING_ENABLE")
@@ -28,6 +34,11 @@ class RocmProvider(AmdProvider):
         if self.settings.exhaustive_tune:
             options |= dict.fromkeys(_TUNING_OPTIONS, "1")
         return options | self.settings.provider_options
+
+    def to_device(self, array: NDArray[Any]) -> OrtObject:
+        """On the device itself, since a captured graph needs buffers that never move."""
+        values = load_runtime().OrtValue
+        return values.ortvalue_from_numpy(array, device_type(), self.settings.device)
 
     def tweaks(self) -> tuple[Tweak, ...]:
         graph = Tweak("graph", "HIP graph", {"provider_options": {"enable_hip_graph": "1"}})

@@ -145,6 +145,10 @@ int migraphx_parse_onnx_buffer(void **out, const uint8_t *data, size_t size,
             APPEND(parameters, read_shape(value, given, 1));
     for (size_t i = 0; (value = get(graph, 12, i)).end; i++) {
         struct shape output = read_shape(value, NULL, parameters->items[0].lengths[0]);
+        char past[sizeof output.name + 16];
+        sprintf(past, "past_key_values%s", strchr(output.name, '.') ?: "");
+        const struct shape *cache = FIND(parameters, past); /* attention keeps its length */
+        if (cache) output = *cache;
         sprintf(output.name, "main:#output_%zu", i);
         APPEND(&program.outputs, output);
         APPEND(parameters, output);

@@ -1,0 +1,23 @@
+"""Which workload the user's model and flags call for."""
+
+from onnxtop.profiler.model.generation.export import can_generate, read_export
+from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.model.source.resolving import locate
+from onnxtop.profiler.runner.session.bench import Bench
+from onnxtop.profiler.runner.workloads.generating import Generating
+from onnxtop.profiler.runner.workloads.one_feed import OneFeed
+from onnxtop.profiler.stages import Stage
+
+_ONE_STEP = "this times one fixed step of a decoder: --generate runs it as it is used"
+
+
+def load_workload(bench: Bench) -> OneFeed | Generating:
+    """Read the model, start the provider and say what will run. No session is open yet."""
+    settings = bench.settings
+    located = locate(settings.model, bench.enter_stage, generates=settings.generates)
+    bench.enter_stage(Stage.READING)
+    model = read_model(located.path)
+    is_decoder = can_generate(model)
+    if settings.generates or (is_decoder and located.is_whole):
+        return Generating(bench, read_export(model), located.notes)
+    return OneFeed(bench, model, (*located.notes, *[_ONE_STEP] * is_decoder))

@@ -1,0 +1,92 @@
+"""What the timed loop asks of the work that it measures."""
+
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from onnxtop.profiler.ort.runtime import OrtObject
+from onnxtop.profiler.protocol.messages import Message
+from onnxtop.profiler.runner.session.loaded_model import LoadedModel
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """One kind of step. Several may share a graph and its session."""
+
+    name: str
+    loaded: LoadedModel
+    is_replayed: bool
+    """Whether its steps are replays of a captured graph."""
+    samples: int = 1
+    """How many of its steps are rehearsed."""
+    padded: tuple[str, ...] = ()
+    """Operators whose tensors have more room than the step uses."""
+
+    @cached_property
+    def run_options(self) -> OrtObject:
+        return None if self.is_replayed else self.loaded.without_capture()
+
+    def run_again(self) -> None:
+        """Run the staged step as a clean run would, untimed."""
+        with self.loaded.explaining_failures():
+            self.loaded.bound.release_outputs()
+            self.loaded.bound.run(self.run_options)
+
+
+@dataclass
+class Steps:
+    """The steps of one phase that were timed in a stretch."""
+
+    durations_ns: "array[int]" = field(default_factory=lambda: array("q"))
+    depths: "array[int]" = field(default_factory=lambda: array("q"))
+    """How many tokens were cached before each, where steps differ in that."""
+
+
+class Workload(ABC):
+    """Labelled steps, in rounds that repeat for ever.
+
+    A step is *staged* when its phase's session is bound to its feed. Anyone may then run it, as
+    often as they like, without changing what comes next.
+    """
+
+    phases: Sequence[Phase]
+    """In order of execution."""
+    rounds = 0
+    """How many have been completed."""
+
+    @abstractmethod
+    def rehearse(self) -> Iterator[tuple[Phase, float]]:
+        """Run in turn the steps that stand for all, with no capture.
+
+        Each is still staged when its phase is yielded, with the seconds that it took.
+        """
+
+    def stage_rehearsed(self) -> Iterator[Phase]:
+        """Stage those same steps in turn."""
+        return (phase for phase, _ in self.rehearse())
+
+    @abstractmethod
+    def time_steps(
+        self, seconds: float, rounds: int | None = None, until: Container[Phase] = ()
+    ) -> dict[Phase, Steps]:
+        """Take one step or more: for `seconds`, or to the end of that many `rounds`.
+
+        It also stops where `stage_next` would offer one of the phases in `until`.
+        """
+
+    @abstractmethod
+    def stage_next(self, wanted: Container[Phase]) -> Phase | None:
+        """Stage the next step, if it is one that was rehearsed and its phase is wanted."""
+
+    @property
+    def is_between_rounds(self) -> bool:
+        return True
+
+    def rewind(self) -> None:  # noqa: B027 (a round of one step needs none)
+        """Drop the rest of the round."""
+
+    def news(self) -> Message | None:
+        """What the front process should know of the steps so far, besides their times."""
+        return None
