@@ -2,7 +2,17 @@
 
 import argparse
 
-from benchmarks import gate, kernel_sum, rate, responsiveness, saved_program, scaling, soak, tracing
+from benchmarks import (
+    gate,
+    generation,
+    kernel_sum,
+    rate,
+    responsiveness,
+    saved_program,
+    scaling,
+    soak,
+    tracing,
+)
 from benchmarks.common import Options, default_cases, describe_machine, parse_case
 
 QUICK = {
@@ -12,7 +22,13 @@ QUICK = {
     "responsiveness": responsiveness.run,
     "scaling": scaling.run,
 }
-BENCHMARKS = QUICK | {"soak": soak.run, "gate": gate.run, "saved-program": saved_program.run}
+BENCHMARKS = QUICK | {
+    "soak": soak.run,
+    "gate": gate.run,
+    "saved-program": saved_program.run,
+    "generation": generation.run,
+    "tokens": soak.run_tokens,
+}
 
 
 def main() -> None:

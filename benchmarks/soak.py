@@ -1,4 +1,7 @@
-"""Whether memory levels off: 20 minutes of the live view, or 2,000 quick bursts on a GPU."""
+"""Whether memory levels off: 20 minutes of the live view, or 2,000 quick bursts on a GPU.
+
+`run_tokens` asks the same of 100,000 generated tokens.
+"""
 
 import statistics
 import time
@@ -8,12 +11,14 @@ import psutil
 
 from benchmarks.common import Options, case_name, heading, row
 from benchmarks.live_view import live_view
+from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.protocol.messages import Pace
 from onnxtop.profiler.settings import RunSettings
 
 _FIRST_MINUTE, _LAST_MINUTE = 2, 20
 _FIRST_BURST, _LAST_BURST = 20, 2020
+_FIRST_TOKEN, _LAST_TOKEN = 10_000, 110_000
 _READINGS = 15
 
 _Sizes = Sequence[float]
@@ -22,6 +27,30 @@ _Sizes = Sequence[float]
 
 def run(options: Options) -> None:
     (_bursts if options.on_gpu else _minutes)(options.cases[0])
+
+
+def run_tokens(options: Options) -> None:
+    front, sizes, tokens, frame = psutil.Process(), [], 0.0, Frame()
+    with Monitor(options.cases[0]) as monitor:
+        for wanted in (_FIRST_TOKEN, _LAST_TOKEN):
+            while tokens < wanted or frame.status.stage:
+                began = time.monotonic()
+                monitor.wait(0.5)
+                if (frame := monitor.frame()).status.failure:
+                    raise SystemExit(frame.status.failure.message)
+                if frame.generation and frame.generation.tpot_ms and not frame.status.stage:
+                    tokens += (time.monotonic() - began) / _seconds_a_token(frame)
+            runner = max(front.children(), key=lambda child: child.memory_info().rss)
+            resident = _resident_mib([front, runner], lambda: monitor.wait(0.1))
+            sizes.append([*resident, frame.sensors.latest.memory_used_bytes / 2**20])
+    heading(case_name(options.cases[0]), f"Token {_FIRST_TOKEN:,}", f"{_LAST_TOKEN:,}", "Growth")
+    _rows(*sizes)
+
+
+def _seconds_a_token(frame: Frame) -> float:
+    """With its share of the prefill and of tracing, so that no token is counted early."""
+    new, cost = frame.generation.new_tokens, frame.tracing.cost or 0
+    return (frame.generation.ttft_ms / new + frame.timing.mean_ms) / 1000 / (1 - cost)
 
 
 def _minutes(case: RunSettings) -> None:
@@ -67,5 +96,7 @@ def _resident_mib(processes: list[psutil.Process], pause: Callable[[], object]) 
 
 
 def _rows(early: _Sizes, late: _Sizes) -> None:
-    for name, before, after in zip(("Front process", "Runner"), early, late, strict=True):
+    for name, before, after in zip(
+        ("Front process", "Runner", "Device"), early, late, strict=False
+    ):
         row(name, f"{before:.1f} MiB", f"{after:.1f} MiB", f"{after / before - 1:+.1%}")

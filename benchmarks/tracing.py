@@ -16,15 +16,22 @@ def run(options: Options) -> None:
     heading("Model", "Wall time lost", "As the screen shows it", "Oldest kernel times")
     for case in options.cases:
         bursts, slices = _listen(case)
-        began, ended = bursts[0].ended, bursts[-1].ended
-        durations = [np.frombuffer(s.durations_ns, np.int64) for s in slices if s.started > began]
-        run_s = np.median(np.concatenate(durations)) / 1e9
-        clean_s = sum(s.ended - s.started for s in slices if s.started > began)
+        main = [burst for burst in bursts if burst.phase == bursts[-1].phase]
+        began, ended = main[0].ended, main[-1].ended
+        slices = [each for each in slices if each.started > began]
+        clean_s = sum(end - start for start, end in {(s.started, s.ended) for s in slices})
         # Besides its traced runs, a burst completes the untimed ones that warm the caches.
-        useful_s = sum(burst.completed_runs for burst in bursts[1:]) * run_s
+        later = [burst for burst in bursts if burst.ended > began]
+        useful_s = sum(burst.completed_runs * _run_s(slices, burst.phase) for burst in later)
         lost = 1 - (clean_s + useful_s) / (ended - began)
-        oldest_s = max(later.ended - earlier.ended for earlier, later in pairwise(bursts))
-        row(case_name(case), f"{lost:.1%}", f"{bursts[-1].cost:.1%}", f"{oldest_s:.1f} s")
+        shown = sum({burst.phase: burst.cost for burst in bursts}.values())
+        oldest_s = max(later.ended - earlier.ended for earlier, later in pairwise(main))
+        row(case_name(case), f"{lost:.1%}", f"{shown:.1%}", f"{oldest_s:.1f} s")
+
+
+def _run_s(slices: list[Runs], phase: str) -> float:
+    durations_ns = b"".join(each.durations_ns for each in slices if each.phase == phase)
+    return float(np.median(np.frombuffer(durations_ns, np.int64))) / 1e9
 
 
 def _listen(case: RunSettings) -> tuple[list[Burst], list[Runs]]:
