@@ -77,6 +77,8 @@ def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
         return
     if pinned.setup.device != now.setup.device:
         yield from _facts(pinned)[3:]
+    if pinned.settings.prompt != now.settings.prompt:
+        yield "another prompt"
     for name, size in () if pinned.generation else pinned.setup.dims.items():
         if now.setup.dims.get(name, size) != size and name not in now.setup.batch_dims:
             yield f"{name} {size}"

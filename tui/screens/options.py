@@ -15,6 +15,7 @@ from onnxtop.profiler.formats.flags import (
     CHOICES,
     read_flags,
 )
+from onnxtop.profiler.frame import Frame, Generation
 from onnxtop.profiler.options import Trait
 from onnxtop.profiler.settings import PRECISIONS, RunSettings, options_without
 from onnxtop.tui.panes.base import Pane
@@ -24,7 +25,7 @@ from onnxtop.tui.state.session import LiveSession, Session
 
 _AS_SAVED = "as saved"
 _MOST_DIMS = 8
-_OTHER_OPTIONS = options_without(Trait.HEADLINE)
+_OTHER_OPTIONS = (*options_without(Trait.HEADLINE), "generate")
 
 
 class Switch(Pane, can_focus=True):
@@ -60,6 +61,33 @@ class Switch(Pane, can_focus=True):
         self.redraw()
 
 
+class _GenerationFields:
+    """The dialog's rows for the prompt and the lengths. A run that does not generate has none."""
+
+    def __init__(self, settings: RunSettings, last: Generation | None) -> None:
+        self._settings = settings
+        self._prompt = Field(settings.prompt or "", "none: random tokens")
+        self._first_prompt = self._prompt.value
+        self._lengths = {
+            "prompt_tokens": _number_field(
+                settings.prompt_tokens, last.prompt_tokens if last else None
+            ),
+            "new_tokens": _number_field(settings.new_tokens, last.new_tokens if last else None),
+        }
+        rows = [("Prompt", self._prompt), *((_label(n), f) for n, f in self._lengths.items())]
+        self.rows = rows if last or settings.generates else []
+
+    def fields(self) -> dict[str, Any]:
+        # A field cannot hold a line break, so a prompt that was left alone is not read from it.
+        untouched = self._prompt.value == self._first_prompt
+        prompt = self._settings.prompt if untouched else self._prompt.value or None
+        fields: dict[str, Any] = {"prompt": prompt}
+        fields |= {name: _number(_label(name), field) for name, field in self._lengths.items()}
+        # Emptying the last of these would otherwise stop a single file from generating.
+        are_emptied = self._settings.given(*fields) and not any(fields.values())
+        return fields | {"generate": bool(are_emptied)}
+
+
 class OptionsDialog(Dialog[RunSettings]):
     """A dialog that answers with the settings for the next run.
 
@@ -75,12 +103,14 @@ class OptionsDialog(Dialog[RunSettings]):
     def __init__(self, session: LiveSession) -> None:
         super().__init__()
         self._settings = settings = session.settings
-        chosen_dims = _chosen_dims(session)
+        loaded = _last_loaded(session)
+        chosen_dims = _chosen_dims(loaded)
         self._batch = _number_field(settings.batch, session.frame.batch)
         self._dims = {
             name: _number_field(settings.dim_params.get(name), chosen_dims.get(name))
             for name in list(settings.dim_params | chosen_dims)[:_MOST_DIMS]
         }
+        self._generation = _GenerationFields(settings, loaded.generation)
         precision = "+".join(settings.precisions) or _AS_SAVED
         self._precision = Switch(session, [_AS_SAVED, *PRECISIONS], precision)
         self._provider = Switch(session, CHOICES["provider"], settings.provider)
@@ -96,6 +126,7 @@ class OptionsDialog(Dialog[RunSettings]):
         rows: list[tuple[str, Widget]] = [
             ("Batch", self._batch),
             *((f"Dim {name}", field) for name, field in self._dims.items()),
+            *self._generation.rows,
             ("Precision", self._precision),
             ("Provider", self._provider),
             ("Device", self._device),
@@ -132,6 +163,7 @@ class OptionsDialog(Dialog[RunSettings]):
             "provider": self._provider.value,
             "device": _number("Device", self._device) or 0,
             **{name: name in precisions for name in PRECISIONS},
+            **self._generation.fields(),
             **(self._others if untouched else _parse_flags(self._flags.value)),
         }
 
@@ -145,17 +177,24 @@ def _parse_flags(text: str) -> dict[str, Any]:
         raise InputError(f"Other flags: {error}") from None
 
 
-def _chosen_dims(session: LiveSession) -> dict[str, int]:
-    """The sizes that the run gave to the named dims, all but the batch.
-
-    After a failed restart, only the pinned run knows them.
-    """
+def _last_loaded(session: LiveSession) -> Frame:
+    """The frame that tells what onnxtop chose. After a failed restart, only the pinned run can."""
     for frame in (session.frame, session.baseline):
         model = frame.settings.model if frame and frame.settings else None
         if frame and frame.setup and model == session.settings.model:
-            dims, batch_dims = frame.setup.dims, frame.setup.batch_dims
-            return {name: size for name, size in dims.items() if name not in batch_dims}
-    return {}
+            return frame
+    return Frame()
+
+
+def _chosen_dims(frame: Frame) -> dict[str, int]:
+    """The sizes of the named dims, less the batch. A generation's follow from its lengths."""
+    if frame.generation or not (setup := frame.setup):
+        return {}
+    return {name: size for name, size in setup.dims.items() if name not in setup.batch_dims}
+
+
+def _label(field: str) -> str:
+    return field.replace("_", " ").capitalize()
 
 
 def _number_field(value: int | None, chosen: int | None) -> Field:

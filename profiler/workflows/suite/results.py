@@ -23,11 +23,11 @@ from onnxtop.profiler.formats.snapshot.writing import (
 )
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.model.graph.model_file import weight_locations
+from onnxtop.profiler.model.source.exports import DEEPEST_FOLDER
 from onnxtop.profiler.workflows.suite.file import Entry
 
 _SUPERSEDED = "superseded"
 _RECORDS = ".suite"
-_DEEPEST = 3
 _DATA_FILES = ("input_*.pb", "test_data_set_*/input_*.pb")
 _EXPORT_FILES = ("*.onnx", "*.ort", "*_config.json", "config.json", "tokenizer.json")
 
@@ -164,15 +164,18 @@ def _files_read(entry: Entry) -> Iterator[Path]:
         yield path
         with contextlib.suppress(OSError, InputError):  # the runner will say what is wrong
             if str(path) == entry.settings.model:
-                yield from _parts_of_model(path)
+                yield from _parts_of_model(path, entry.settings.generates)
             elif path.is_dir():
                 yield from (file for pattern in _DATA_FILES for file in path.glob(pattern))
 
 
-def _parts_of_model(path: Path) -> Iterator[Path]:
-    """A model's weights, or all that makes up the exports in a folder."""
-    patterns = ("*/" * depth + name for depth in range(_DEEPEST + 1) for name in _EXPORT_FILES)
-    inside = [file for pattern in patterns for file in path.glob(pattern)]
+def _parts_of_model(path: Path, generates: bool) -> Iterator[Path]:
+    """A model's weights, and all else that makes up an export: in its folder, or beside it."""
+    folders = ["*/" * depth for depth in range(DEEPEST_FOLDER + 1)]
+    if path.is_file():
+        folders = [""] if generates else []
+    home = path.parent if path.is_file() else path
+    inside = [file for each in folders for name in _EXPORT_FILES for file in home.glob(each + name)]
     yield from inside
     for model in [file for file in inside if file.suffix == ".onnx"] or [path]:
         if model.is_file():

@@ -207,11 +207,19 @@ def test_each_phase_keeps_its_own_rounds_and_is_judged_by_them(gpu, tmp_path, mo
     assert printed["models"][0]["phases"][0]["rounds_ms"] == [8.2, 8.3, 8.4]
 
 
-@pytest.mark.parametrize("file", ["onnx/model.onnx", "tokenizer.json"])
-def test_a_change_inside_a_models_folder_is_noticed(gpu, tmp_path, file):
+@pytest.mark.parametrize(
+    ("keys", "file"),
+    [
+        ('model = "lm"', "onnx/model.onnx"),
+        ('model = "lm"', "tokenizer.json"),
+        ('model = "lm/decoder.onnx"\noptions = "--generate"', "encoder.onnx"),
+    ],
+)
+def test_a_change_in_any_part_of_an_export_is_noticed(gpu, tmp_path, keys, file):
     (tmp_path / "lm/onnx").mkdir(parents=True)
-    (tmp_path / "lm" / file).write_text("old!")
-    write_suite(tmp_path, a='model = "lm"')
+    for name in ("decoder.onnx", file):
+        (tmp_path / "lm" / name).write_text("old!")
+    write_suite(tmp_path, a=keys)
     gpu.suite()
     assert (gpu.suite(), gpu.jobs) == (0, [])
     (tmp_path / "lm" / file).write_text("newer")

@@ -3,6 +3,7 @@ import pytest
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.settings import RunSettings
 from tests.support.frames import gpu_frame, setup
+from tests.support.generation_frames import generation_frame
 from tests.support.screen import in_event_loop, watch
 
 FRAME = gpu_frame(setup=setup(batch=64, dims={"N": 64, "seq": 128}, batch_dims=("N",)))
@@ -85,3 +86,37 @@ async def test_bad_values_keep_the_dialog_and_the_run():
         await user.press("escape")
         assert [call[0] for call in user.script.calls] == ["start"]
         assert user.session.baseline is None
+
+
+@in_event_loop
+async def test_a_generation_has_its_prompt_and_lengths_in_place_of_dims():
+    async with watch(generation_frame(), (80, 24)) as user:
+        await user.press("o")
+        assert "New tokens automatic: 64" in user.line("New tokens")
+        assert "Dim" not in user.text
+        await user.press("down", "h", "i", "down", "9", "down", "8", "enter")
+        assert "exclude each other" in user.text
+        await user.press("up", "ctrl+u", "enter")
+        settings = RunSettings(model="/models/llama", prompt="hi", new_tokens=8)
+        assert user.script.calls[-1] == ("restart", settings)
+        await user.show(generation_frame(new=8, settings=settings))
+        assert "128+64 tokens fp16 CUDA another prompt" in user.line("vs pinned")
+
+
+@pytest.mark.parametrize(
+    ("given", "keys", "expected"),
+    [
+        (
+            {"prompt": "two\nlines", "generate": True},
+            [],
+            {"prompt": "two\nlines", "generate": True},
+        ),
+        ({"prompt": "hi"}, ["down", "end", "ctrl+u"], {"generate": True}),
+        ({"generate": True}, ["up", "end", "ctrl+u"], {}),
+    ],
+)
+@in_event_loop
+async def test_a_file_generates_until_the_flag_is_taken_out(given, keys, expected):
+    async with watch(generation_frame(settings=RunSettings(model="lm.onnx", **given))) as user:
+        await user.press("o", *keys, "enter")
+        assert user.script.calls[-1] == ("restart", RunSettings(model="lm.onnx", **expected))
