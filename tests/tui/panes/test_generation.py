@@ -4,7 +4,7 @@ import pytest
 
 from onnxtop.profiler.formats.opening import read_frames
 from onnxtop.profiler.frame import Phase
-from tests.support.frames import gpu_frame, starting_frame
+from tests.support.frames import frame_of, gpu_frame, node, starting_frame
 from tests.support.generation_frames import TEXT, generation_frame, phase
 from tests.support.screen import browse, in_event_loop, watch
 
@@ -90,6 +90,15 @@ async def test_roles_add_up_the_layers():
         await user.press("g", "g", "g", "g")
         assert "/model/layers.*/mlp/down_proj/MatMul 4 176 µs" in user.line("down_proj")
         assert len(user.column()) == 6
+
+
+@in_event_loop
+async def test_roles_with_one_long_operator_are_told_apart():
+    operator = "SkipSimplifiedLayerNormalization"
+    nodes = [node(f"/model/layers.0/{part}_norm/n", operator, 1.0) for part in ("input", "output")]
+    async with watch(frame_of(nodes, 2.0), SMALL) as user:
+        await user.press("g", "g", "g", "g")
+        assert [name[:16] for name in user.column()] == ["…/input_norm/Ski", "…/output_norm/Sk"]
 
 
 @pytest.mark.parametrize("points", [2, 64, 500])

@@ -141,8 +141,8 @@ class Columns:
         on_cpu = sum(each.on_cpu for each in row.instructions)
         tag = "" if not on_cpu else " on CPU" if row.group.on_cpu else f" {on_cpu} on CPU"
         room = width - len(indent) - len(tag)
-        if len(row.name) > room and self._query.grouping == "role":  # they all start alike
-            name = fit("…" + row.name[len(row.name) - room + 1 :], room)
+        if len(row.name) > room and self._query.grouping == "role":
+            name = _fit_role(row.name, room)
         elif len(row.name) > room and short_name:
             name = indent + fit(short_name, room).replace("……", "…")
         else:
@@ -181,6 +181,13 @@ class Columns:
         if row.key not in self._pinned:
             return "new", "warning"
         return (change(row.time_ms, self._pinned[row.key]) or [("", "text")])[0]
+
+
+def _fit_role(name: str, width: int) -> str:
+    """Cut a role's name. All start alike, and its innermost module tells more than its operator."""
+    innermost = name.rfind("/", 0, max(name.rfind("/"), 0))
+    start = min(len(name) - width + 1, innermost)
+    return fit(f"…{name[start:]}" if start > 0 else name, width)
 
 
 def _role(row: Row) -> str:
