@@ -35,6 +35,8 @@ def choose_model(
 ) -> tuple[_Path, list[_Path]]:
     """The plainest precision of the one model among these files, and its other precisions.
 
+    Beside a decoder, other models are taken to be its parts.
+
     `is_genai` tells onnxruntime-genai's folders, of which each holds one model in one precision.
     """
     models = sorted(file for file in files if file.suffix in MODEL_SUFFIXES)
@@ -52,6 +54,12 @@ def choose_model(
         raise InputError(f"{folder} holds several models: name one of {listed(variants)}")
     chosen, *others = sorted(decoders or variants, key=_preference)
     return chosen, [model for model in others if not decoders or _base(model) == _base(chosen)]
+
+
+def is_part_of_export(model: PurePath, beside: Iterable[PurePath]) -> bool:
+    """Whether a decoder has other models beside it, without which it is not the whole."""
+    bases = {_base(file) for file in beside if file.suffix in MODEL_SUFFIXES}
+    return is_decoder(model) and len(bases) > 1
 
 
 def is_decoder(model: PurePath) -> bool:

@@ -136,7 +136,7 @@ def _explain(error: Exception, repository: str, file: PurePosixPath) -> OnnxtopE
         cause = _first_line(error.__cause__ or error)
         is_answered = getattr(error.__cause__, "response", None) is not None
         failure = RunError if is_answered else _UnreachableError
-        return failure(f"{repository}/{file} is not cached, and cannot be downloaded: {cause}")
+        return failure(f"{repository / file} is not cached, and cannot be downloaded: {cause}")
     if "GatedRepoError" in kinds:
         return InputError(f"{repository} is gated: accept its terms, and set HF_TOKEN")
     if "RepositoryNotFoundError" in kinds:
@@ -147,7 +147,7 @@ def _explain(error: Exception, repository: str, file: PurePosixPath) -> OnnxtopE
         return InputError(f"{repository} has no file {file}")
     if "HFValidationError" in kinds:
         return InputError(f"{repository!r} is not the name of a repository")
-    return RunError(f"cannot download {repository}/{file}: {_first_line(error)}")
+    return RunError(f"cannot download {repository / file}: {_first_line(error)}")
 
 
 def _first_line(error: BaseException) -> str:

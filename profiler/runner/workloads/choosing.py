@@ -2,6 +2,7 @@
 
 from onnxtop.profiler.model.generation.export import can_generate, read_export
 from onnxtop.profiler.model.graph.model_file import read_model
+from onnxtop.profiler.model.source.exports import is_part_of_export
 from onnxtop.profiler.model.source.resolving import locate
 from onnxtop.profiler.runner.session.bench import Bench
 from onnxtop.profiler.runner.workloads.generating import Generating
@@ -18,6 +19,7 @@ def load_workload(bench: Bench) -> OneFeed | Generating:
     bench.enter_stage(Stage.READING)
     model = read_model(located.path)
     is_decoder = can_generate(model)
-    if settings.generates or (is_decoder and located.is_whole):
+    is_part = located.is_whole and is_part_of_export(model.path, model.path.parent.iterdir())
+    if settings.generates or is_part or (located.is_whole and is_decoder):
         return Generating(bench, read_export(model), located.notes)
     return OneFeed(bench, model, (*located.notes, *[_ONE_STEP] * is_decoder))

@@ -8,7 +8,7 @@ from onnxtop.profiler.formats.snapshot.writing import save_snapshot_as
 from onnxtop.profiler.model.source import hub
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.cli import main
-from tests.support import frames
+from tests.support import decoders, frames
 from tests.support.cli import onnxtop
 from tests.support.graphs import decoder, parse, write
 
@@ -163,7 +163,9 @@ def test_a_snapshot_gives_the_settings_and_the_order(configs, capsys, tmp_path):
 def test_only_a_model_that_the_user_names_is_downloaded(configs, capsys, tmp_path, monkeypatch):
     address, downloads = "hf://someone/net/model.onnx", []
     model = write(tmp_path, "(float[2, 4] x) => (float[2, 8] y) { y = MatMul(x, w) }", w=(4, 8))
-    monkeypatch.setattr(hub, "download", lambda name, _: downloads.append(name) or model)
+    monkeypatch.setattr(
+        hub.Repository, "download", lambda _, file, **__: downloads.append(str(file)) or model
+    )
     for name, measured in (("here.txt", model), ("elsewhere.txt", address)):
         setup = frames.setup(model_path=str(measured))
         frame = frames.untraced_frame(settings=RunSettings(model=address), setup=setup)
@@ -174,4 +176,9 @@ def test_only_a_model_that_the_user_names_is_downloaded(configs, capsys, tmp_pat
     assert f"To download it, name it: onnxtop configs {address} " in capsys.readouterr().err
     assert downloads == []
     assert configs(address, "--snapshot", tmp_path / "elsewhere.txt") == [line]
-    assert downloads == ["someone/net/model.onnx"]
+    assert downloads == ["model.onnx"]
+
+
+def test_a_generation_has_the_problems_of_each_phase(configs, tmp_path):
+    lines = configs(decoders.shared_cache(tmp_path), "--prompt-tokens", 20, "--kind", "gemm")
+    assert {line.partition(" -m ")[2] for line in lines} >= {"20 -n 512 -k 128", "1 -n 512 -k 128"}

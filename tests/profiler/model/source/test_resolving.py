@@ -1,5 +1,6 @@
 import hashlib
 import http.server
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.source.resolving import display_name, resolve
+from tests.support import decoders
 from tests.support.cli import onnxtop
 from tests.support.graphs import with_external_weights, write
 
@@ -89,12 +91,18 @@ def hub(tmp_path, request):
     (folder / "config.json").write_text('{"image_size": 96}')
     write(folder, "(float[N, 3, H, W] x) => (float[] y) { y = Relu(x) }", "picture.onnx")
 
+    def listing():
+        places = (("" if f.suffix == ".json" else "onnx/") + f.name for f in folder.iterdir())
+        return [{"type": "file", "path": place, "size": 1, "oid": "a"} for place in places]
+
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             file = folder / self.path.rpartition("/")[2]
             found = self.path.startswith("/owner/repo/resolve/") and file.is_file()
             found &= file.suffix != ".json" or self.path.count("/") == 5  # at the top alone
             content = file.read_bytes() if found else b""
+            if self.path.startswith("/api/models/owner/repo/tree/"):
+                found, content = True, json.dumps(listing()).encode()
             self.send_response(200 if found else 404)
             if not (found or is_mirror):
                 self.send_header("X-Error-Code", "EntryNotFound")
@@ -149,3 +157,22 @@ def test_a_file_that_the_hub_lacks_is_named(hub):
     done = onnxtop("configs", "hf://owner/repo/absent.onnx", env=hub)
     assert done.returncode == 2
     assert "owner/repo has no file absent.onnx" in done.stderr
+
+
+@pytest.mark.parametrize("place", ["", "/onnx", "/onnx/decoder_model_merged.onnx"])
+def test_a_repository_brings_the_plainest_export_whole_and_no_other(hub, tmp_path, place):
+    served = tmp_path / "served"
+    for file in served.iterdir():
+        file.unlink()
+    decoders.merged(served, "text")
+    decoders.merged(served, name="decoder_model_merged_fp16.onnx")
+    decoders.write_tokenizer(served)
+    expected = decoders.greedy([decoders.START], 4, decoders.encode_text([5, 6]))
+    for offline in "01":
+        flags = ("--prompt", "w5 w6", "--new-tokens", 4, "-n", 1, "--tracer", "none", "--json")
+        env = hub | {"HF_HUB_OFFLINE": offline}
+        done = onnxtop("perf", f"hf://owner/repo{place}", *flags, env=env)
+        assert done.returncode == 0, done.stderr
+        assert json.loads(done.stdout)["generation"]["token_ids"] == expected
+    fetched = {file.name for file in (tmp_path / "hf").glob("**/snapshots/**/*.onnx")}
+    assert fetched == {"decoder_model_merged.onnx", "encoder_model.onnx"}

@@ -233,3 +233,12 @@ def test_a_cache_that_grows_cannot_have_fixed_shapes(tmp_path):
     decoders.with_past(tmp_path)
     with pytest.raises(InputError, match=r"grows.*onnxruntime_genai"):
         generate(tmp_path, fixed_shapes=True)
+
+
+def test_a_folder_runs_one_ordinary_model_but_not_one_half_of_an_export(tmp_path):
+    decoders.split(tmp_path, "text").unlink()
+    with pytest.raises(InputError, match=r"decoder_model\.onnx cannot generate: it lacks a cache"):
+        generate(tmp_path)
+    (tmp_path / "decoder_model.onnx").unlink()
+    frame = generate(tmp_path)
+    assert (frame.generation, frame.setup.model_name) == (None, tmp_path.name)
