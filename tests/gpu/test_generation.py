@@ -18,7 +18,7 @@ pytestmark = pytest.mark.gpu
 
 @pytest.fixture(params=["node by node", "captured"])
 def llama(request, provider):
-    settings = RunSettings(model="sample:llama", provider=provider)
+    settings = RunSettings(model="sample:llama-135m", provider=provider)
     if request.param != "captured":
         return settings
     if not (option := provider_named(provider).remedies.graph_capture):
@@ -70,6 +70,8 @@ def test_a_cache_that_grows_gives_the_right_tokens(provider, layout, tmp_path):
 
 
 def test_a_batch_past_the_memory_is_refused_before_the_run(provider):
-    settings = RunSettings(model="sample:llama", provider=provider, batch=512, prompt_tokens=8000)
+    settings = RunSettings(
+        model="sample:llama-135m", provider=provider, batch=512, prompt_tokens=8000
+    )
     with pytest.raises(InputError, match=re.escape("of free memory, at a batch of 512: the most")):
         measure(settings, iterations=1)

@@ -225,7 +225,7 @@ def test_a_decoders_file_is_one_fixed_step_unless_generation_is_asked_for(tmp_pa
 
 
 def test_the_samples_generate_with_no_flags():
-    done = onnxtop("perf", "sample:tiny-llama", "-n", 1, "--json")
+    done = onnxtop("perf", "sample:llama-tiny", "-n", 1, "--json")
     assert len(json.loads(done.stdout)["frame"]["generation"]["token_ids"]) == 128
 
 
