@@ -17,8 +17,6 @@ class Trait(enum.Flag):
     """It belongs to one model, so the next model that the user picks starts without it."""
     PATH = enum.auto()
     """Its values name files. A suite reads them from its own folder, and changes are noticed."""
-    DEFINES_OUTPUTS = enum.auto()
-    """It decides what the model is to compute, so the reference run of `verify` needs it too."""
     CHANGES_PROGRAM = enum.auto()
     """It changes the compiled program in a way that the inputs' shapes and files do not show."""
     TUNES_DEVICE = enum.auto()

@@ -1,7 +1,7 @@
 """What to run and how: the one description shared by flags, suites, snapshots and the runner.
 
-Each run option is declared here, once. The parser, the dialog, suites, `verify`, `compare` and the
-key of a compiled model all derive from these declarations.
+Each run option is declared here, once. The parser, the dialog, suites, `compare` and the key of
+a compiled model all derive from these declarations.
 """
 
 import shlex
@@ -38,8 +38,7 @@ _Threads = Annotated[int, msgspec.Meta(ge=1, le=MAX_THREADS)]
 _WHERE, _INPUTS, _TUNING = "where it runs", "inputs", "precision and tuning"
 _GENERATION = "token generation (each of these implies the first)"
 _NUMBER = Syntax(type=int, metavar="N")
-_NAMES_AN_INPUT = Trait.OF_MODEL | Trait.DEFINES_OUTPUTS
-_GENERATES = Trait.GENERATES | Trait.OF_MODEL | Trait.DEFINES_OUTPUTS | Trait.HEADLINE
+_GENERATES = Trait.GENERATES | Trait.OF_MODEL | Trait.HEADLINE
 _COMPILER_FEATURE = Trait.PROVIDER_FEATURE | Trait.CHANGES_PROGRAM
 _PRECISION = Trait.PRECISION | Trait.HEADLINE | _COMPILER_FEATURE
 
@@ -68,7 +67,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     )] = {}
     custom_op_libraries: Annotated[tuple[str, ...], Option(
         _WHERE, "--custom-op-library", Repeated("FILE"), "load custom operators",
-        Trait.PATH | Trait.DEFINES_OUTPUTS | Trait.CHANGES_PROGRAM,
+        Trait.PATH | Trait.CHANGES_PROGRAM,
     )] = ()
     offload_copy: Annotated[bool, Option(
         _WHERE, "--enable-offload-copy", Switch(), "time the copies of inputs and outputs too",
@@ -85,36 +84,36 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     batch: Annotated[_Batch | None, Option(
         _INPUTS, "--batch", _NUMBER, "size of the batch axis",
-        Trait.DEFINES_OUTPUTS | Trait.HEADLINE,
+        Trait.HEADLINE,
     )] = None
     input_dims: Annotated[dict[str, tuple[_Size, ...]], Option(
         _INPUTS, "--input-dim", NamedShapes("SIZE"), "whole shapes: @x 1 3 224 224",
-        _NAMES_AN_INPUT,
+        Trait.OF_MODEL,
     )] = {}
     dim_params: Annotated[dict[str, _Size], Option(
         _INPUTS, "--dim-param", NamedSizes("SIZE"), "sizes of named dims: @seq 384",
-        _NAMES_AN_INPUT | Trait.HEADLINE,
+        Trait.OF_MODEL | Trait.HEADLINE,
     )] = {}
     fill0: Annotated[tuple[str, ...], Option(
         _INPUTS, "--fill0", Words("NAME"), "inputs to fill with zeros",
-        _NAMES_AN_INPUT,
+        Trait.OF_MODEL,
     )] = ()
     fill1: Annotated[tuple[str, ...], Option(
         _INPUTS, "--fill1", Words("NAME"), "inputs to fill with ones",
-        _NAMES_AN_INPUT,
+        Trait.OF_MODEL,
     )] = ()
     inputs: Annotated[str | None, Option(
         _INPUTS, "--inputs", Syntax(metavar="PATH"),
         "real data: an .npz file or a test_data_set folder",
-        _NAMES_AN_INPUT | Trait.PATH,
+        Trait.OF_MODEL | Trait.PATH,
     )] = None
     load_args: Annotated[dict[str, str], Option(
         _INPUTS, "--load-arg", Named("FILE"), "real data for one input: @x x.npy",
-        _NAMES_AN_INPUT | Trait.PATH,
+        Trait.OF_MODEL | Trait.PATH,
     )] = {}
     seed: Annotated[_Size, Option(
         _INPUTS, "--seed", _NUMBER, "seed of the generated inputs (default: 0)",
-        Trait.DEFINES_OUTPUTS,
+        Trait.NONE,
     )] = 0
 
     generate: Annotated[bool, Option(
