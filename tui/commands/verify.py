@@ -25,7 +25,10 @@ _ARITHMETIC_ONLY = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_tolerance_option(parser)
     parser.add_argument(
-        "--against", metavar="FILE", help="the reference, such as a quantised model's original"
+        "--against",
+        type=_reference,
+        metavar="FILE",
+        help="the reference, such as a quantised model's original",
     )
     parser.add_argument("--layers", action="store_true", help="show where the error enters")
     parser.add_argument("--json", action="store_true", help="print every output's result as JSON")
@@ -97,6 +100,12 @@ def _sqnr(decibels: float | None) -> str:
     if decibels is None:
         return "NaN"
     return "equal" if decibels >= MOST_DECIBELS else f"{decibels:.1f} dB"
+
+
+def _reference(word: str) -> str:
+    if not word:  # a script's unset variable must not leave the model to judge itself
+        raise argparse.ArgumentTypeError("the name is empty")
+    return word
 
 
 def _tolerance(word: str) -> float:

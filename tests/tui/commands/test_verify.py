@@ -87,9 +87,10 @@ def test_without_another_model_it_says_that_only_arithmetic_was_checked():
     assert "arithmetic" not in against.stderr
 
 
-def test_a_reference_that_is_not_there_is_bad_input():
-    done = onnxtop("verify", "sample:tiny", "--against", "absent.onnx")
-    assert (done.returncode, "absent.onnx" in done.stderr) == (2, True)
+@pytest.mark.parametrize(("name", "said"), [("absent.onnx", "absent.onnx"), ("", "is empty")])
+def test_a_reference_that_is_not_there_is_bad_input(name, said):
+    done = onnxtop("verify", "sample:tiny", "--against", name)
+    assert (done.returncode, said in done.stderr) == (2, True)
 
 
 def test_layers_are_bars_above_the_verdict_and_a_list_in_json(model):
