@@ -6,18 +6,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from onnx import NodeProto
 
-from onnxtop.profiler.accuracy.outputs import MASKED, rms
+from onnxtop.profiler.accuracy.outputs import FP16_MAX, MASKED, rms
 from onnxtop.profiler.accuracy.verdict import MOST_DECIBELS, Layer
 from onnxtop.profiler.model.graph.protos import Array, names_read
 
-_FP16_MAX = float(np.finfo(np.float16).max)
 _ROUNDING_BELOW_TOLERANCE = 0.1
 
 
 def compare_tensor(node: str, tensor: str, expected: Array, actual: Array) -> Layer:
     want, got = expected.astype(np.float64).ravel(), actual.astype(np.float64).ravel()
     # Any huge number will do for a mask, and fp16 has none as huge as fp32's.
-    masks = (want <= MASKED) & (got <= MASKED) | (want > _FP16_MAX) & (got == _FP16_MAX)
+    masks = (want <= MASKED) & (got <= MASKED) | (want > FP16_MAX) & (got == FP16_MAX)
     counted = np.isfinite(want) & ~masks
     want, got = want[counted], got[counted]
     if not np.isfinite(got).all():

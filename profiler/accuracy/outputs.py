@@ -14,6 +14,7 @@ Outputs: TypeAlias = Mapping[str, NDArray[Any]]
 _Floats: TypeAlias = NDArray[np.float64]
 _Selection: TypeAlias = NDArray[np.bool_]
 
+FP16_MAX = float(np.finfo(np.float16).max)
 MASKED = -1e4
 """Models fill masked scores with this or less, which would drown all other values."""
 

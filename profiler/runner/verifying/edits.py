@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import numpy as np
 from onnx import GraphProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
+from onnxtop.profiler.accuracy.outputs import FP16_MAX
 from onnxtop.profiler.accuracy.tolerance import quantises
 from onnxtop.profiler.model.graph.protos import all_graphs, in_dependency_order
 
-FP16_MAX = float(np.finfo(np.float16).max)
 NUDGE = 1e-3
 """As much as fp16 or TF32 rounds a value by."""
 

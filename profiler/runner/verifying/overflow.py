@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from onnx import GraphProto, TensorProto
 
-from onnxtop.profiler.accuracy.outputs import Outputs, check_outputs
+from onnxtop.profiler.accuracy.outputs import FP16_MAX, Outputs, check_outputs
 from onnxtop.profiler.model.fp16.converter import FP16_SUFFIX
 from onnxtop.profiler.model.graph.protos import (
     all_graphs,
@@ -21,7 +21,7 @@ from onnxtop.profiler.model.graph.protos import (
     subgraphs,
 )
 from onnxtop.profiler.model.graph.weights import read_tensor
-from onnxtop.profiler.runner.verifying.edits import FP16_MAX, limit_to_fp16
+from onnxtop.profiler.runner.verifying.edits import limit_to_fp16
 from onnxtop.profiler.runner.verifying.side import Side, SideError
 
 
