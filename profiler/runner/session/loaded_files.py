@@ -22,6 +22,10 @@ class LoadedFiles:
         named = filterfalse(os.path.isdir, settings.paths())
         self.stamps = FileStamps.of([*model_and_data, *map(Path, named)])
 
+    def add(self, paths: Iterable[Path]) -> None:
+        """Watch these too. One that is watched already keeps its first stamp."""
+        self.stamps = FileStamps(FileStamps.of(paths).by_path | self.stamps.by_path)
+
     def first_changed(self) -> Path | None:
         return next(iter(self.stamps.changed()), None)
 

@@ -40,9 +40,12 @@ class Subject:
 
 
 def run_subject(bench: Bench, against: str | None) -> Subject:
+    """Run the model under test. Its reference is the model at `against`, or else itself."""
     workload = load_workload(bench)
     generates = isinstance(workload, Generating)
     other = against and read_model(locate(against, bench.enter_stage, generates=generates).path)
+    if other:
+        bench.files.add(other.files)
     graphs = dict.fromkeys(phase.loaded for phase in workload.phases)
     on_gpu = bench.provider.on_gpu
     for loaded in graphs:

@@ -40,14 +40,24 @@ _TOLERANCE_IN_NUDGES = 3
 
 
 def verify(request: Verify, outbox: Outbox) -> None:
+    """Serve a `Verify`."""
     try:
         subject = _run_subject(request, outbox)
-        verification = _Verification(request, subject)
+    except SideError as error:  # a generation has run the reference's encoder
+        outbox.send(NoReference(str(error)))
+        return
+    with subject.loaded.bench.files.being_loaded():  # each check loads them again
+        answer = _answer(request, subject)
+    outbox.send(answer)
+
+
+def _answer(request: Verify, subject: Subject) -> Verified | NoReference:
+    verification = _Verification(request, subject)
+    try:
         expected = verification.run_reference()
     except SideError as error:
-        outbox.send(NoReference(str(error)))
-    else:
-        outbox.send(Verified(verification.judge(expected, subject.outputs)))
+        return NoReference(str(error))
+    return Verified(verification.judge(expected, subject.outputs))
 
 
 def _run_subject(request: Verify, outbox: Outbox) -> Subject:
@@ -62,6 +72,8 @@ def _run_subject(request: Verify, outbox: Outbox) -> Subject:
 
 
 class _Verification:
+    """The checks of one subject, and the notes that they leave."""
+
     def __init__(self, request: Verify, subject: Subject) -> None:
         self._request, self._subject = request, subject
         self._notes = list(subject.notes)
