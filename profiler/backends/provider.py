@@ -5,7 +5,7 @@ run in the runner alone, so they load it when called.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -19,6 +19,7 @@ from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.settings import OPTIONS, RunSettings, options_with
 
 if TYPE_CHECKING:
+    from onnxtop.profiler.model.graph.model_file import Model
     from onnxtop.profiler.model.inputs.making import Inputs
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -86,7 +87,6 @@ class Provider(ABC):
     """It does not tell which nodes a kernel came from."""
     starts_slowly: ClassVar[bool] = False
     """Its first run compiles, or searches for algorithms, and so says nothing of the next."""
-    why_it_takes_nothing: ClassVar[str] = "It has no kernel for these operators in these types"
     graph_capture_option: ClassVar[str | None] = None
     remedies: ClassVar[Remedies] = Remedies()
 
@@ -134,6 +134,10 @@ class Provider(ABC):
     def saved_programs(self, model: SessionModel) -> Sequence[Path]:
         """The files that it compiled a model to. Complete after a first run."""
         return ()
+
+    def why_it_takes_nothing(self, model: "Model", open_session: Callable[[], object]) -> str:
+        """Why it left a whole model to the CPU. To find out, it may open another session."""
+        return "It has no kernel for these operators in these types"
 
     def driver_version(self) -> str | None:
         """The versions of the GPU's driver and of the vendor's runtime. Known after `load`."""

@@ -1,11 +1,7 @@
 """Choosing the provider. Being listed by ONNX Runtime proves nothing: it must run something."""
 
-import contextlib
-import os
 import re
-import sys
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from onnxtop.profiler.backends.install import install_command
@@ -19,6 +15,7 @@ from onnxtop.profiler.backends.registry import (
 from onnxtop.profiler.errors import InputError, RunError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.causes import plain_cause
+from onnxtop.profiler.ort.log import recording_output
 from onnxtop.profiler.ort.runtime import load_runtime
 from onnxtop.profiler.protocol.messages import Probe, ProviderProbe
 from onnxtop.profiler.runner.session.calibration import time_empty_run
@@ -111,7 +108,7 @@ def _start(provider: Provider) -> tuple[tuple[Device, ...], float]:
 
 
 def _prove(provider: Provider) -> float:
-    with _recording_output() as output:
+    with recording_output() as output:
         try:
             return time_empty_run(provider)
         except (InputError, ProviderUnavailableError):
@@ -122,21 +119,3 @@ def _prove(provider: Provider) -> float:
             if missing := _MISSING_LIBRARY.search(evidence):
                 raise ProviderUnavailableError(f"{missing[1]} cannot be found") from None
             raise ProviderUnavailableError(plain_cause(str(error))) from None
-
-
-@contextlib.contextmanager
-def _recording_output() -> Iterator[Callable[[], str]]:
-    """Collect what native code writes to stderr, and pass it on afterwards."""
-    stderr = os.dup(2)
-    with tempfile.TemporaryFile() as file:
-
-        def output() -> str:
-            return os.pread(file.fileno(), 1 << 16, 0).decode(errors="replace")
-
-        os.dup2(file.fileno(), 2)
-        try:
-            yield output
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
-            sys.stderr.write(output())

@@ -3,6 +3,7 @@
 A provider leads a session's list even if it has taken no node, so only a profile tells.
 """
 
+import functools
 import math
 import statistics
 from collections import Counter
@@ -15,12 +16,14 @@ from onnxtop.profiler.frame import Node, Placement
 from onnxtop.profiler.model.cost.counting import flops_by_type
 from onnxtop.profiler.model.cost.executed import describe_nodes
 from onnxtop.profiler.protocol.messages import Placed
+from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.giving_up import GivenUpError
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent, ProfiledRun, take_profile
 from onnxtop.profiler.units import counted, tally
 
 _LONGEST_SHAPE = 64
+_ERRORS_ONLY = 3
 
 
 def check_placement(loaded: LoadedModel) -> list[ProfiledRun]:
@@ -81,7 +84,17 @@ def _flops_by_type(loaded: LoadedModel, on_cpu: Sequence[Node]) -> dict[str, flo
 def _refusal(loaded: LoadedModel, placement: Placement) -> Exception:
     provider, operators = loaded.provider, placement.cpu_operators
     nodes = f"{counted(sum(operators.values()), 'node')} ({tally(operators)})"
-    cause = f"it left the whole model to the CPU, {nodes}. {provider.why_it_takes_nothing}"
+    cause = f"it left the whole model to the CPU, {nodes}. {_why(loaded)}"
     if loaded.settings.provider == "auto":
         return GivenUpError(provider.name, cause)
     return RunError(f"the {provider.label} provider cannot run this model: {cause}")
+
+
+def _why(loaded: LoadedModel) -> str:
+    del loaded.bound  # or the weights would be in memory twice
+    model, options = loaded.model, loaded.options()
+    options.log_severity_level = _ERRORS_ONLY
+    open_session = functools.partial(
+        build_session, model.path.absolute(), options, loaded.provider, None, model.weights_folder
+    )
+    return loaded.provider.why_it_takes_nothing(model, open_session)

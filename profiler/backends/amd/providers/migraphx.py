@@ -4,12 +4,12 @@ import ctypes
 import functools
 import importlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 from onnxtop.profiler.backends.amd.access import PCI_VENDOR
-from onnxtop.profiler.backends.amd.providers import compiled_models, quantising
+from onnxtop.profiler.backends.amd.providers import compiled_models, quantising, unsupported
 from onnxtop.profiler.backends.amd.providers.base import (
     FP16_TWEAK,
     GEMM_TWEAKS,
@@ -25,6 +25,7 @@ from onnxtop.profiler.backends.amd.rocm_install import (
 from onnxtop.profiler.backends.provider import ProviderUnavailableError, SessionModel, Tweak
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
+from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.options import Trait
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.settings import options_with
@@ -50,10 +51,6 @@ class MigraphxProvider(AmdProvider):
         {"fp16", "bf16", "fp8", "int8", "calibration_table", "exhaustive_tune", "gemm"}
     )
     compiles = converts_precision = hides_nodes = True
-    why_it_takes_nothing = (
-        "It takes no part of a graph in which more than ten nodes are unsupported,"
-        " and may drop the parts around even one"
-    )
     # Only the plugin has it. A frame does not tell which form ran, so it is not among the remedies.
     graph_capture_option = "hip_graph_enable"
     flag_options: ClassVar[Mapping[str, str]] = {
@@ -109,6 +106,11 @@ class MigraphxProvider(AmdProvider):
         options = self.options(model)
         folder = options.get("cache_dir") or options.get(_CACHE_OPTION)
         return sorted(Path(folder).glob("*.mxr")) if folder else []
+
+    def why_it_takes_nothing(self, model: Model, open_session: Callable[[], object]) -> str:
+        if _is_plugin():  # it takes whatever it supports
+            return super().why_it_takes_nothing(model, open_session)
+        return unsupported.explain(model, open_session)
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:
         # By variable, as a build without this cache ignores that and would raise on the option.

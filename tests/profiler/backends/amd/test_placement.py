@@ -35,10 +35,30 @@ def kinds(frame):
 def test_a_named_provider_that_takes_nothing_fails_with_the_cause(node, runtime, command):
     node.use_runtime(runtime)
     node.save_model(operators=ELEVEN_UNSUPPORTED)
+    saved = (node.folder / "model.onnx").read_bytes()
     done = node.onnxtop(*command.split(), "model.onnx", "--provider", "migraphx")
     assert (done.returncode, done.stdout) == (3, "")
     assert "left the whole model to the CPU, 24 nodes (12 MatMul, 11 Shrink, 1 Relu)" in done.stderr
+    assert "It does not support 11 nodes (11 Shrink), and takes no part" in done.stderr
     assert "more than ten nodes are unsupported" in done.stderr
+    assert (node.folder / "model.onnx").read_bytes() == saved  # its graph is named `model`
+
+
+def test_a_graph_that_is_named_like_a_path_is_never_written_there(node):
+    node.save_model(operators=ELEVEN_UNSUPPORTED)
+    model = onnx.load(node.folder / "model.onnx")
+    model.graph.name = str(node.folder / "precious")
+    onnx.save(model, node.folder / "model.onnx")
+    done = node.onnxtop("perf", "model.onnx", "--provider", "migraphx")
+    assert (done.returncode, (node.folder / "precious.onnx").exists()) == (3, False)
+    assert "It takes no part of a graph in which more than ten nodes" in done.stderr
+
+
+def test_the_limit_of_ten_is_not_blamed_for_fewer(node):
+    node.save_model(operators=["Relu", "Shrink", "Tanh"])
+    done = node.onnxtop("perf", "model.onnx", "--provider", "migraphx")
+    assert "It does not support 1 node (1 Shrink), and drops small parts" in done.stderr
+    assert "than ten" not in done.stderr
 
 
 def test_so_does_a_provider_that_runs_node_by_node(node):
