@@ -63,8 +63,10 @@ def read_bundle(path: Path) -> Bundle:
 
 
 def anonymous(text: str) -> str:
-    """Take the home folder and the user's name out of the paths that messages quote."""
-    if home := os.environ.get("HOME", "").rstrip("/"):
+    """Take the home folder, the user's name and the machine's out of what messages quote."""
+    text = re.sub(r"(?<=\bhostname=)\S+", "$HOSTNAME", text)  # in ONNX Runtime's GPU errors
+    given = os.environ.get("HOME", "").rstrip("/")
+    for home in (os.path.realpath(given), given) if given else ():
         text = re.sub(rf"(?<![\w/]){re.escape(home)}(?![\w.-])", "~", text)
     with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
         name = re.escape(getpass.getuser())

@@ -77,6 +77,7 @@ def test_a_runtime_that_crashes_as_it_is_imported_is_the_runtimes_fault(tmp_path
     [
         ("/home/al/lib.so: bad", "~/lib.so: bad"),
         ("in /scratch/al/x and /tmp/cache-al/y", "in /scratch/$USER/x and /tmp/cache-$USER/y"),
+        ("; GPU=0 ; hostname=als-desk ; file=a.cc", "; GPU=0 ; hostname=$HOSTNAME ; file=a.cc"),
         ("/home/alan/x is almost /opt/final", "/home/alan/x is almost /opt/final"),
     ],
 )
@@ -84,3 +85,10 @@ def test_the_user_is_not_named(monkeypatch, text, shown):
     monkeypatch.setenv("HOME", "/home/al")
     monkeypatch.setenv("LOGNAME", "al")
     assert anonymous(text) == shown
+
+
+def test_nor_is_the_folder_that_their_home_links_to(monkeypatch, tmp_path):
+    (tmp_path / "alice.smith").mkdir()
+    (tmp_path / "u123").symlink_to("alice.smith")
+    monkeypatch.setenv("HOME", str(tmp_path / "u123"))
+    assert anonymous(f"{tmp_path}/alice.smith/lib.so, {tmp_path}/u123/x") == "~/lib.so, ~/x"
