@@ -18,7 +18,9 @@ ADVICE = {
     "--model": "name the model with no flag: a path, or sample:resnet50",
     "--tf": "convert the model to ONNX first, with tf2onnx",
     "--nhwc --nchw": "leave it out, since it applies only to TensorFlow models",
-    "--migraphx --migraphx-json": "name the .onnx file that the program was made from",
+    "--migraphx --migraphx-json": (
+        "name the .onnx file that the program was made from, or list an .mxr with 'onnxtop show'"
+    ),
     "--ref": "use --cpu, or 'onnxtop verify' to check the results against the CPU's",
     "--dyn-input-dim": "a run has one shape: give it with --input-dim",
     "--default-dyn-dim": "a run has one shape: give it with --batch or --dim-param",

@@ -28,6 +28,8 @@ class Shape(msgspec.Struct, frozen=True, gc=False):
     lens: _Sizes | None = None
     strides: _Sizes | None = None
     sub_shapes: "tuple[Shape, ...] | None" = None
+    dynamic_dimensions: object = None
+    """In place of `lens` in a program for several sizes. Its form changes between releases."""
 
     def __post_init__(self) -> None:
         if math.prod(filter(None, self.lens or ())) * max(_width(self), 1) > _MAX_BYTES:
@@ -84,7 +86,6 @@ class Instruction(msgspec.Struct, frozen=True, gc=False):
 class Program(msgspec.Struct, frozen=True):
     """What one `.mxr` file holds."""
 
-    compiler_version: str
     modules: dict[str, tuple[Instruction, ...]]
     """The instructions of each, in order of execution. One is named `main`."""
     streams: int = 1

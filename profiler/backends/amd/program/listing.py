@@ -43,6 +43,8 @@ def signature(result: Shape, arguments: Sequence[Shape]) -> str:
 def shape_text(shape: Shape) -> str:
     if shape.sub_shapes:
         return f"[{', '.join(map(shape_text, shape.sub_shapes))}]"
+    if shape.dynamic_dimensions:
+        return f"dynamic, {shape.type}, {attribute_text('', shape.dynamic_dimensions)}"
     return f"{shape.type}, {_braced(shape.lens or ())}, {_braced(shape.strides or ())}"
 
 

@@ -34,7 +34,6 @@ _UNPRINTED = frozenset(("literal", "expected_inputs", "output"))
 
 class _Header(msgspec.Struct):
     version: int
-    migraphx_version: str = ""
 
 
 class _Node(msgspec.Struct, gc=False):
@@ -93,7 +92,7 @@ def decode_program(data: bytes | bytearray, name: str) -> Program:
                 f"{name} is in version {header.version} of MIGraphX's format, "
                 f"and onnxtop reads {known}"
             )
-        return _program(header, msgspec.msgpack.decode(data, type=_File))
+        return _program(msgspec.msgpack.decode(data, type=_File))
     except (msgspec.DecodeError, ValueError, LookupError, TypeError, RecursionError) as error:
         fault = "is cut short" if "truncated" in str(error) else "is damaged"
         raise InputError(f"{name} {fault}, or is not a MIGraphX program") from None
@@ -105,12 +104,12 @@ def _skip_chunk(file: BinaryIO) -> int:
     return size
 
 
-def _program(header: _Header, file: _File) -> Program:
+def _program(file: _File) -> Program:
     modules = {
         name: tuple(map(_instruction, module.nodes or ())) for name, module in file.modules.items()
     }
     streams = [context.streams for context in file.contexts or () if context]
-    program = Program(header.migraphx_version, modules, max(streams, default=1))
+    program = Program(modules, max(streams, default=1))
     defined: set[str] = set()
     for instruction in program.main:
         if not defined.issuperset(instruction.arguments):

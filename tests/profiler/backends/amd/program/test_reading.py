@@ -64,6 +64,16 @@ def test_a_tuple_and_a_branch_are_listed():
     assert last_line(saved) == "if(c), [then, else] -> [float_type, {2}, {1}, half_type, {3}, {1}]"
 
 
+def test_a_program_for_several_sizes_shows_their_ranges():
+    saved = Saved()
+    sizes = [{"min": 1, "max": 4, "optimals": [2]}, {"min": 3, "max": 3, "optimals": []}]
+    dynamic = shape([]) | {"lens": None, "strides": None, "dynamic_dimensions": sizes}
+    saved.add("@param", [], dynamic, {"parameter": "x"}, name="x")
+    assert last_line(saved) == (
+        "@param:x -> dynamic, float_type, {{min=1,max=4,optimals={2}}, {min=3,max=3,optimals={}}}"
+    )
+
+
 def test_a_signature_gives_the_strides_of_what_is_not_dense():
     task = tasks_of(mnist.saved().program())[0]
     assert (
@@ -124,7 +134,7 @@ def test_a_file_says_whether_a_trace_agrees_with_it(tmp_path):
 @pytest.mark.parametrize("version", [7, 8])
 def test_both_known_versions_are_read(version):
     program = read(mnist.saved().encoded(version=version, streams=2))
-    assert (program.compiler_version, program.streams, len(program.main)) == ("2.16.0", 2, 21)
+    assert (program.streams, len(program.main)) == (2, 21)
 
 
 def _reading_ahead():
