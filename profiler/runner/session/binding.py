@@ -98,8 +98,11 @@ class BoundSession:
         """The outputs of the last run that were given no place, where they are."""
         if not self._unplaced:
             return {}
-        results = dict(zip(self._places, self._binding.get_outputs(), strict=True))
-        return {name: results[name] for name in self._unplaced}
+        # By index. Up to ONNX Runtime 1.27 at least, `get_outputs` gives references into the
+        # binding, which change or dangle when it is bound anew.
+        results, value = self._binding.get_outputs_as_ortvaluevector(), load_runtime().OrtValue
+        places = enumerate(self._places.items())
+        return {name: value(results[index]) for index, (name, place) in places if place is None}
 
     def time_runs(self, seconds: float, limit: int | None = None) -> "array[int]":
         """The nanoseconds of each run, until `seconds` have passed or `limit` runs are done."""

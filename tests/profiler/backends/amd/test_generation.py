@@ -27,3 +27,12 @@ def test_migraphx_refuses_a_cache_that_grows_before_any_compile(node):
     assert (done.returncode, node.calls("compile")) == (2, [])
     assert "MIGraphX would compile again for every token" in done.stderr
     assert "onnxruntime_genai.models.builder" in done.stderr
+
+
+@pytest.mark.parametrize("runtime", [wheels.MIGRAPHX, wheels.OLDER_MIGRAPHX])
+def test_the_cache_outlives_the_binding_that_gave_it(node, runtime):
+    """`verify` asks for one more output than the rehearsal did, which moves all the others."""
+    node.use_runtime(runtime)
+    decoders.shared_cache(node.folder / "llama")
+    done = node.onnxtop("verify", "llama", "--provider", "migraphx", "--new-tokens", 4)
+    assert (done.returncode, "FAILED: MIGraphX is not within" in done.stdout) == (1, True), done
