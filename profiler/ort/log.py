@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from onnxtop.profiler.ort.runtime import load_runtime
 
 _MOST_BYTES = 2**22
-_VERBOSE, _WARNING = 0, 2
+_VERBOSE, _WARNING, ERRORS_ONLY = 0, 2, 3
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from onnxtop.profiler.errors import OnnxtopError
+from onnxtop.profiler.ort.log import ERRORS_ONLY
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import Burst
 from onnxtop.profiler.runner.tracing.node_table import NodeTable
@@ -12,7 +13,6 @@ from onnxtop.profiler.runner.workloads.workload import Phase
 
 _LARGEST_COPY_BYTES = 1 << 30  # the scratch folder may be in memory
 _GRAPH_FILE, _WEIGHTS_FILE = "optimised.onnx", "optimised.weights"
-_ERRORS_ONLY = 3
 
 
 class Bursts(ABC):
@@ -75,7 +75,7 @@ class Bursts(ABC):
         """Options that also save the optimised graph, with its weights apart to load by mapping."""
         options = self._session_options()
         options.optimized_model_filepath = str(self._loaded.scratch / _GRAPH_FILE)
-        options.log_severity_level = _ERRORS_ONLY  # or it warns that the copy suits this CPU alone
+        options.log_severity_level = ERRORS_ONLY  # or it warns that the copy suits this CPU alone
         options.add_session_config_entry(
             "session.optimized_model_external_initializers_file_name", _WEIGHTS_FILE
         )

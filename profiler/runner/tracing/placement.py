@@ -15,6 +15,7 @@ from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.frame import Node, Placement
 from onnxtop.profiler.model.cost.counting import flops_by_type
 from onnxtop.profiler.model.cost.executed import describe_nodes
+from onnxtop.profiler.ort.log import ERRORS_ONLY
 from onnxtop.profiler.protocol.messages import Placed
 from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.giving_up import GivenUpError
@@ -23,7 +24,6 @@ from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent, ProfiledRun, 
 from onnxtop.profiler.units import counted, tally
 
 _LONGEST_SHAPE = 64
-_ERRORS_ONLY = 3
 
 
 def check_placement(loaded: LoadedModel) -> list[ProfiledRun]:
@@ -93,7 +93,7 @@ def _refusal(loaded: LoadedModel, placement: Placement) -> Exception:
 def _why(loaded: LoadedModel) -> str:
     del loaded.bound  # or the weights would be in memory twice
     model, options = loaded.model, loaded.options()
-    options.log_severity_level = _ERRORS_ONLY
+    options.log_severity_level = ERRORS_ONLY
     open_session = functools.partial(
         build_session, model.path.absolute(), options, loaded.provider, None, model.weights_folder
     )

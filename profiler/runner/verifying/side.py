@@ -20,6 +20,7 @@ from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.model.graph.model_file import Model, read_model
 from onnxtop.profiler.model.graph.protos import all_nodes, byte_size, numpy_type
 from onnxtop.profiler.ort.causes import plain_cause
+from onnxtop.profiler.ort.log import ERRORS_ONLY
 from onnxtop.profiler.ort.options import session_options, turn_off_optimisation
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.runner.session.binding import BoundSession
@@ -29,7 +30,6 @@ from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 Edit: TypeAlias = Callable[[onnx.GraphProto], None]
 
 _RUNS_BEFORE_A_REPLAY = 3
-_ERRORS_ONLY = 3
 # ONNX Runtime renames the values that it widens to fp32, and those of a branch that it inlines.
 _ADDED_PREFIX = re.compile(r"^(InsertedPrecisionFreeCast_|_if_(then|else)_branch_)+")
 
@@ -69,7 +69,7 @@ class Side:
         options, copy = self._options(), self.loaded.scratch / "optimised.onnx"
         options.graph_optimization_level = load_runtime().GraphOptimizationLevel.ORT_ENABLE_EXTENDED
         options.optimized_model_filepath = str(copy)
-        options.log_severity_level = _ERRORS_ONLY
+        options.log_severity_level = ERRORS_ONLY
         options.add_session_config_entry(
             "session.optimized_model_external_initializers_file_name", "optimised.weights"
         )
