@@ -31,6 +31,7 @@ from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.settings import options_with
 
 _CACHE_OPTION = "migraphx_model_cache_dir"
+_CACHE_OPTIONS = (_CACHE_OPTION, "cache_dir")  # built in, plugin
 _CACHE_VARIABLES = ("ORT_MIGRAPHX_MODEL_CACHE_PATH", "ORT_MIGRAPHX_CACHE_DIR")  # built in, plugin
 _TEXT_TABLE_SWITCH = "use_native_calibration_table"  # the end of an option's or a variable's name
 _COMPILER_VARIABLES = (
@@ -70,6 +71,10 @@ class MigraphxProvider(AmdProvider):
                 Path(table).stat()
             except OSError as error:
                 raise InputError(f"--calibration-table {table}: {error.strerror}") from None
+        for key in _CACHE_OPTIONS:  # the provider would compile, and only then fail to save
+            folder = self.settings.provider_options.get(key)
+            if folder and not os.path.isdir(folder):  # noqa: PTH112, as Path's raises on a bad name
+                raise InputError(f"--provider-option {key}: there is no folder {folder}")
 
     def is_installed(self) -> bool:
         return super().is_installed() or _is_plugin()
@@ -92,8 +97,8 @@ class MigraphxProvider(AmdProvider):
             for key, value in settings.provider_options.items()
             if not key.endswith(_TEXT_TABLE_SWITCH)
         }
-        if model is None:
-            return options
+        if model is None:  # in the user's folder, its program would pass for a part of their model
+            return {key: value for key, value in options.items() if key not in _CACHE_OPTIONS}
         options |= self._compiler_options()
         if settings.int8 or settings.fp8:
             options["migraphx_int8_calibration_table_name"] = str(quantising.write_empty_table())
@@ -162,7 +167,7 @@ class MigraphxProvider(AmdProvider):
 
     @property
     def _has_users_cache(self) -> bool:
-        return bool({_CACHE_OPTION, "cache_dir"} & self.settings.provider_options.keys())
+        return any(key in self.settings.provider_options for key in _CACHE_OPTIONS)
 
     def _note_scales(self, model: SessionModel) -> None:
         if self.settings.calibration_table:

@@ -65,3 +65,14 @@ def test_a_build_that_keeps_no_program_is_noted(node, tracer):
     (note,) = node.measure("--tracer", tracer, *without_cache).setup.notes
     assert "the provider saved no program" in note
     assert node.measure("--tracer", tracer).setup.notes == ()
+
+
+def test_a_folder_of_the_users_must_exist_and_gets_their_model_alone(node):
+    option = ("--provider-option", "migraphx_model_cache_dir=own")
+    done = node.onnxtop("perf", "model.onnx", *option)
+    assert (done.returncode, node.calls("compile")) == (2, [])
+    assert "migraphx_model_cache_dir: there is no folder own" in done.stderr
+
+    (node.folder / "own").mkdir()
+    assert all(each.compiled for each in node.measure(*option).profile.instructions)
+    assert len(list(node.folder.glob("own/*.mxr"))) == 1
