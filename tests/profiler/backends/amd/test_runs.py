@@ -159,7 +159,7 @@ def test_real_models_run_whole_on_the_version_that_amd_ships(node, model):
     assert node.calls("compile") == ["compile"]
 
 
-@pytest.mark.parametrize("runtime", [wheels.MIGRAPHX, wheels.OLDER_MIGRAPHX, wheels.ROCM])
+@pytest.mark.parametrize("runtime", [wheels.MIGRAPHX, wheels.OLDER_MIGRAPHX])
 def test_inputs_stay_on_the_gpu_without_pythons_allocator(node, runtime):
     """In AMD's wheels with both providers, that allocator needs the ROCm provider's libraries."""
     (node.folder / "sitecustomize.py").write_text(
@@ -169,6 +169,12 @@ def test_inputs_stay_on_the_gpu_without_pythons_allocator(node, runtime):
     )
     node.use_runtime(runtime)
     node.env["PYTHONPATH"] += f":{node.folder}"
+    profile = node.measure().profile
+    assert profile.kernel_ms > profile.copy_ms == 0
+
+
+def test_the_rocm_provider_keeps_them_there_with_its_own(node):
+    node.use_runtime(wheels.ROCM)
     profile = node.measure().profile
     assert profile.kernel_ms > profile.copy_ms == 0
 

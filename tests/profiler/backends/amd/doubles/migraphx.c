@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, ERROR = 4, MAX_RANK = 8, MAX_TENSORS = 16, MAX_GIVEN = 1024 };
+enum { SUCCESS = 0, ERROR = 4, MAX_RANK = 8, MAX_TENSORS = 160, MAX_GIVEN = 1024 };
 
 struct shape {
     int type;
@@ -114,7 +114,8 @@ static bool is_initializer(struct field graph, struct field name) {
 
 /* A free size is the one that the options give, and else `batch`. */
 static struct shape read_shape(struct field value, struct given_shapes *given, size_t batch) {
-    static const struct { int type, bytes; } types[] = {[1] = {4, 4}, [6] = {10, 4}, [7] = {11, 8}};
+    static const struct { int type, bytes; } types[] = {
+        [1] = {4, 4}, [6] = {10, 4}, [7] = {11, 8}, [10] = {3, 2}};
     struct field name = get(value, 1, 0), tensor = get(get(value, 2, 0), 1, 0), dim;
     uint64_t onnx_type = get(tensor, 1, 0).number;
     REQUIRE(onnx_type < COUNT(types) && types[onnx_type].bytes, "a type that the stand-in knows");

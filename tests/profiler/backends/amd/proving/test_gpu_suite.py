@@ -55,10 +55,18 @@ def test_all_pass_under_migraphx_but_those_that_need_arithmetic(node):
     for first_input in ("a-4096", "b-8192"):  # in the provider's order
         node.script(first_input, program, products.launches(), small_softmax_large)
 
-    endings, said = run_suite(node, "-knot layers")  # more outputs than a stand-in holds
+    # Those need more outputs than a stand-in holds, a real memory's speed, and a steady host.
+    endings, said = run_suite(node, "-knot (layers or first_depth or change_no_token)")
     assert endings.keys() == {"passed", "skipped", "failure"}, said
-    assert endings["failure"] == ["test_the_checks_pass[verify sample:resnet50]"], said
+    assert endings["failure"] == [
+        "test_the_logits_are_those_of_a_pass_with_no_cache[node by node]",
+        "test_the_checks_pass[verify sample:resnet50]",
+    ], said
+    assert said.count("E       AssertionError: FAILED: MIGraphX is not within tolerance") == 2, said
     assert endings["skipped"] == [
+        "test_the_logits_are_those_of_a_pass_with_no_cache[captured]",
+        "test_a_cache_that_grows_gives_the_right_tokens[merged]",
+        "test_a_cache_that_grows_gives_the_right_tokens[split]",
         "test_every_kernel_of_resnet_has_its_node",
         "test_a_kernel_goes_to_the_node_that_launched_it",
         "test_a_captured_graph_is_traced",
