@@ -36,3 +36,12 @@ def test_the_cache_outlives_the_binding_that_gave_it(node, runtime):
     decoders.shared_cache(node.folder / "llama")
     done = node.onnxtop("verify", "llama", "--provider", "migraphx", "--new-tokens", 4)
     assert (done.returncode, "FAILED: MIGraphX is not within" in done.stdout) == (1, True), done
+
+
+@pytest.mark.parametrize("layout", [decoders.with_past, decoders.shared_cache])
+def test_the_rocm_provider_gives_the_kernels_of_each_phase_to_nodes(node, layout):
+    node.use_runtime(wheels.ROCM)
+    layout(node.folder / "decoder")
+    frame = node.measure("--new-tokens", 5, model="decoder", length=("-n", 2))
+    assert (frame.setup.provider, [each.timing.runs for each in frame.phases]) == ("rocm", [2, 8])
+    assert all(each.profile.kernel_ms > each.profile.unattributed_ms == 0 for each in frame.phases)
