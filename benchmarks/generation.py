@@ -11,11 +11,13 @@ import tempfile
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from operator import truediv
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 
 from benchmarks.common import Options, heading, interleaved, ratios, row, spread
 from onnxtop.profiler.backends.registry import provider_named
@@ -33,6 +35,7 @@ _DEPTHS, _NEW_TOKENS = (128, 4096), 128
 class _Times(NamedTuple):
     first_ms: float
     token_ms: float
+    quick_ms: float
     unattributed_ms: float = 0.0
 
 
@@ -45,6 +48,7 @@ def run(options: Options) -> None:
         "genai: ms a token",
         "onnxtop",
         "Tokens a second, onnxtop / genai",
+        "The same for the quickest steps",
         "genai: ms to the first",
         "onnxtop",
         "Kernel time with no node",
@@ -94,6 +98,7 @@ def _compare(settings: RunSettings, options: Options) -> None:
         spread(theirs, ".2f"),
         spread(ours, ".2f"),
         spread(ratios(theirs, ours)),
+        f"{truediv(*(min(times.quick_ms for times in side) for side in sides)):.3f}",
         *(f"{statistics.median(times.first_ms for times in side):.1f}" for side in sides),
         f"{max(times.unattributed_ms for side in sides for times in side):g} ms",
     )
@@ -111,10 +116,17 @@ def _genai(settings: RunSettings, seconds: float) -> _Times:
     script = Path(__file__).with_name("genai_loop.py")
     output = subprocess.check_output([sys.executable, "-P", script, *map(str, words), *switches])
     times_ms = np.array(json.loads(output.splitlines()[-1]))
-    return _Times(trimmed_mean(times_ms[:, 0]), trimmed_mean(times_ms[:, 1:].ravel()))
+    steps_ms = times_ms[:, 1:].ravel()
+    return _Times(trimmed_mean(times_ms[:, 0]), trimmed_mean(steps_ms), _quick(steps_ms))
 
 
 def _ours(settings: RunSettings, seconds: float) -> _Times:
     frame = measure(settings, duration=seconds)
     unattributed_ms = sum(phase.profile.unattributed_ms for phase in frame.phases)
-    return _Times(frame.generation.ttft_ms, frame.generation.tpot_ms, unattributed_ms)
+    quick_ms = _quick(frame.timing.samples_ms)
+    return _Times(frame.generation.ttft_ms, frame.generation.tpot_ms, quick_ms, unattributed_ms)
+
+
+def _quick(steps_ms: ArrayLike) -> float:
+    """A busy host slows some steps. A slower loop would slow the quickest as well."""
+    return float(np.percentile(steps_ms, 5))

@@ -444,8 +444,9 @@ class Generation(msgspec.Struct, frozen=True):
 
     @property
     def bandwidth_share(self) -> float | None:
+        """None if it beats the peak, which a cache or a busy start-up has then made no bound."""
         reached, peak = self.gigabytes_per_s, self.peak_gigabytes_per_s
-        return reached / peak if reached and peak else None
+        return reached / peak if reached and peak and reached <= peak else None
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -530,6 +531,13 @@ class Frame(msgspec.Struct, frozen=True):
     def is_decoding(self) -> bool:
         """Whether its times and kernels are those of a generation's decode step."""
         return bool(self.phases) and self.phases[-1].name == "decode"
+
+    @property
+    def traced_depths(self) -> str | None:
+        """For a decode step, which depths its kernel times are of."""
+        if not (self.profile and self.is_decoding):
+            return None
+        return "mean over depths" if self.profile.clock == "device" else "at the middle depth"
 
     @property
     def unit(self) -> str:

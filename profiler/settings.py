@@ -28,11 +28,9 @@ GemmLibrary = Literal["rocblas", "hipblaslt"]
 
 MAX_SIZE = 2**31 - 1
 MAX_THREADS = 4096
-MAX_TOKENS = 2**24
 
 _Size = Annotated[int, msgspec.Meta(ge=0, le=MAX_SIZE)]
-_Batch = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)]
-_Tokens = Annotated[int, msgspec.Meta(ge=1, le=MAX_TOKENS)]
+_Count = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)]
 _Threads = Annotated[int, msgspec.Meta(ge=1, le=MAX_THREADS)]
 
 _WHERE, _INPUTS, _TUNING = "where it runs", "inputs", "precision and tuning"
@@ -82,7 +80,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         Trait.NONE,
     )] = "auto"
 
-    batch: Annotated[_Batch | None, Option(
+    batch: Annotated[_Count | None, Option(
         _INPUTS, "--batch", _NUMBER, "size of the batch axis",
         Trait.HEADLINE,
     )] = None
@@ -124,11 +122,11 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         _GENERATION, "--prompt", Syntax(metavar="TEXT"), "the text to go on from",
         _GENERATES,
     )] = None
-    prompt_tokens: Annotated[_Tokens | None, Option(
+    prompt_tokens: Annotated[_Count | None, Option(
         _GENERATION, "--prompt-tokens", _NUMBER, "length of a random prompt (default: 128)",
         _GENERATES,
     )] = None
-    new_tokens: Annotated[_Tokens | None, Option(
+    new_tokens: Annotated[_Count | None, Option(
         _GENERATION, "--new-tokens", _NUMBER, "tokens to generate (default: 128)",
         _GENERATES,
     )] = None

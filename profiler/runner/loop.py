@@ -26,7 +26,7 @@ from onnxtop.profiler.runner.session.bench import Bench
 from onnxtop.profiler.runner.session.calibration import measure_ceilings
 from onnxtop.profiler.runner.session.witness import Witness
 from onnxtop.profiler.runner.tracing.leak_guard import LeakGuard
-from onnxtop.profiler.runner.tracing.pacing import Pacer
+from onnxtop.profiler.runner.tracing.pacing import Pacer, share_out
 from onnxtop.profiler.runner.tracing.phase_tracing import PhaseTracing
 from onnxtop.profiler.runner.workloads.choosing import load_workload
 from onnxtop.profiler.runner.workloads.workload import Phase, Steps, Workload
@@ -103,7 +103,8 @@ class _Loop:
         # A tracer cannot detach from a captured graph, so the clean figure is taken first.
         wait_s = _BEFORE_ATTACH_S if self._bench.provider.captures_graph() else _SLICE_S
         phases = self._workload.phases
-        pacers = {phase: Pacer(pace, len(phases), time.monotonic() + wait_s) for phase in phases}
+        paces = zip(phases, share_out(pace, len(phases)), strict=True)
+        pacers = {phase: Pacer(own, time.monotonic() + wait_s) for phase, own in paces}
         while True:
             waits_s = {phase: pacer.due - time.monotonic() for phase, pacer in pacers.items()}
             until_burst_s = min((s for s in waits_s.values() if s > 0), default=_SLICE_S)

@@ -26,6 +26,7 @@ LABELS = (
 Every line after the heading starts with one, so a reader can tell where the section ends.
 """
 
+_VARIES = "runs differ in what they execute, so each call counts as often as it is made"
 _MICRO = re.compile(r"(?<=\d )µ(?=[sJ]\b)")  # our own words stay ASCII, for any locale
 _Lines = Iterator[tuple[str, str]]
 
@@ -53,7 +54,7 @@ def _lines(frame: Frame) -> _Lines:
         yield from generating.generation_lines(frame, frame.generation)
     yield "Runs", _runs(frame)
     if frame.profile:
-        yield from _profile(frame.profile, frame.tracing)
+        yield from _profile(frame.profile, frame.tracing, frame.traced_depths)
     else:
         yield "Instructions", _missing(frame.tracing.unavailable or "no run has been traced")
         if frame.placement and (operators := frame.placement.cpu_operators):
@@ -112,15 +113,15 @@ def _runs(frame: Frame) -> str:
     return text
 
 
-def _profile(profile: Profile, tracing: Tracing) -> _Lines:
+def _profile(profile: Profile, tracing: Tracing, depths: str | None) -> _Lines:
     text = DEVICE_CLOCK if profile.clock == "device" else "host time"
     text += f", from {counted(profile.traced_runs, 'traced run')}"
     if profile.launches and profile.clock == "device":
         text += f" of {counted(profile.launches, 'launch', 'launches')}"
     if profile.traced_runs < FEWEST_TRACED_RUNS:
         text += "; so few can mislead"
-    if profile.varies:
-        text += "; runs differ in what they execute, so each call counts as often as it is made"
+    if profile.varies or depths:
+        text += f"; {depths or _VARIES}"
     if profile.unattributed_ms:
         text += f"; {duration(profile.unattributed_ms)} could not be given to a node"
     yield "Instructions", text

@@ -14,6 +14,7 @@ from onnxtop.profiler.model.sizes.symbols import Role, Symbol
 WRITES_IN_PLACE = "GroupQueryAttention"
 """The operator that takes one buffer as both its past and its present."""
 
+_NOT_TOKENS = (Role.BATCH, Role.HEADS, Role.HEAD_SIZE)
 _OF_ENCODER = re.compile(r"encoder|cross")
 
 
@@ -54,9 +55,7 @@ def find_carried(wiring: Wiring, step: Inputs) -> dict[str, Carried]:
     carried = {}
     for name, key in wiring.takes.items():
         spec = specs[name]
-        roles = [isinstance(size, Symbol) and axes.roles[size] for size in axes.templates[name]]
-        axis = next((i for i, role in enumerate(roles) if role in (Role.PAST, Role.ENCODED)), None)
-        fixed_length = None
+        axis, fixed_length = _token_axis(axes, name), None
         if key == ENCODED or _OF_ENCODER.search(key):
             kind = Kind.KEPT
         elif _is_written_in_place(wiring, name):
@@ -66,6 +65,16 @@ def find_carried(wiring: Wiring, step: Inputs) -> dict[str, Carried]:
             kind = Kind.REPLACED if axis is None else Kind.GROWING
         carried[key] = Carried(kind, spec.dtype, spec.shape, axis, fixed_length)
     return carried
+
+
+def _token_axis(axes: Axes, name: str) -> int | None:
+    """The axis that counts tokens. Where the graph does not show it, a free one is taken for it."""
+    sizes = enumerate(axes.templates[name])
+    roles = {axis: axes.roles[size] for axis, size in sizes if isinstance(size, Symbol)}
+    known = [axis for axis, role in roles.items() if role in (Role.PAST, Role.ENCODED)]
+    free = [axis for axis, role in roles.items() if axis and role not in _NOT_TOKENS]
+    is_keys_or_values = re.search("key|value", name.replace("key_values", ""))
+    return next(iter(known or (free if is_keys_or_values else ())), None)
 
 
 def _is_written_in_place(wiring: Wiring, past: str) -> bool:

@@ -14,6 +14,7 @@ from onnxtop.profiler.units import size
 
 ROTARY_TABLE_SLOTS = {"GroupQueryAttention": (7, 8), "RotaryEmbedding": (2,)}
 
+_KEEP_IN_RANGE = ("Clip", "Log", "Min", "Mod")
 _STATED_POSITIONS = {
     GENAI_CONFIG: "model.context_length",
     CONFIG: "max_position_embeddings max_target_positions text_config.max_position_embeddings",
@@ -56,8 +57,12 @@ def _bounds(graph: SizedGraph, configs: Configs) -> Iterator[object]:
     for step in model.flat_graph.steps:
         tables = (facts[step.input(slot)].dims for slot in ROTARY_TABLE_SLOTS.get(step.op, ()))
         yield from (table[0] for table in tables if table and len(table) == 2)
-    if not configs.get(CONFIG, "relative_attention_num_buckets"):  # that table holds distances
-        yield from (facts[each.table].dim(each.axis) for each in counted_lookups(model))
+    if not configs.get(CONFIG, "relative_attention_num_buckets"):  # T5 states it, and has no limit
+        yield configs.get(CONFIG, "n_positions")
+    for lookup in counted_lookups(model):
+        earlier = map(model.flat_graph.producer.get, model.flat_graph.sources(lookup.step))
+        if not any(step and step.op in _KEEP_IN_RANGE for step in earlier):
+            yield facts[lookup.table].dim(lookup.axis)
 
 
 def _logit_bytes(graph: SizedGraph) -> int:

@@ -1,5 +1,6 @@
 """The tokens that a generation starts from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,13 +67,17 @@ def random_prompt(export: Export, shape: tuple[int, int], vocabulary: int, seed:
 
 def start_token(export: Export) -> int:
     """The token with which a decoder begins after an encoder."""
-    for name, key in _START_KEYS:
-        if type(token := export.configs.get(name, key)) is int:
-            return token
-    raise InputError(
-        f"{export.graphs[PREFILL].model.path.name} needs the token to start from: "
-        f"put the export's {CONFIG}, with its decoder_start_token_id, beside it"
-    )
+    return next(_stated_start_tokens(export), 0)
+
+
+def notes_on_start(export: Export) -> tuple[str, ...]:
+    is_known = ENCODE not in export.graphs or list(_stated_start_tokens(export))
+    return () if is_known else (f"the decoder starts from token 0: no {CONFIG} says from which",)
+
+
+def _stated_start_tokens(export: Export) -> Iterator[int]:
+    stated = (export.configs.get(name, key) for name, key in _START_KEYS)
+    return (token for token in stated if type(token) is int and token >= 0)
 
 
 def _lead(export: Export) -> list[int]:

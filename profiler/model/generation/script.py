@@ -13,7 +13,12 @@ from onnxtop.profiler.model.generation.cache import Kind
 from onnxtop.profiler.model.generation.export import DECODE, ENCODE, PREFILL, Export, read_export
 from onnxtop.profiler.model.generation.lengths import Lengths, choose_lengths
 from onnxtop.profiler.model.generation.limits import memory_limit, position_limits
-from onnxtop.profiler.model.generation.prompt import given_prompt, random_prompt, start_token
+from onnxtop.profiler.model.generation.prompt import (
+    given_prompt,
+    notes_on_start,
+    random_prompt,
+    start_token,
+)
 from onnxtop.profiler.model.generation.sizing import SizedExport
 from onnxtop.profiler.model.generation.traffic import weights_read
 from onnxtop.profiler.model.generation.wiring import CONTROLS, COUNTS, MASK, TOKENS, Cursor
@@ -63,6 +68,13 @@ class Script:
     def files(self) -> list[Path]:
         data = [file for graph in self.sized.graphs.values() for file in graph.inputs.files]
         return [*self.sized.export.files, *data, *self.prompt.files]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know. How a decoder's one step was sized is no matter."""
+        export, encoder = self.sized.export, self.sized.graphs.get(ENCODE)
+        of_encoder = encoder.inputs.notes if encoder and export.reader != ENCODE else ()
+        return (*export.configs.notes, *notes_on_start(export), *of_encoder)
 
     @cached_property
     def opening(self) -> Array:

@@ -82,13 +82,15 @@ class BoundSession:
             for name in self._unplaced:
                 self._provider.bind_output(self._binding, name)
 
-    def rebind(self, values: Mapping[str, OrtObject], places: Places | None) -> None:
+    def rebind(self, values: Mapping[str, Any], places: Places | None) -> None:
         """Have the next run take these inputs and, with `places`, give those outputs."""
         for name, value in values.items():
+            if isinstance(value, np.ndarray):
+                self._binding.bind_cpu_input(name, value)
             # Binding copies a value of the host's, which may have been written to since.
-            if value.device_name() == "cpu" or self._inputs.get(name) is not value:
-                self._inputs[name] = value
+            elif value.device_name() == "cpu" or self._inputs.get(name) is not value:
                 self._binding.bind_ortvalue_input(name, value)
+            self._inputs[name] = value
         if places is not None and places != self._places:
             self._bind_outputs(places)
         else:

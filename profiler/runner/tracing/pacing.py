@@ -7,18 +7,28 @@ from onnxtop.profiler.protocol.messages import Pace
 
 _BURST_S = 0.04
 _MOST_RUNS = 4  # the kernel sums of runs in one burst agree to about 0.1%
+_LAST_PHASE, _EARLIER_PHASES = 0.65, 0.2  # the rest goes to stopping at the steps to be traced
 
 
 def runs_in_burst(run_s: float) -> int:
     return max(1, min(_MOST_RUNS, int(_BURST_S / run_s)))
 
 
+def share_out(pace: Pace, phases: int) -> list[Pace]:
+    """A pace for each phase. Most goes to the last, which the screen starts with."""
+    shares = [*(_EARLIER_PHASES / (phases - 1) for _ in range(phases - 1)), _LAST_PHASE]
+    return (
+        [Pace(pace.budget * share, pace.shortest_period_s) for share in shares]
+        if phases > 1
+        else [pace]
+    )
+
+
 class Pacer:
     """Spaces the bursts of one phase by what the recent ones cost."""
 
-    def __init__(self, pace: Pace, phases: int = 1, due: float = 0.0) -> None:
-        """The budget is shared evenly among that many phases."""
-        self._pace = Pace(pace.budget / phases, pace.shortest_period_s)
+    def __init__(self, pace: Pace, due: float = 0.0) -> None:
+        self._pace = pace
         self.due = due
         self.cost: float | None = None
         self._losses_s: deque[float] = deque(maxlen=5)

@@ -24,12 +24,15 @@ class Generating(Workload):
 
     Libraries choose other kernels at other depths, and a kernel gets its node only in a step that
     was rehearsed. So a few depths are, from the first to the last, and only those are traced.
+    On a CPU, where each burst builds a session, the middle one stands for all.
     """
 
     def __init__(self, bench: Bench, export: Export, notes: tuple[str, ...]) -> None:
         self.script = script = plan_generation(bench, export, notes)
         first, steps = script.opening.shape[1], script.lengths.new - 1
         spread = np.linspace(first, first + steps - 1, min(steps, _REHEARSED_DEPTHS))
+        if steps and not bench.provider.on_gpu:
+            spread = spread.mean(keepdims=True)
         self._depths: list[int] = spread.round().astype(int).tolist()
         graphs, captures = load_graphs(bench, script), bench.provider.captures_graph()
         padded = (WRITES_IN_PLACE,) if script.sized.has(Kind.SHARED) else ()

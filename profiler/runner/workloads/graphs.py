@@ -4,7 +4,7 @@ from onnxtop.profiler import frame
 from onnxtop.profiler.errors import InputError, OnnxtopError
 from onnxtop.profiler.model.fp16.converter import convert_to_fp16
 from onnxtop.profiler.model.generation.cache import Kind
-from onnxtop.profiler.model.generation.export import DECODE, ENCODE, Export
+from onnxtop.profiler.model.generation.export import DECODE, Export
 from onnxtop.profiler.model.generation.greedy import with_greedy_choice
 from onnxtop.profiler.model.generation.script import Script
 from onnxtop.profiler.model.generation.wiring import Wiring
@@ -32,7 +32,7 @@ def plan_generation(bench: Bench, export: Export, notes: tuple[str, ...]) -> Scr
     bench.announce(
         export.graphs[last].model,
         inputs[last],
-        (*notes, *export.configs.notes, *(inputs[ENCODE].notes if ENCODE in inputs else ())),
+        (*notes, *script.notes),
         tuple(frame.Phase(name, each.specs) for name, each in inputs.items()),
         script.outline(_peak_bandwidth(bench)),
     )

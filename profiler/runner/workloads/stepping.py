@@ -60,11 +60,9 @@ class Stepper:
         """Bind the next step, which is of this phase."""
         script, loaded, wiring = self._script, self._graphs[phase], self._wirings[phase]
         self._at = script.cursor(phase, self.tokens, self.depth)
-        controls = script.controls(phase, self._at)
+        feed: dict[str, OrtObject] = script.controls(phase, self._at)
         if phase == DECODE and self._held is not None:
-            feed = self._in_place(controls, self._held)
-        else:
-            feed = {name: host_value(value) for name, value in controls.items()}
+            feed = self._in_place(feed, self._held)
         if phase == self._staged == DECODE:  # the usual step, which must cost next to nothing
             loaded.stage(feed | {name: self._carried[key] for name, key in self._moving.items()})
         else:

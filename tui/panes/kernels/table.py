@@ -256,7 +256,9 @@ class KernelTable(ListPane):
             notes.append([(f"a report's text has no match by {view.grouping}", "warning")])
         elif profile and pinned and pinned.profile.clock != profile.clock:
             notes.append([(f"pinned is {pinned.profile.clock} time", "warning")])
-        if profile and profile.varies:
+        if depths := self.session.shown.traced_depths:
+            notes.append([(depths, "muted")])
+        elif profile and profile.varies:
             notes.append([("runs differ: mean calls", "muted")])
         if profile and profile.traced_runs:
             style = "warning" if profile.traced_runs < FEWEST_TRACED_RUNS else "muted"

@@ -50,7 +50,7 @@ def test_a_length_past_the_positions_is_refused_with_the_largest_that_fits(tmp_p
     message = refusal(path, prompt_tokens=40, new_tokens=most - 39)
     assert f"its {most:,} positions" in message
     assert message.endswith(f"--new-tokens {most - 40}, or --prompt-tokens 39")
-    both = refusal(path, prompt_tokens=2**24, new_tokens=2**24)
+    both = refusal(path, prompt_tokens=2**30, new_tokens=2**30)
     assert both.endswith(f"--prompt-tokens {most // 2} --new-tokens {most // 2}")
 
 
@@ -82,9 +82,10 @@ def test_a_model_that_is_no_decoder_is_refused_by_what_it_lacks(tmp_path):
 
 def test_a_decoder_without_its_encoder_or_its_start_token_says_so(tmp_path):
     path = decoders.merged(tmp_path, "text")
+    assert (script_of(path).opening, script_of(path).notes) == (decoders.START, ())
     (tmp_path / "config.json").unlink()
-    with pytest.raises(InputError, match="decoder_start_token_id"):
-        script_of(path).first_inputs("prefill")
+    assert script_of(path).opening == 0
+    assert "starts from token 0" in script_of(path).notes[0]
     (tmp_path / "encoder_model.onnx").unlink()
     assert re.search("'encoder_hidden_states'.*encoder_model.onnx", refusal(path))
 
@@ -155,3 +156,30 @@ def test_a_step_reads_only_the_weights_of_its_own_branch(tmp_path):
     cache = 2 * (2 + 4) * width
     for script in (split, merged):
         assert script.outline(None).step_bytes == pytest.approx(4 * (weights + cache), abs=100)
+
+
+def counting_decoder(folder, position="place = Identity(count)"):
+    """One that counts its own positions, and whose cache shows no sign of growing."""
+    signature = (
+        "(int64[B, S] input_ids, float[B, 2, ?, 4] past_value)"
+        " => (float[B, S, 3] logits, float[B, 2, ?, 4] present_value)"
+    )
+    body = f"""table = Constant<value = float[5, 3] {{{", ".join("0" * 15)}}}>()
+        zero = Constant<value = int64 {{0}}>()  one = Constant<value = int64 {{1}}>()
+        last = Constant<value = int64 {{4}}>()
+        shape = Shape(input_ids)  length = Gather(shape, one)
+        count = Range(zero, length, one)  {position}  rows = Gather(table, place)
+        first = Constant<value = int64[1] {{0}}>()  logits = Unsqueeze(rows, first)
+        present_value = Neg(past_value)"""
+    return written(folder, signature, body)
+
+
+def test_a_table_limits_the_positions_unless_they_are_kept_within_it(tmp_path):
+    assert "its 5 positions" in refusal(counting_decoder(tmp_path), prompt_tokens=9)
+    clipped = counting_decoder(tmp_path, "place = Min(count, last)")
+    assert script_of(clipped, prompt_tokens=9).lengths == (9, 128)
+
+
+def test_a_cache_starts_empty_though_the_graph_does_not_show_its_axis(tmp_path):
+    values = script_of(counting_decoder(tmp_path)).first_inputs("prefill").values
+    assert values["past_value"].shape == (1, 2, 0, 4)

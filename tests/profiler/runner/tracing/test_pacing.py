@@ -1,7 +1,7 @@
 import pytest
 
 from onnxtop.profiler.protocol.messages import Pace
-from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst
+from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst, share_out
 
 
 @pytest.mark.parametrize(
@@ -29,3 +29,10 @@ def test_one_slow_burst_shows_in_the_cost_and_does_not_delay_the_next():
 
 def test_a_burst_has_one_to_four_runs():
     assert [runs_in_burst(seconds) for seconds in (1e-5, 0.015, 30)] == [4, 2, 1]
+
+
+@pytest.mark.parametrize("phases", [1, 2, 3, 9])
+def test_phases_share_the_budget_and_the_last_gets_most(phases):
+    budgets = [each.budget for each in share_out(Pace(), phases)]
+    assert len(budgets) == phases
+    assert Pace().budget / 2 < budgets[-1] <= sum(budgets) <= Pace().budget

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from msgspec.structs import replace
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.monitor.measure import measure
@@ -112,7 +113,10 @@ def test_the_figures_follow_from_the_phases(tmp_path):
     assert generation.cache_bytes == 40 * a_token
     products = 2 * (128 * 256 + 128 * 128 + 3 * 128 * 256) + 128 * 512
     assert generation.step_bytes == pytest.approx(4 * products + 35 * a_token, rel=0.01)
-    assert 0 < generation.bandwidth_share < 10
+    assert generation.gigabytes_per_s == generation.step_bytes / generation.tpot_ms / 1e6
+    peaks = (4 * generation.gigabytes_per_s, generation.gigabytes_per_s / 2)
+    shares = [replace(generation, peak_gigabytes_per_s=peak).bandwidth_share for peak in peaks]
+    assert (shares, generation.peak_gigabytes_per_s > 0) == ([0.25, None], True)
 
 
 def test_each_phase_has_its_own_shapes_and_our_nodes_are_labelled(tmp_path):
