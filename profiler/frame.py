@@ -449,6 +449,17 @@ class Generation(msgspec.Struct, frozen=True):
         return reached / peak if reached and peak and reached <= peak else None
 
 
+class Load(msgspec.Struct, frozen=True):
+    """How requests were sent, and how they fared."""
+
+    concurrency: int = 1
+    offered_rate: float | None = None
+    """Requests a second. None where each is sent as soon as another ends."""
+    backlog: int = 0
+    within_budget: float | None = None
+    """The share of the runs in `Timing` that took no longer than `--latency-budget`."""
+
+
 class Finding(msgspec.Struct, frozen=True):
     """Something that costs time or trust, with the measurement that shows it."""
 
@@ -515,6 +526,7 @@ class Frame(msgspec.Struct, frozen=True):
     phases: tuple[Phase, ...] = ()
     """In order of execution, if there are several kinds of step. The rest describes the last."""
     generation: Generation | None = None
+    load: Load | None = None
 
     def of_phase(self, name: str) -> Self:
         """The frame as if it ended with that phase, if it has one."""
@@ -523,8 +535,9 @@ class Frame(msgspec.Struct, frozen=True):
             return self
         *_, last = phases = self.phases[: names.index(name) + 1]
         setup = msgspec.structs.replace(self.setup, inputs=last.inputs)
+        load = self.load if last.timing == self.timing else None  # it is of the frame's own runs
         return msgspec.structs.replace(
-            self, setup=setup, timing=last.timing, profile=last.profile, phases=phases
+            self, setup=setup, timing=last.timing, profile=last.profile, phases=phases, load=load
         )
 
     @property
@@ -538,6 +551,13 @@ class Frame(msgspec.Struct, frozen=True):
         if not (self.profile and self.is_decoding):
             return None
         return "mean over depths" if self.profile.clock == "device" else "at the middle depth"
+
+    @property
+    def budget(self) -> tuple[float, float] | None:
+        """The latency budget in ms, and the share of the runs within it, once both are known."""
+        budget_ms = self.settings.latency_budget if self.settings else None
+        share = self.load.within_budget if self.load else None
+        return None if budget_ms is None or share is None else (budget_ms, share)
 
     @property
     def unit(self) -> str:

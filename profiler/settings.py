@@ -4,6 +4,7 @@ Each run option is declared here, once. The parser, the dialog, suites, `compare
 a compiled model all derive from these declarations.
 """
 
+import re
 import shlex
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, get_args
@@ -28,12 +29,14 @@ GemmLibrary = Literal["rocblas", "hipblaslt"]
 
 MAX_SIZE = 2**31 - 1
 MAX_THREADS = 4096
+MAX_BUDGET_MS = 10**9
 
 _Size = Annotated[int, msgspec.Meta(ge=0, le=MAX_SIZE)]
 _Count = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)]
 _Threads = Annotated[int, msgspec.Meta(ge=1, le=MAX_THREADS)]
+_Budget = Annotated[float, msgspec.Meta(gt=0, le=MAX_BUDGET_MS)]
 
-_WHERE, _INPUTS, _TUNING = "where it runs", "inputs", "precision and tuning"
+_WHERE, _INPUTS, _LOAD, _TUNING = "where it runs", "inputs", "load", "precision and tuning"
 _GENERATION = "token generation (each of these implies the first)"
 _NUMBER = Syntax(type=int, metavar="N")
 _GENERATES = Trait.GENERATES | Trait.OF_MODEL | Trait.HEADLINE
@@ -129,6 +132,12 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     new_tokens: Annotated[_Count | None, Option(
         _GENERATION, "--new-tokens", _NUMBER, "tokens to generate (default: 128)",
         _GENERATES,
+    )] = None
+
+    latency_budget: Annotated[_Budget | None, Option(
+        _LOAD, "--latency-budget", Syntax(type=float, metavar="MS"),
+        "count the runs, or the tokens, that take at most this long",
+        Trait.OF_MODEL,
     )] = None
 
     fp16: Annotated[bool, Option(
@@ -270,6 +279,6 @@ def _each_path(value: Any, change: Callable[[str], object]) -> object:
 
 
 def _plain_bounds(problem: str) -> str:
-    for sign, words in ((">=", "least"), ("<=", "most")):
-        problem = problem.replace(f"Expected `int` {sign}", f"must be at {words}")
-    return problem
+    for sign, words in ((">=", "at least"), ("<=", "at most"), (">", "above")):
+        problem = re.sub(f"Expected `(int|float)` {sign}", f"must be {words}", problem)
+    return problem.removesuffix(".0")

@@ -9,6 +9,8 @@ FEWEST_TRACED_RUNS = 3
 """The runs that a table needs, so that one which was held up is outvoted."""
 SETTLED_DRIFT = 0.03
 """How far the two halves of a settled measurement may differ."""
+BUDGET_SHARE = 0.99
+"""The share of the runs that must keep to a latency budget: it bounds p99."""
 
 _FEWEST_RUNS = {"p90": 10, "p95": 20, "p99": 100}
 

@@ -1,5 +1,7 @@
 """The runs and the traces of one phase of a workload."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from onnxtop.profiler.frame import Phase, Profile, Timing
@@ -12,14 +14,14 @@ from onnxtop.profiler.protocol.messages import Burst, Loaded, Runs
 class PhaseRecord:
     """One phase's share of a `Record`, whose lock guards it."""
 
-    def __init__(self, outline: Phase, loaded: Loaded, window_s: float | None) -> None:
+    def __init__(self, outline: Phase, loaded: Loaded, new_window: Callable[[], RunWindow]) -> None:
         self._outline = outline
-        self.runs = RunWindow(window_s)
+        self.runs = new_window()
         self.traces = TraceWindow(loaded.setup.device, fused=loaded.setup.fused)
         self.profile: Profile | None = None
         self.burst: Burst | None = None
         """The last one that gave a profile."""
-        self._loaded, self._window_s = loaded, window_s
+        self._loaded, self._new_window = loaded, new_window
         self._runs_are_outdated = False
         self._timing: Timing | None = None
 
@@ -29,7 +31,7 @@ class PhaseRecord:
 
     def add_runs(self, runs: Runs, cpu: CpuTime | None) -> None:
         if self._runs_are_outdated:
-            self.runs = RunWindow(self._window_s)
+            self.runs = self._new_window()
         self.runs.add(runs, cpu)
         self._timing, self._runs_are_outdated = None, False
 

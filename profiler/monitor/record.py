@@ -11,6 +11,7 @@ from onnxtop.profiler.frame import (
     Ceilings,
     Failure,
     Frame,
+    Load,
     Phase,
     Placement,
     Profile,
@@ -20,6 +21,7 @@ from onnxtop.profiler.frame import (
     Tracing,
 )
 from onnxtop.profiler.monitor.phase_record import PhaseRecord
+from onnxtop.profiler.monitor.run_window import RunWindow
 from onnxtop.profiler.monitor.scheduling import CpuMeter, Pulse
 from onnxtop.profiler.monitor.sensor_log import SensorPoller
 from onnxtop.profiler.monitor.token_log import TokenLog
@@ -198,7 +200,16 @@ class Record:
             placement=self.placement,
             phases=phases,
             generation=self._tokens.generation(phases) if self._tokens else None,
+            load=self._load(),
         )
+
+    def _load(self) -> Load | None:
+        if not (self.settings.latency_budget and self._main):
+            return None
+        return Load(within_budget=self._main.runs.within_budget)
+
+    def _new_window(self) -> RunWindow:
+        return RunWindow(LIVE_WINDOW_S if self._live else None, self.settings.latency_budget)
 
     def _enter_stage(self, stage: Stage, percent: int | None = None) -> None:
         now = time.monotonic()
@@ -225,7 +236,7 @@ class Record:
         setup = loaded.setup
         self._loaded = loaded
         for outline in loaded.phases or [Phase("")]:
-            self._main = PhaseRecord(outline, loaded, LIVE_WINDOW_S if self._live else None)
+            self._main = PhaseRecord(outline, loaded, self._new_window)
             self._phases[outline.name] = self._main
         if loaded.generation:
             self._tokens = TokenLog(loaded.generation, loaded.batch)

@@ -27,6 +27,7 @@ class _Totals:
     ended: float
     wall_s: float
     runs: int
+    late_runs: int
     sum_ms: float
     min_ms: float
     max_ms: float
@@ -38,6 +39,7 @@ class _Totals:
             later.ended,
             self.wall_s + later.wall_s,
             self.runs + later.runs,
+            self.late_runs + later.late_runs,
             self.sum_ms + later.sum_ms,
             min(self.min_ms, later.min_ms),
             max(self.max_ms, later.max_ms),
@@ -48,9 +50,10 @@ class _Totals:
 class RunWindow:
     """The runs of the last `seconds`, or all runs, in bounded memory."""
 
-    def __init__(self, seconds: float | None) -> None:
+    def __init__(self, seconds: float | None, budget_ms: float | None = None) -> None:
         self.latency_history_ms: deque[float] = deque(maxlen=HISTORY_POINTS)
         self._seconds = seconds
+        self._budget_ms = budget_ms or np.inf
         self._slices: deque[_Totals] = deque()
         self._samples_ms: NDArray[np.float64] = np.empty(0)
         self._sample_times: NDArray[np.float64] = np.empty(0)
@@ -69,6 +72,14 @@ class RunWindow:
         totals = self._totals()
         return totals.wall_s / totals.runs
 
+    @property
+    def within_budget(self) -> float | None:
+        """The share of the runs that took no longer than the budget."""
+        if not self._slices:
+            return None
+        totals = self._totals()
+        return (totals.runs - totals.late_runs) / totals.runs
+
     def add(self, message: Runs, cpu: CpuTime | None = None) -> None:
         runs_ms = np.frombuffer(message.durations_ns, np.int64) / 1e6
         started, ended = message.started, message.ended
@@ -78,6 +89,7 @@ class RunWindow:
             ended,
             ended - started,
             len(runs_ms),
+            int(np.count_nonzero(runs_ms > self._budget_ms)),
             runs_ms.sum(),
             *extremes,
             cpu or CpuTime(),

@@ -77,3 +77,9 @@ def test_every_option_is_in_the_manual(field, option):
     assert re.search(rf"`{option.flag}[` ]", (ROOT / "docs/commands.md").read_text())
     if option.flag != f"--{field.replace('_', '-')}":
         assert f"`{field}=" in (ROOT / "docs/python.md").read_text()
+
+
+@pytest.mark.parametrize("budget", ["0", "-1", "nan", "inf"])
+def test_a_latency_budget_is_a_time(budget):
+    with pytest.raises(InputError, match=r"^--latency-budget: must be (above 0|at most 10+)$"):
+        RunSettings.checked(model="m", **read_flags([f"--latency-budget={budget}"]))

@@ -19,7 +19,7 @@ DEVICE_CLOCK = "device time"
 LABELS = (
     "Model", "Provider", "Device", "Input", "Failure", "Runs", "Instructions", "Tracer",
     "Libraries", "On the CPU", "Power", "Energy", "Memory", "Throttling", "Precision", "Note",
-    "Finding", "Evidence", "Try", "Command", "First input", *generating.LABELS,
+    "Finding", "Evidence", "Try", "Command", "First input", "Budget", *generating.LABELS,
 )  # fmt: skip
 """The labels of the section's lines.
 
@@ -53,6 +53,10 @@ def _lines(frame: Frame) -> _Lines:
         yield from _inputs("First input", _first_inputs(frame))
         yield from generating.generation_lines(frame, frame.generation)
     yield "Runs", _runs(frame)
+    if budget := frame.budget:
+        budget_ms, share = budget
+        counts = "tokens" if frame.generation else "runs"
+        yield "Budget", f"{percent(share)} of {counts} within {duration(budget_ms)}"
     if frame.profile:
         yield from _profile(frame.profile, frame.tracing, frame.traced_depths)
     else:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from onnxtop.profiler.frame import Load
 from onnxtop.profiler.text import printable
 from onnxtop.profiler.units import MISSING
 
@@ -100,6 +101,7 @@ class Report(msgspec.Struct, frozen=True):
     """The lines of onnxtop's own section."""
     generation: GenerationFigures | None = None
     phases: tuple[PhaseFigures, ...] = ()
+    load: Load | None = None
 
 
 def report_text(report: Report, *, units_in_labels: bool = False) -> str:

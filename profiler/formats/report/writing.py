@@ -39,6 +39,7 @@ def build_report(frame: Frame, *, detailed: bool = False) -> Report:
         details=describe(frame),
         generation=generation_figures(frame),
         phases=tuple(_phase_figures(phase, detailed) for phase in frame.phases),
+        load=frame.load,
     )
     profile, timing = frame.profile, frame.timing
     if profile:

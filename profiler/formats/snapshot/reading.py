@@ -148,6 +148,10 @@ def _problems(report: Report, frame: Frame | None) -> Iterator[str]:
         yield from _profile_problems(frame.profile, "$.frame.profile")
     if report.generation != generation_figures(frame):
         yield "`$.generation` is not what its frame says, so it has been edited"
+    if report.load != frame.load:
+        yield "`$.load` is not what its frame says, so it has been edited"
+    if frame.load and not 0 <= (frame.load.within_budget or 0) <= 1:
+        yield "`$.load.within_budget` is not a share"
     yield from _phase_problems(report, frame)
 
 

@@ -42,3 +42,17 @@ def test_a_million_runs_are_thinned_and_their_count_and_extremes_stay_exact():
     timing = feed(RunWindow(None), slices).timing(1, None)
     assert (timing.runs, timing.max_ms, len(timing.samples_ms)) == (1_000_000, 5, 256)
     assert timing.total_ms == pytest.approx(0.01)
+
+
+def test_late_runs_are_counted_though_thinning_drops_them_all():
+    slices = [np.tile([0.01, 0.01, 0.02, 0.03], 2_500) for _ in range(30)]
+    window = feed(RunWindow(None, budget_ms=0.02), slices)
+    assert window.timing(1, None).p99_ms < 0.03
+    assert window.within_budget == 0.75
+
+
+def test_the_share_within_the_budget_is_of_the_live_window():
+    window = RunWindow(10, budget_ms=15)
+    assert window.within_budget is None
+    assert feed(window, [[20] * 5] * 100).within_budget == 0
+    assert feed(window, [[10] * 10] * 110, started=10).within_budget == 1

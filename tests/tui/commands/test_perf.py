@@ -90,3 +90,16 @@ def test_an_output_that_fails_costs_no_other(tmp_path, monkeypatch, capsys, take
     assert "\nRate: " in printed.out
     assert re.findall(r"cannot save (\S+):", printed.err) == taken
     assert sorted(path.name for path in tmp_path.iterdir() if path.stat().st_size) == saved
+
+
+@pytest.mark.parametrize(
+    ("budget", "share", "line"),
+    [("60000", 1, "100% of runs within 60.00 s"), ("0.001", 0, "0% of runs within 1.00 us")],
+)
+def test_a_latency_budget_gives_the_share_of_runs_within_it(tmp_path, budget, share, line):
+    flags = ("--provider", "cpu", "--tracer", "none", "-n", 5, "--latency-budget", budget)
+    done = onnxtop("perf", "sample:tiny", *flags, "--save", tmp_path / "s.txt")
+    assert f"\nBudget: {line}\n" in done.stdout
+    [saved] = json.loads(onnxtop("show", tmp_path / "s.txt", "--json").stdout)
+    load = {"concurrency": 1, "offered_rate": None, "backlog": 0, "within_budget": share}
+    assert saved["load"] == load

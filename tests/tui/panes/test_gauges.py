@@ -3,7 +3,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from onnxtop.profiler.frame import Reading, Status, Tracing
+from onnxtop.profiler.frame import Load, Reading, Status, Tracing
 from onnxtop.profiler.settings import RunSettings
 from tests.support.frames import (
     as_text,
@@ -150,3 +150,12 @@ async def test_a_fall_to_almost_nothing_is_a_fraction():
 async def test_the_table_counts_the_runs_that_lost_records():
     async with watch(gpu_frame(tracing=Tracing("cupti", lost_runs=3))) as user:
         assert "3 incomplete dropped" in user.line("traced runs")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 50)])
+@in_event_loop
+async def test_the_share_within_a_latency_budget_stands_under_the_percentiles(size):
+    settings = RunSettings(model="m", latency_budget=12)
+    async with watch(gpu_frame(settings=settings, load=Load(within_budget=0.97)), size) as user:
+        assert "97% within 12.00 ms" in user.text
+        assert "p99 11.1" in user.text

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Timing
-from onnxtop.profiler.statistics import percentiles_beyond
+from onnxtop.profiler.statistics import BUDGET_SHARE, percentiles_beyond
 from onnxtop.tui.panes.base import Pane
 from onnxtop.tui.render.charts import graph, with_scale
 from onnxtop.tui.render.drawing import (
@@ -35,10 +35,13 @@ class RatePane(Pane):
         wordings = [[rate, (unit, "text")] for unit in per_second]
         headline = first_that_fits(wordings, inner - width_of(versus) - bool(versus))
         latency, unit = _latency(timing, inner)
+        budget = [_budget(*frame.budget, inner)] if frame.budget else []
+        rows = max(height - 4, 1) - len(budget)
         body = [
             spread(headline, versus, inner),
-            *_history(frame.rate_history, timing.rate, inner, max(height - 4, 1)),
+            *(_history(frame.rate_history, timing.rate, inner, rows) if rows else []),
             latency or [(f"percentiles {units.MISSING}", "muted")],
+            *budget,
         ]
         source = ("clean runs", "muted")
         if (residual := frame.tracing.residual) is not None:
@@ -48,6 +51,12 @@ class RatePane(Pane):
         unit += " a token" if frame.generation else ""
         footnote = _footnote(timing, unit, inner) if latency else []
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
+
+
+def _budget(budget_ms: float, share: float, width: int) -> Line:
+    figure = (units.percent(share), "text" if share >= BUDGET_SHARE else "warning")
+    wordings = (f" within {units.duration(budget_ms)}", " in budget")
+    return first_that_fits([[figure, (words, "muted")] for words in wordings], width)
 
 
 def _footnote(timing: Timing, unit: str, width: int) -> Line:
