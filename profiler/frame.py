@@ -444,9 +444,9 @@ class Generation(msgspec.Struct, frozen=True):
 
     @property
     def bandwidth_share(self) -> float | None:
-        """None if it beats the peak, which a cache or a busy start-up has then made no bound."""
+        """It can pass 1: caches help a step, and a busy host can slow the pass at start-up."""
         reached, peak = self.gigabytes_per_s, self.peak_gigabytes_per_s
-        return reached / peak if reached and peak and reached <= peak else None
+        return reached / peak if reached and peak else None
 
 
 class Load(msgspec.Struct, frozen=True):

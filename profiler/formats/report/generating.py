@@ -59,10 +59,8 @@ def _bandwidth(generation: Generation) -> str:
     step = f"a step reads {units.size(generation.step_bytes)}"
     if not (reached := generation.gigabytes_per_s):
         return step
-    peak = generation.peak_gigabytes_per_s
-    cause = "it beats the pass at start-up" if peak else "the device's best was not measured"
-    share = f"its share is {units.MISSING} ({cause})"
-    if generation.bandwidth_share and peak:
+    share = f"its share is {units.MISSING} (the device's best was not measured)"
+    if generation.bandwidth_share and (peak := generation.peak_gigabytes_per_s):
         best = f"{units.significant(peak)} GB/s"
         share = f"{units.percent(generation.bandwidth_share)} of the measured {best}"
     return f"{units.significant(reached)} GB/s, {share}; {step}"

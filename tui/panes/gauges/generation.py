@@ -68,7 +68,7 @@ def _figures(now: Generation, pinned: Generation | None, width: int) -> Iterator
         label, percent = "bandwidth ", fit(whole_percent(share), 5, right=True)
         bar = meter(share, width - len(label + percent), "copy")
         yield [(label, "muted"), *bar, (percent, "text")]
-    reached, peak = now.gigabytes_per_s, share and now.peak_gigabytes_per_s
+    reached, peak = now.gigabytes_per_s, now.peak_gigabytes_per_s
     figures = " of ".join(units.significant(each) for each in (reached, peak) if each)
     yield line(["" if share else "bandwidth"], f"{figures} GB/s" if reached else None, [])
     yield line(["a step reads"], units.size(now.step_bytes), [])

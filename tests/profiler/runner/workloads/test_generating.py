@@ -116,7 +116,7 @@ def test_the_figures_follow_from_the_phases(tmp_path):
     assert generation.gigabytes_per_s == generation.step_bytes / generation.tpot_ms / 1e6
     peaks = (4 * generation.gigabytes_per_s, generation.gigabytes_per_s / 2)
     shares = [replace(generation, peak_gigabytes_per_s=peak).bandwidth_share for peak in peaks]
-    assert (shares, generation.peak_gigabytes_per_s > 0) == ([0.25, None], True)
+    assert (shares, generation.peak_gigabytes_per_s > 0) == ([0.25, 2], True)
 
 
 def test_each_phase_has_its_own_shapes_and_our_nodes_are_labelled(tmp_path):
