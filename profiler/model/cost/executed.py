@@ -92,6 +92,7 @@ class _Matcher:
     def __init__(self, flat_graph: FlatGraph) -> None:
         self._flat_graph = flat_graph
         self._waiting: defaultdict[tuple[str, str], deque[Step]] = defaultdict(deque)
+        self._seen: dict[str, Tensor] = {}
         for step in flat_graph.steps:
             self._waiting[step.op, step.node.name].append(step)
 
@@ -102,13 +103,30 @@ class _Matcher:
         """
         named = self._waiting[node.op_type, node.name]
         waiting = named or self._waiting[node.op_type, ""]
+        match = None
         for step in itertools.islice(waiting, _LOOK_AHEAD):
             inputs = self._inputs_by_slot(step, node.inputs)
             if inputs is not None and (len(named) == 1 or self._result_agrees(step, node)):
-                waiting.remove(step)
-                return step, inputs
-        # The profile lists no sequence or map, so the inputs of their operators never line up.
-        return named.popleft() if len(named) == 1 else None, list(node.inputs)
+                # The runtime may order nodes otherwise than the graph, or take another branch.
+                if all(map(self._is_at_hand, filter(None, inputs))):
+                    match = step, inputs
+                    break
+                match = match or (step, inputs)
+        if match is None:
+            # The profile lists no sequence or map, so the inputs of their operators never line up.
+            return named.popleft() if len(named) == 1 else None, list(node.inputs)
+        step, inputs = match
+        waiting.remove(step)
+        tensors = filter(None, (*inputs, *_with_names(node.outputs, step.outputs)))
+        self._seen |= {tensor.name: tensor for tensor in tensors}
+        return match
+
+    def _is_at_hand(self, tensor: Tensor) -> bool:
+        """Whether the nodes so far have left this value, in this type and shape."""
+        if seen := self._seen.get(tensor.name):
+            return _alike(seen, tensor)
+        maker = self._flat_graph.producer.get(tensor.name)
+        return maker is None or maker.op != maker.node.op_type  # no node runs for a subgraph's edge
 
     def _inputs_by_slot(self, step: Step, observed: Sequence[Tensor]) -> _Slots | None:
         """Line up the observed tensors with a step's inputs. None if they do not match."""

@@ -94,6 +94,34 @@ def test_unnamed_nodes_get_their_own_attributes(tmp_path):
     assert "-p 0 -q 0 -u 2" in second.config
 
 
+def test_unnamed_nodes_are_told_apart_by_what_has_run_before_them(tmp_path):
+    text = """(float[4] x, float[4] z) => (float[] a, float[] b) {
+        p = Sin(x) a = Elu<alpha = 2.0>(p) q = Cos(z) b = Elu<alpha = 3.0>(q) }"""
+    values = (Tensor("float32", (4,)),)
+    ran = [
+        Node(f"n{n}", op, "CPU", values, values)
+        for n, op in enumerate(["Cos", "Elu", "Sin", "Elu"])
+    ]
+    nodes = describe_nodes(ran, None, read_model(write(tmp_path, text)))
+    assert [(n.inputs[0].name, n.attributes["alpha"]) for n in nodes[1::2]] == [
+        ("q", "3"),
+        ("p", "2"),
+    ]
+
+
+def test_unnamed_nodes_are_told_apart_by_the_shapes_that_have_been_seen(tmp_path):
+    text = """(float[n] x) => (float[] a, float[] b) { a = Neg(x) p = Concat<axis = 0>(x, x) b = Neg(p) }"""
+    short, long = Tensor("float32", (4,)), Tensor("float32", (8,))
+    ran = [
+        ("Concat", (short, short), (long,)),
+        ("Neg", (long,), (long,)),
+        ("Neg", (short,), (short,)),
+    ]
+    ran = [Node(f"n{n}", op, "CPU", *tensors) for n, (op, *tensors) in enumerate(ran)]
+    nodes = describe_nodes(ran, None, read_model(write(tmp_path, text)))
+    assert [node.inputs[0].name for node in nodes] == ["x", "p", "x"]
+
+
 def test_a_loops_work_is_in_its_body(tmp_path):
     text = """(float[4, 4] x, int64 n) => (float[] y) {
         y = Loop(n, , x) <body = b (int64 i, bool c, float[4, 4] a) => (bool d, float[4, 4] e) {
