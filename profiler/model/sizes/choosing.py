@@ -21,7 +21,7 @@ _LISTED_SIZES = 4
 _ODD_BATCH = 7  # a size that no axis takes by chance
 
 
-class Choice(NamedTuple):
+class ChosenSizes(NamedTuple):
     """The sizes that were chosen, and what was learnt on the way."""
 
     sizes: Sizes
@@ -39,7 +39,7 @@ def choose_sizes(
     settings: RunSettings,
     given: Mapping[str, Shape],
     trial: Callable[[Sizes], Trial],
-) -> Choice:
+) -> ChosenSizes:
     """Choose a shape for every input that suits both the settings and the graph.
 
     `given` has the shapes from `--input-dim` and from real data.
@@ -69,7 +69,7 @@ def choose_sizes(
         sizes = replace(sizes, batch=_fixed_batch(model, axes, settings.batch, trial(sizes)))
     is_free = is_free and search_at(2 * sizes.batch).run(search.chosen).is_as_good_as(search)
     notes = dict.fromkeys((*configs.notes, *_notes(search, stated)))
-    return Choice(sizes, is_free, baked_batch, tuple(notes), tuple(configs.files))
+    return ChosenSizes(sizes, is_free, baked_batch, tuple(notes), tuple(configs.files))
 
 
 def _hidden_batch_axes(model: Model, axes: Axes, trial: Callable[[Sizes], Trial]) -> list[Symbol]:
