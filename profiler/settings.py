@@ -1,7 +1,7 @@
 """What to run and how: the one description shared by flags, suites, snapshots and the runner.
 
-Each run option is declared here, once. The parser, the dialog, suites, `compare` and the key of
-a compiled model all derive from these declarations.
+Each run option is declared here, once. The parser, the dialog, suites, `sweep`, `compare` and the
+key of a compiled model all derive from these declarations.
 """
 
 import re

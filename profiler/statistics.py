@@ -11,8 +11,9 @@ SETTLED_DRIFT = 0.03
 """How far the two halves of a settled measurement may differ."""
 BUDGET_SHARE = 0.99
 """The share of the runs that must keep to a latency budget: it bounds p99."""
+FEWEST_FOR_P99 = 100
 
-_FEWEST_RUNS = {"p90": 10, "p95": 20, "p99": 100}
+_FEWEST_RUNS = {"p90": 10, "p95": 20, "p99": FEWEST_FOR_P99}
 
 
 def trimmed_mean(samples: "NDArray[Any]") -> float:

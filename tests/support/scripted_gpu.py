@@ -3,9 +3,16 @@
 import random
 from types import SimpleNamespace
 
+import numpy as np
+from msgspec.structs import replace
+
 from onnxtop.profiler.accuracy.verdict import OutputCheck, Verdict
 from onnxtop.profiler.errors import RunError
+from onnxtop.profiler.frame import Load, Status
+from onnxtop.profiler.monitor.run_window import RunWindow
+from onnxtop.profiler.protocol.messages import Runs
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.workflows import rounds
 from onnxtop.profiler.workflows.tune import tuner
 from tests.support import frames
 
@@ -29,6 +36,18 @@ def bert_1(on):
     return 1.25 if "graph" in on else 2.59
 
 
+def measured(settings, runs_ms, provider="cuda"):
+    """The frame of a measurement in which the runs took these times."""
+    batch, budget_ms = settings.batch or 1, settings.latency_budget
+    window = RunWindow(None, budget_ms)
+    window.add(Runs(0, 1, (np.array(runs_ms) * 1e6).astype(np.int64).tobytes()))
+    timing = window.timing(batch, None)
+    load = Load(within_budget=window.within_budget) if budget_ms else None
+    status = Status("finished", elapsed_s=sum(runs_ms) / 1000)
+    frame = frames.frame_of(None, timing.total_ms, provider, batch)
+    return replace(frame, timing=timing, load=load, status=status)
+
+
 class Bench:
     """Stands in for the runners. Runs without graph capture drift by up to `drift` either way."""
 
@@ -38,7 +57,7 @@ class Bench:
         self._job_s = job_s if callable(job_s) else lambda on: job_s
         self._random = random.Random(seed)
         patch.setattr(tuner, "time", SimpleNamespace(monotonic=lambda: self.now))
-        patch.setattr(tuner, "measure", self.measure)
+        patch.setattr(rounds, "measure", self.measure)
         patch.setattr(tuner, "verify", self.verify)
 
     def tune(self, budget_s, settings=SETTINGS, **keywords):
@@ -53,7 +72,7 @@ class Bench:
         drift = 0.005 if "graph" in on else self._drift
         batch = settings.batch or 1
         run_ms = self._run_ms(on) * batch**0.5 * (1 + self._random.uniform(-drift, drift))
-        return frames.frame_of(None, run_ms, "cuda", batch)
+        return measured(settings, [run_ms] * 128)
 
     def verify(self, request, on_stage):
         on = self._spend("verify", request.settings, lambda: on_stage("running"))

@@ -15,6 +15,7 @@ COMMANDS = {
     "verify": "check a provider's outputs against the CPU",
     "suite": "measure many models into a folder of snapshots",
     "tune": "find the fastest settings that stay accurate",
+    "sweep": "measure every combination of some settings, and pick the best",
     "configs": "print a model's rocMLIR problem configs",
     "doctor": "check what works on this machine",
     "completion": "print a shell completion script",

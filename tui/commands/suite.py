@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from onnxtop.profiler import units
-from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK, InputError
+from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
 from onnxtop.profiler.formats.flags import add_run_option, run_fields
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.text import printable
 from onnxtop.tui.commands.compare import add_noise_option, exit_status, print_comparisons
-from onnxtop.tui.console.numbers import count
+from onnxtop.tui.console.numbers import rounds
 from onnxtop.tui.console.output import Progress, note, result
 from onnxtop.tui.console.progress import show_progress
 from onnxtop.tui.console.tables import aligned
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from onnxtop.profiler.analysis.compare import Comparison
     from onnxtop.profiler.workflows.suite.running import Job
 
-_MAX_ROUNDS = 100
 _EMOJI = {"passed": ":white_check_mark:", "failed": ":red_circle:", "inconclusive": ":warning:"}
 
 
@@ -41,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--baseline", type=Path, metavar="DIR", help="compare with this folder of results")
     add(
         "--rounds",
-        type=count,
+        type=rounds,
         default=1,
         metavar="N",
         help="measure each model in N fresh runners, and keep the spread",
@@ -59,8 +58,6 @@ def run(args: argparse.Namespace) -> int:
     from onnxtop.profiler.workflows.suite.results import claim_folder
     from onnxtop.profiler.workflows.suite.running import Job, compare_jobs, read_baseline
 
-    if args.rounds > _MAX_ROUNDS:
-        raise InputError(f"--rounds: the limit is {_MAX_ROUNDS}")
     entries = [
         replace(entry, settings=entry.settings.changed(**run_fields(args)))
         for entry in read_suite(args.file)
@@ -87,17 +84,16 @@ def run(args: argparse.Namespace) -> int:
     return EXIT_OK if all_well else EXIT_CHECK_FAILED
 
 
-def _take_turns(jobs: Sequence["Job"], rounds: int) -> None:
-    for turn in range(1, rounds + 1):
-        for number, job in enumerate(jobs, 1):
-            if job.error:
-                continue
-            name = f"[{number}/{len(jobs)}] {job.entry.name}"
-            _take_turn(job, turn, f"{name}, round {turn}" if rounds > 1 else name)
-            if job.error or turn == rounds:
-                kept = " (kept from an earlier run)" if job.kept else ""
-                rate = _figures(job.frame)[1] + kept if job.frame else ""
-                note(f"{name}: {'; '.join(filter(None, [rate, _accuracy(job)]))}")
+def _take_turns(jobs: Sequence["Job"], last: int) -> None:
+    from onnxtop.profiler.workflows.rounds import take_turns
+
+    for turn, place, job in take_turns(jobs, last):
+        name = f"{place} {job.entry.name}"
+        _take_turn(job, turn, f"{name}, round {turn}" if last > 1 else name)
+        if job.error or turn == last:
+            kept = " (kept from an earlier run)" if job.kept else ""
+            rate = _figures(job.frame)[1] + kept if job.frame else ""
+            note(f"{name}: {'; '.join(filter(None, [rate, _accuracy(job)]))}")
 
 
 def _take_turn(job: "Job", turn: int, label: str) -> None:
@@ -133,11 +129,12 @@ def _phase_objects(frame: Frame | None) -> list[dict[str, Any]]:
 
 def _figures(frame: Frame | None) -> tuple[str, ...]:
     """The batch, rate and latency, and the slowest round less the fastest."""
+    from onnxtop.profiler.workflows.rounds import spread
+
     if not (frame and (timing := frame.timing)):
         return (units.MISSING,) * 4
-    times_ms = timing.rounds_ms or [timing.total_ms]
-    spread = units.percent((max(times_ms) - min(times_ms)) / timing.total_ms)
-    return str(frame.batch), f"{units.rate(timing.rate)}/s", units.duration(timing.total_ms), spread
+    share = units.percent(spread(timing.rounds_ms) or 0)
+    return str(frame.batch), f"{units.rate(timing.rate)}/s", units.duration(timing.total_ms), share
 
 
 def _accuracy(job: "Job") -> str:

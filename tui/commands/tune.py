@@ -64,7 +64,13 @@ def _batches(word: str) -> list[int]:
 def _text(tuner: "Tuner") -> str:
     assert tuner.setup
     setup = tuner.setup
-    rows = [_COLUMNS, *(_row(trial, tuner.baseline) for trial in _by_rate(tuner))]
+    rows: list[tuple[str, ...]] = [
+        _COLUMNS,
+        *(_row(trial, tuner.baseline) for trial in _by_rate(tuner)),
+    ]
+    if tuner.baseline.budget_ms:
+        shares = ["In budget", *(_share_in_budget(trial) for trial in _by_rate(tuner))]
+        rows = [(*row, share) for row, share in zip(rows, shares, strict=True)]
     title = f"{setup.model_name} on {setup.provider_label}, {setup.device.name}"
     lines = [title, "", *aligned(rows), ""]
     lines += [f"Dropped {t.candidate.label}: {_one_line(t)}" for t in tuner.trials if t.dropped]
@@ -100,27 +106,40 @@ def _row(trial: "Trial", baseline: "Trial") -> tuple[str, ...]:
     )
 
 
+def _share_in_budget(trial: "Trial") -> str:
+    share = units.percent(trial.typical.within_budget or 0)
+    return {True: "yes", False: "no", None: "too few runs"}[trial.meets_budget] + f", {share}"
+
+
 def _conclusion(tuner: "Tuner") -> Iterator[str]:
-    from onnxtop.profiler.workflows.tune.ranking import noise
+    kept = tuner.winner or tuner.baseline
+    if kept.verdict and kept.verdict.status != "passed":
+        yield f"Verify of {kept.candidate.label}: {kept.verdict.line}"
+    yield _outcome(tuner)
+    yield kept.candidate.settings.command_line("perf")
+
+
+def _outcome(tuner: "Tuner") -> str:
+    from onnxtop.profiler.workflows.rounds import beats, noise
 
     baseline = tuner.baseline
     best = tuner.winner or tuner.ranking[0]
-    gain, margin = f"{best.rate / baseline.rate:.2f}x the baseline", noise(best, baseline)
-    kept = tuner.winner or baseline
-    if kept.verdict and kept.verdict.status != "passed":
-        yield f"Verify of {kept.candidate.label}: {kept.verdict.line}"
+    label, margin = best.candidate.label, noise(best, baseline)
+    gain = f"{best.rate / baseline.rate:.2f}x the baseline"
+    within = f" within {units.duration(best.budget_ms)}" if best.budget_ms else ""
+    if best.meets_budget is False:
+        return f"No win: nothing that was tried has its p99{within}."
     if best is baseline:
-        yield "No win: nothing that was tried beats the baseline."
-    elif margin is None or not best.verdict:
-        yield f"No win yet: {best.candidate.label} read {gain}, and time ran out to confirm it."
-    elif tuner.winner:
-        yield f"Winner: {best.candidate.label}, {gain} (noise {units.percent(margin)})."
-    else:
-        yield (
-            f"No win: {best.candidate.label} read {gain}, "
-            f"which is within the noise ({units.percent(margin)})."
-        )
-    yield kept.candidate.settings.command_line("perf")
+        return f"No win: nothing that was tried beats the baseline{within}."
+    if margin is None or not best.verdict or best.meets_budget is None:
+        return f"No win yet: {label} read {gain}, and time ran out to confirm it."
+    if beats(best, baseline):
+        return f"Winner{within}: {label}, {gain} (noise {units.percent(margin)})."
+    if baseline.meets_budget is False:
+        if tuner.winner:
+            return f"Winner{within}: {label}, {gain}. The baseline is over the budget."
+        return f"No win: {label} is{within}, but in some rounds the baseline was too."
+    return f"No win: {label} read {gain}, which is within the noise ({units.percent(margin)})."
 
 
 def _object(tuner: "Tuner") -> dict[str, Any]:
@@ -133,6 +152,7 @@ def _object(tuner: "Tuner") -> dict[str, Any]:
             "gain": trial.rate / tuner.baseline.rate,
             "spread": trial.spread,
             "rates": trial.rates,
+            "meets_budget": bool(trial.meets_budget),
             "verify": trial.verdict and trial.verdict.status,
         }
 

@@ -4,6 +4,7 @@ import argparse
 import math
 
 MAX_COUNT = 10**9
+MAX_ROUNDS = 100
 MAX_SECONDS = 10**6
 
 
@@ -11,6 +12,13 @@ def count(word: str) -> int:
     """An argparse type: a whole number from 1."""
     if not (word.isdecimal() and 1 <= int(word) <= MAX_COUNT):
         raise argparse.ArgumentTypeError(f"{word!r} is not a whole number from 1 to {MAX_COUNT}")
+    return int(word)
+
+
+def rounds(word: str) -> int:
+    """An argparse type: a number of rounds."""
+    if count(word) > MAX_ROUNDS:
+        raise argparse.ArgumentTypeError(f"the limit is {MAX_ROUNDS}")
     return int(word)
 
 

@@ -11,18 +11,15 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-import msgspec
-
 from onnxtop.profiler.accuracy.verdict import Verdict
 from onnxtop.profiler.backends.registry import provider_named
 from onnxtop.profiler.errors import OnnxtopError, RunError
 from onnxtop.profiler.frame import Frame, Setup
 from onnxtop.profiler.monitor.jobs import NoReferenceError, verify
-from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.protocol.verdicts import Verify
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.workflows.tune.candidates import Candidate, SearchSpace
-from onnxtop.profiler.workflows.tune.ranking import Figures, Trial, beats, by_merit
+from onnxtop.profiler.workflows.tune.ranking import Trial, by_merit
 
 _ROUND_S = 1.0
 _ROUNDS = 4
@@ -90,8 +87,8 @@ class Tuner:
 
     @property
     def winner(self) -> Trial | None:
-        """The best candidate that is verified, and beats the baseline by more than the noise."""
-        return next((t for t in self.ranking if t.verdict and beats(t, self.baseline)), None)
+        """The best candidate that has earned its place over the baseline."""
+        return next((trial for trial in self.ranking if trial.wins_over(self.baseline)), None)
 
     @property
     def untried(self) -> list[str]:
@@ -133,7 +130,8 @@ class Tuner:
         leader, *others = self.ranking
         entrants = [leader]
         if leader is self.baseline or self._has_time_for(_JOBS_FOR_FULL_FINALS + _ROUNDS):
-            entrants += [t for t in others[:1] if t.rate > leader.rate * _CLOSE_SECOND]
+            close = (t for t in others[:1] if t.rate > leader.rate * _CLOSE_SECOND)
+            entrants += [trial for trial in close if trial.meets_budget is not False]
         self._finalists += [trial for trial in entrants if trial not in self._finalists]
         rivals = [t for t in self._finalists if t is not self.baseline and not t.dropped]
         behind = min((len(trial.rounds) for trial in rivals), default=_ROUNDS)
@@ -192,13 +190,13 @@ class Tuner:
     def _measure(self, trial: Trial, deadline: float) -> Frame:
         started = time.monotonic()
         watch = self._watcher(f"{trial.candidate.label}, round {len(trial.rounds) + 1}", deadline)
-        frame = measure(
-            msgspec.structs.replace(trial.candidate.settings, tracer="none"),
-            duration=_ROUND_S,
+        frame = trial.measure_round(
+            trial.candidate.settings,
+            _ROUND_S,
+            rounds_left=_ROUNDS - len(trial.rounds),
             on_progress=lambda frame: watch(frame.status.stage or "measuring"),
         )
         self._job_times_s.append(time.monotonic() - started)
-        trial.rounds.append(_figures(frame))
         return frame
 
     def _verify(self, trial: Trial) -> None:
@@ -259,14 +257,3 @@ class Tuner:
 
 def _labels(trials: Iterable[Trial]) -> set[str]:
     return {label for trial in trials for label in trial.candidate.labels}
-
-
-def _figures(frame: Frame) -> Figures:
-    assert frame.timing
-    sensors = frame.sensors
-    return Figures(
-        frame.timing.rate,
-        frame.timing.total_ms,
-        sensors.energy_per_inference_j if sensors else None,
-        sensors.run_memory_bytes if sensors else None,
-    )

@@ -1,9 +1,10 @@
+import itertools
+
 import pytest
 
 from onnxtop.profiler.backends.provider import Tweak
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.workflows.tune.candidates import SearchSpace
-from onnxtop.profiler.workflows.tune.ranking import Figures, Trial, beats
 from tests.support.scripted_gpu import SETTINGS, Bench, bert_1, resnet_1, resnet_64
 
 
@@ -141,18 +142,21 @@ def test_what_the_user_set_is_kept():
     assert only.settings == given.changed(provider_options={"layout": "a", "graph": "1"})
 
 
-@pytest.mark.parametrize(
-    ("rates", "baseline", "wins"),
-    [
-        ([200], [100], False),  # one round shows no noise
-        ([115, 116], [100, 101], False),  # two rounds can agree by chance
-        ([150, 151], [100, 110], True),
-        ([104, 105, 104], [100, 101, 100], True),
-        ([101, 101, 101], [100, 100, 100], False),
-        ([110, 111, 112], [90, 100, 109], False),
-        ([99, 130, 131], [100, 100, 100], False),
-    ],
-)
-def test_a_win_must_exceed_the_noise(rates, baseline, wins):
-    first, second = (Trial(None, [Figures(r, 1.0) for r in each]) for each in (rates, baseline))
-    assert beats(first, second) == wins
+def test_the_winner_is_the_fastest_within_a_latency_budget(bench):
+    settings = SETTINGS.changed(latency_budget=40)
+    tuner = bench(resnet_64).tune(120, settings, batches=[8, 64])
+    assert tuner.winner.candidate.label == "batch 8 + CUDA graph + NHWC"
+    assert max(tuner.ranking, key=lambda trial: trial.rate).meets_budget is False
+
+
+def test_a_slower_candidate_wins_where_the_baseline_is_over_the_budget(bench):
+    settings = SETTINGS.changed(batch=64, latency_budget=40)
+    tuner = bench(resnet_64).tune(120, settings, batches=[8])
+    assert tuner.winner.candidate.settings.batch == 8
+    assert tuner.winner.rate < tuner.baseline.rate
+
+
+def test_one_late_round_of_the_baseline_makes_no_winner(bench):
+    baseline_ms = itertools.chain([5.0], itertools.repeat(2.0))
+    gpu = bench(lambda on: 2.0 if on else next(baseline_ms))
+    assert gpu.tune(120, SETTINGS.changed(latency_budget=3)).winner is None

@@ -2,6 +2,8 @@ import itertools
 import json
 import shlex
 
+import pytest
+
 from onnxtop.profiler.monitor.jobs import NoReferenceError
 from onnxtop.tui.cli import main
 from tests.support.cli import onnxtop
@@ -71,3 +73,20 @@ def test_a_baseline_that_cannot_run_is_an_error(tmp_path):
     done = onnxtop("tune", tmp_path / "absent.onnx")
     assert (done.returncode, done.stdout) == (2, "")
     assert "no such file" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "outcome"),
+    [
+        ("1.5", "Winner within 1.500 ms: CUDA graph with fixed shapes, 2.0"),
+        ("5 --batch 64 --batches 1", "Winner within 5.000 ms: batch 1 + CUDA graph with fixed"),
+        ("1", "No win: nothing that was tried has its p99 within 1.000 ms."),
+    ],
+)
+def test_the_outcome_under_a_latency_budget(monkeypatch, capsys, flags, outcome):
+    Bench(monkeypatch, bert_1)
+    assert main(["tune", "m.onnx", "--latency-budget", *flags.split()]) == 0
+    *table, conclusion, command = capsys.readouterr().out.splitlines()
+    assert conclusion.startswith(outcome)
+    assert next(row for row in table if row.startswith("baseline")).endswith("no, 0%")
+    assert "--latency-budget" in command

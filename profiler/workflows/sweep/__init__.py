@@ -1,0 +1,1 @@
+"""Measuring every combination of some settings, to draw curves and pick a point."""
