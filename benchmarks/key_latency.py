@@ -52,7 +52,7 @@ def _session() -> Iterator[tuple[str, str, str]]:
         yield "filter", "sin"[length - 1], f"{'sin'[:length]}_"
     yield "filter", "\x15", f"1 of {_ROWS:,}"
     yield "filter", "\r", "snapshot"
-    for grouping in ("kernel", "module", "operator", "node"):
+    for grouping in ("kernel", "module", "role", "operator", "node"):
         yield "regroup", "g", f"by {grouping}"
 
 
