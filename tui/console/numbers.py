@@ -10,16 +10,12 @@ MAX_SECONDS = 10**6
 
 def count(word: str) -> int:
     """An argparse type: a whole number from 1."""
-    if not (word.isdecimal() and 1 <= int(word) <= MAX_COUNT):
-        raise argparse.ArgumentTypeError(f"{word!r} is not a whole number from 1 to {MAX_COUNT}")
-    return int(word)
+    return _whole_number(word, MAX_COUNT)
 
 
 def rounds(word: str) -> int:
     """An argparse type: a number of rounds."""
-    if count(word) > MAX_ROUNDS:
-        raise argparse.ArgumentTypeError(f"the limit is {MAX_ROUNDS}")
-    return int(word)
+    return _whole_number(word, MAX_ROUNDS)
 
 
 def seconds(word: str) -> float:
@@ -31,3 +27,9 @@ def seconds(word: str) -> float:
     if not 0 < value <= MAX_SECONDS:
         raise argparse.ArgumentTypeError(f"{word!r} is not a time from 0 to {MAX_SECONDS} seconds")
     return value
+
+
+def _whole_number(word: str, most: int) -> int:
+    if not (word.isdecimal() and 1 <= int(word) <= most):
+        raise argparse.ArgumentTypeError(f"{word!r} is not a whole number from 1 to {most}")
+    return int(word)
