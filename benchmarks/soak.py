@@ -13,12 +13,14 @@ from benchmarks.common import Options, case_name, heading, row
 from benchmarks.live_view import live_view
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.monitor.record import LIVE_WINDOW_S
 from onnxtop.profiler.protocol.messages import Pace
 from onnxtop.profiler.settings import RunSettings
 
 _FIRST_MINUTE, _LAST_MINUTE = 2, 20
 _FIRST_BURST, _LAST_BURST = 20, 2020
-_FIRST_TOKEN, _LAST_TOKEN = 10_000, 110_000
+_TOKENS = 100_000
+_POLL_S = 0.5
 _READINGS = 15
 
 _Sizes = Sequence[float]
@@ -30,21 +32,30 @@ def run(options: Options) -> None:
 
 
 def run_tokens(options: Options) -> None:
-    front, sizes, tokens, frame = psutil.Process(), [], 0.0, Frame()
+    sizes = []
     with Monitor(options.cases[0]) as monitor:
-        for wanted in (_FIRST_TOKEN, _LAST_TOKEN):
-            while tokens < wanted or frame.status.stage:
-                began = time.monotonic()
-                monitor.wait(0.5)
-                if (frame := monitor.frame()).status.failure:
-                    raise SystemExit(frame.status.failure.message)
-                if frame.generation and frame.generation.tpot_ms and not frame.status.stage:
-                    tokens += (time.monotonic() - began) / _seconds_a_token(frame)
+        # Until the live window is full, its samples are what grows.
+        while _measuring(monitor).status.elapsed_s < 2 * LIVE_WINDOW_S:
+            pass
+        for tokens in (0.0, _TOKENS):
+            while tokens > 0:
+                tokens -= _POLL_S / _seconds_a_token(_measuring(monitor))
+            front, device = psutil.Process(), _measuring(monitor).sensors.latest.memory_used_bytes
             runner = max(front.children(), key=lambda child: child.memory_info().rss)
             resident = _resident_mib([front, runner], lambda: monitor.wait(0.1))
-            sizes.append([*resident, frame.sensors.latest.memory_used_bytes / 2**20])
-    heading(case_name(options.cases[0]), f"Token {_FIRST_TOKEN:,}", f"{_LAST_TOKEN:,}", "Growth")
+            sizes.append([*resident, device / 2**20] if options.on_gpu else resident)
+    heading(case_name(options.cases[0]), "Before", f"After {_TOKENS:,} tokens", "Growth")
     _rows(*sizes)
+
+
+def _measuring(monitor: Monitor) -> Frame:
+    """The next frame in which tokens are being made."""
+    while True:
+        monitor.wait(_POLL_S)
+        if (frame := monitor.frame()).status.failure:
+            raise SystemExit(frame.status.failure.message)
+        if frame.timing and not frame.status.stage:
+            return frame
 
 
 def _seconds_a_token(frame: Frame) -> float:
