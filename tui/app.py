@@ -16,6 +16,8 @@ from textual.screen import Screen
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.snapshot.writing import save_snapshot
 from onnxtop.profiler.frame import Device
+from onnxtop.profiler.protocol.commands import Command, Reset, Restart, WatchGpus
+from onnxtop.profiler.protocol.messages import MeasureCeilings
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui import keys
 from onnxtop.tui.panes.findings import FindingsPage
@@ -32,16 +34,26 @@ from onnxtop.tui.screens.dialog import Answer, Dialog
 from onnxtop.tui.screens.main import MainScreen
 from onnxtop.tui.screens.menu import Menu, MenuItem
 from onnxtop.tui.screens.options import OptionsDialog
+from onnxtop.tui.screens.overview import OverviewScreen
 from onnxtop.tui.screens.picker import model_picker
 from onnxtop.tui.screens.saving import save_picture, save_somewhere
 from onnxtop.tui.state.preferences import remember_theme, remembered_theme
-from onnxtop.tui.state.session import LiveSession, Notice, SavedSession, Session
+from onnxtop.tui.state.session import LiveSession, Notice, OverviewSession, SavedSession, Session
 from onnxtop.tui.terminal.changed_text import ChangedText
 
 _TICK_S = 0.5
 _STARTING_TICK_S = 0.25
 _NOTICE_S = 8.0
-_LIVE_ACTIONS = ("snapshot", "pause", "reset", "restart", "options", "pick_model")
+# Actions, or pages by their names, with what they need.
+_NEEDS_COMMAND: dict[str, type[Command]] = {
+    "reset": Reset,
+    "restart": Restart,
+    "options": Restart,
+    "pick_model": Restart,
+    "measure_ceilings": MeasureCeilings,
+    "devices": WatchGpus,
+}
+_NEEDS_OPEN_RUN = ("snapshot", "pin", "unpin", "findings", "timeline", "roofline", "info")
 
 
 class OnnxtopApp(App[None]):
@@ -86,7 +98,7 @@ class OnnxtopApp(App[None]):
         """Bring the screen up to date."""
         session = self.session
         if isinstance(session, LiveSession):
-            session.show(session.latest())
+            session.poll()
             if session.refusal:
                 self.exit()
                 return
@@ -103,7 +115,8 @@ class OnnxtopApp(App[None]):
             redraw_panes(self.screen)
 
     def get_default_screen(self) -> Screen[Any]:
-        return MainScreen(self.session)
+        is_list = isinstance(self.session, OverviewSession)
+        return OverviewScreen(self.session) if is_list else MainScreen(self.session)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         filters = super().get_line_filters()
@@ -131,14 +144,18 @@ class OnnxtopApp(App[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         session = self.session
+        action = str(parameters[0]) if action == "page" else action
+        if session.opened is None and action in _NEEDS_OPEN_RUN:
+            return False
+        if action in _NEEDS_COMMAND:
+            return session.takes(_NEEDS_COMMAND[action])
         if action == "turn":
             return isinstance(session, SavedSession) and len(session.frames) > 1
         if action == "next_phase":
             return len(session.frame.phases) > 1
         if action == "unpin":
             return session.baseline is not None
-        is_live = action in (*_LIVE_ACTIONS, "measure_ceilings") or parameters == ("devices",)
-        return isinstance(session, LiveSession) or not is_live
+        return isinstance(session, LiveSession) or action not in ("snapshot", "pause")
 
     async def action_snapshot(self) -> None:
         if self._has_figures("save"):
@@ -154,11 +171,11 @@ class OnnxtopApp(App[None]):
 
     def action_pin(self) -> None:
         if self._has_figures("pin"):
-            self.session.baseline = self.session.frame
+            self.session.pin(self.session.frame)
             self.redraw()
 
     def action_unpin(self) -> None:
-        self.session.baseline = None
+        self.session.pin(None)
         self.redraw()
 
     def action_pause(self) -> None:
@@ -175,8 +192,8 @@ class OnnxtopApp(App[None]):
     def action_measure_ceilings(self) -> None:
         if self.session.latest().status.failure:
             self.announce("Ceilings are measured by the runner: press R to restart it.")
-        elif self._live.source and self._has_figures("compare ceilings with"):
-            self._live.source.measure_ceilings()
+        elif self._has_figures("compare ceilings with"):
+            self._live.send(MeasureCeilings())
             self.announce("Measuring the ceilings. The model waits meanwhile.")
 
     def action_options(self) -> None:
@@ -287,7 +304,7 @@ class OnnxtopApp(App[None]):
 
     def _restart_with(self, settings: RunSettings, *, pin: bool = True) -> None:
         if pin and (previous := self.session.latest()).timing:
-            self.session.baseline = previous
+            self.session.pin(previous)
         self._live.restart(settings)
         self.poll()
 

@@ -61,6 +61,7 @@ TIMELINE_KEYS = [
     _key("-", "zoom(0.5)", "zoom out", "Zoom out"),
     _key("n", "next_gap", "next gap", "Go to the next longest idle gap"),
 ]
+OVERVIEW_KEYS = [_key("enter", "open", "open", "Open the row in the usual panes")]
 DEVICE_KEYS = [_key("enter", "open", "run here", "Move the run to this GPU")]
 ROOFLINE_KEYS = [
     _key("g", "group", "group", "Plot operators or nodes"),

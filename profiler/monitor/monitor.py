@@ -1,8 +1,8 @@
 """Keeping a model running, and knowing at any moment how it is doing."""
 
 import threading
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import get_args
 
 import msgspec
 
@@ -14,8 +14,9 @@ from onnxtop.profiler.monitor import sensors
 from onnxtop.profiler.monitor.ceilings import KnownCeilings
 from onnxtop.profiler.monitor.record import Record
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
-from onnxtop.profiler.monitor.source import Source
+from onnxtop.profiler.monitor.source import SOLE, Source
 from onnxtop.profiler.protocol import failures
+from onnxtop.profiler.protocol.commands import Command, Reset, Restart, WatchGpus
 from onnxtop.profiler.protocol.evidence import Evidence, OnEvidence
 from onnxtop.profiler.protocol.messages import (
     GaveUp,
@@ -38,6 +39,8 @@ _HANG_S, _HANG_FACTOR = 20.0, 20
 class Monitor(Source):
     """The source of a model that runs on this machine: until it is stopped, or to a `plan`."""
 
+    commands = get_args(Command)
+
     def __init__(
         self,
         settings: RunSettings,
@@ -48,14 +51,27 @@ class Monitor(Source):
         self._plan, self._pace, self._on_evidence = plan, pace or Pace(), on_evidence
         self._attempt = self._new_attempt(settings, after=None)
         self._ceilings = KnownCeilings()
+        self._stop_watching: Callable[[], None] = lambda: None
 
     def start(self) -> None:
         self._attempt.start()
 
     def stop(self) -> None:
+        self._stop_watching()
         self._attempt.cancel()
         if self._attempt.is_alive():
             self._attempt.join()
+
+    def send(self, command: Command, name: str | None = None) -> None:
+        match command:
+            case Reset():
+                self.reset()
+            case Restart():
+                self.restart(command.settings)
+            case MeasureCeilings():
+                self.measure_ceilings()
+            case WatchGpus():
+                self._watch_gpus(command.wanted)
 
     def restart(self, settings: RunSettings | None = None) -> None:
         previous = self._attempt
@@ -64,12 +80,15 @@ class Monitor(Source):
         attempt.start()  # first, since another thread's `wait` may join it at once
         self._attempt = attempt
 
-    def frame(self) -> Frame:
+    def frames(self) -> Mapping[str, Frame]:
+        return {SOLE: self.frame()}
+
+    def frame(self, name: str = SOLE) -> Frame:
         frame = self._attempt.frame()
         ceilings = self._ceilings.for_frame(frame)
         return msgspec.structs.replace(frame, ceilings=ceilings, findings=find(frame))
 
-    def profile(self) -> Profile | None:
+    def profile(self, name: str = SOLE) -> Profile | None:
         return self._attempt.record.profile
 
     def reset(self) -> None:
@@ -78,19 +97,18 @@ class Monitor(Source):
     def measure_ceilings(self) -> None:
         self._attempt.wants_ceilings.set()
 
-    def watch_gpus(self, deliver: Callable[[Sequence[Poll]], None]) -> Callable[[], None]:
-        return sensors.watch_sensors(sensors.list_gpus, _GPU_POLL_S, deliver)
-
     def wait(self, timeout: float) -> None:
         """Return after `timeout`, or as soon as the run is over."""
         self._attempt.join(timeout)
 
-    def __enter__(self) -> Self:
-        self.start()
-        return self
+    def _watch_gpus(self, wanted: bool) -> None:
+        def deliver(polls: Sequence[Poll]) -> None:
+            self.gpus = polls
 
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
+        self._stop_watching()
+        self.gpus = None
+        if wanted:
+            self._stop_watching = sensors.watch_sensors(sensors.list_gpus, _GPU_POLL_S, deliver)
 
     def _new_attempt(self, settings: RunSettings, after: "_Attempt | None") -> "_Attempt":
         request = Measure(settings, self._plan, self._pace, wants_evidence=bool(self._on_evidence))

@@ -1,37 +1,56 @@
 """A source: whatever gives the screen its frames, and takes its commands."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Self
 
 from onnxtop.profiler.frame import Frame, Poll, Profile
-from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.protocol.commands import Command
+
+SOLE = ""
+"""The name of the frame of a source that has only one."""
 
 
-class Source(Protocol):
-    """A run that can be watched and steered.
+class Source(ABC):
+    """Runs that can be watched and steered, each under a name.
 
     Any thread may call any method, and only `stop` waits.
     """
 
+    commands: Collection[type[Command]] = ()
+    """Those that it takes. The screen hides the keys of the others."""
+    gpus: Sequence[Poll] | None = None
+    """The node's GPUs, once `WatchGpus` has had them polled."""
+
+    @abstractmethod
     def start(self) -> None: ...
 
+    @abstractmethod
     def stop(self) -> None:
-        """End the run, free the device and remove the runner's files."""
+        """End the runs, free the devices and remove the runners' files."""
 
-    def restart(self, settings: RunSettings | None = None) -> None:
-        """Begin again in a new runner, with the same settings or with others."""
+    @abstractmethod
+    def frames(self) -> Mapping[str, Frame]:
+        """Every run as it is now, in the order to show them. Names may come and go.
 
-    def frame(self) -> Frame:
-        """The run as it is now."""
+        It is cheap enough for each second, so these frames may lack kernel times and samples.
+        """
 
-    def profile(self) -> Profile | None:
-        """The newest kernel times. Unlike a frame, it costs nothing to ask for."""
+    def frame(self, name: str = SOLE) -> Frame:
+        """One run, with all that is known of it. It is empty if there is none of that name."""
+        return self.frames().get(name, Frame())
 
-    def reset(self) -> None:
-        """Forget the statistics, and go on."""
+    def profile(self, name: str = SOLE) -> Profile | None:
+        """A run's newest kernel times. The screen asks often, so it should cost little."""
+        return self.frame(name).profile
 
-    def measure_ceilings(self) -> None:
-        """Pause the model to measure the device. The result arrives in a later frame."""
+    @abstractmethod
+    def send(self, command: Command, name: str | None = None) -> None:
+        """Carry out one of `commands`. `name` is the run that the user is looking at, if any."""
 
-    def watch_gpus(self, deliver: Callable[[Sequence[Poll]], None]) -> Callable[[], None]:
-        """Have another thread deliver polls of all the node's GPUs. Returns what stops that."""
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()

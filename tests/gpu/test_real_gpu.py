@@ -4,18 +4,17 @@ Each bound is a fact of the hardware that a wrong offset, unit or owner would br
 from what a sound run gives. None is a target for speed.
 """
 
-import queue
-
 import pytest
 
 from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
 from onnxtop.profiler.backends.registry import backend_of, provider_named
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.protocol.commands import WatchGpus
 from onnxtop.profiler.settings import RunSettings
 from tests.gpu.models import ONLY_ON_THE_CPU, PARTLY_ON_THE_CPU, PRODUCTS, saved
 from tests.support.cli import onnxtop
-from tests.support.waiting import frame_when
+from tests.support.waiting import frame_when, wait_for
 
 pytestmark = pytest.mark.gpu
 
@@ -165,12 +164,12 @@ def test_the_run_names_its_device_and_driver(resnet):
 
 
 def test_the_live_run_is_traced_again_and_again_and_is_among_the_nodes_gpus(products):
-    polls = queue.Queue()
     with Monitor(products) as monitor:
         frame = frame_when(monitor, lambda frame: frame.profile and frame.profile.bursts > 4)
-        stop = monitor.watch_gpus(polls.put)
-        readings = {poll.device.pci_address: poll.reading for poll in polls.get(timeout=60)}
-        stop()
+        monitor.send(WatchGpus(wanted=True))
+        readings = {
+            poll.device.pci_address: poll.reading for poll in wait_for(lambda: monitor.gpus)
+        }
     assert (frame.status.state, frame.tracing.unavailable) == ("running", None)
     assert readings[frame.setup.device.pci_address].busy_percent > 70
 

@@ -2,13 +2,18 @@
 
 import asyncio
 import functools
+import re
 from contextlib import asynccontextmanager
 from itertools import takewhile
 from pathlib import Path
+from typing import get_args
 
+import msgspec
 from textual import events
 from textual.binding import Binding
 
+from onnxtop.profiler.monitor.source import SOLE, Source
+from onnxtop.profiler.protocol.commands import Command
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.app import OnnxtopApp
 from onnxtop.tui.keys import key_name
@@ -16,8 +21,10 @@ from onnxtop.tui.state.session import LiveSession, SavedSession
 from onnxtop.tui.terminal.typeahead import Typeahead, has_work
 
 
-class Script:
+class Script(Source):
     """Stands in for a Monitor: it gives the frame that the test set, and records the calls."""
+
+    commands = get_args(Command)
 
     def __init__(self, frame):
         self.next_frame = frame
@@ -28,11 +35,8 @@ class Script:
         self.calls.append(("start", settings))
         return self
 
-    def frame(self):
-        return self.next_frame
-
-    def profile(self):
-        return self.next_frame.profile
+    def frames(self):
+        return {SOLE: self.next_frame}
 
     def start(self):
         pass
@@ -40,18 +44,9 @@ class Script:
     def stop(self):
         self.calls.append(("stop",))
 
-    def reset(self):
-        self.calls.append(("reset",))
-
-    def restart(self, settings=None):
-        self.calls.append(("restart", settings))
-
-    def measure_ceilings(self):
-        self.calls.append(("measure_ceilings",))
-
-    def watch_gpus(self, deliver):
-        deliver(self.gpus)
-        return lambda: self.calls.append(("stop watching",))
+    def send(self, command, name=None):
+        verb = re.sub(r"\B(?=[A-Z])", "_", type(command).__name__).lower()
+        self.calls.append((verb, *msgspec.structs.astuple(command)))
 
 
 class User:

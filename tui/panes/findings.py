@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from onnxtop.profiler import units
 from onnxtop.profiler.analysis.precision import audit
 from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.protocol.commands import Restart
 from onnxtop.tui.panes.base import FittedPane
 from onnxtop.tui.panes.scrolling import Document
 from onnxtop.tui.render.charts import meter
@@ -20,7 +21,6 @@ from onnxtop.tui.render.drawing import (
     wrap,
 )
 from onnxtop.tui.render.figures import NEEDS_JSON, why_missing
-from onnxtop.tui.state.session import LiveSession
 
 _ROWS_FOR_A_HEADLINE = 12
 
@@ -55,7 +55,7 @@ class FailurePane(FittedPane):
             body += [[(line, "muted")] for line in frame.status.log[-room:]]
         title = "The runner has stalled" if frame.status.state == "stalled" else "The run failed"
         keys = {"i": "whole log"}
-        if isinstance(self.session, LiveSession):
+        if self.session.takes(Restart):
             keys = {"R": "restart", "o": "options", "m": "model"} | keys
         footnote: Line = []
         for key, label in keys.items():

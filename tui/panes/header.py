@@ -13,7 +13,7 @@ from onnxtop.profiler.stages import Stage, stage_text
 from onnxtop.tui.panes.base import FittedPane
 from onnxtop.tui.render.drawing import Line, fit_name, spread
 from onnxtop.tui.render.figures import stopwatch
-from onnxtop.tui.state.session import LiveSession, SavedSession
+from onnxtop.tui.state.session import LiveSession, OverviewSession, SavedSession
 
 HEIGHT_FOR_GAUGES = 14
 """The least height of a screen that has the gauges.
@@ -27,10 +27,15 @@ _SHOWN_AS_FLAGS = options_without(Trait.HEADLINE)
 
 class Header(FittedPane):
     def draw(self, width: int, height: int) -> list[Line]:
-        frame, baseline = self.session.frame, self.session.baseline
+        session = self.session
+        if isinstance(session, OverviewSession) and session.opened is None:
+            what, state = session.overview.headline(session.frames)
+            state = [("paused", "warning bold")] if session.paused else state
+            return [spread([(" ", "text"), *what], [*state, (" ", "text")], width)]
+        frame, baseline = session.frame, session.baseline
         state = [*self._state(), (" ", "text")]
         name = frame.setup.model_name if frame.setup else self._requested_model()
-        name = fit_name(name, max(width // 3, 16)).rstrip()
+        name = fit_name(session.opened or name, max(width // 3, 16)).rstrip()
         facts = [(f" {name}  ", "accent bold"), ("  ".join(_facts(frame)), "text")]
         if frame.timing and self.screen.size.height < HEIGHT_FOR_GAUGES:
             unit = "tokens/s" if frame.generation else "inf/s"

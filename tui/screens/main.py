@@ -1,9 +1,10 @@
 """The first screen: rate, the split of a run, the device, and the kernel table."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from onnxtop.tui import keys
@@ -18,7 +19,7 @@ from onnxtop.tui.panes.kernels.detail import Detail
 from onnxtop.tui.panes.kernels.table import KernelTable
 from onnxtop.tui.screens.base import FullScreen, Page
 from onnxtop.tui.state.rows import Row
-from onnxtop.tui.state.session import SavedSession, Session
+from onnxtop.tui.state.session import OverviewSession, SavedSession, Session
 
 # The classes that app.tcss lays the panes out by, and the sizes from which they apply.
 _WIDTHS = [(0, "-slim"), (56, "-narrow"), (78, "-usual"), (100, "-wide"), (170, "-vast")]
@@ -34,6 +35,7 @@ _HEIGHTS = [
 
 class MainScreen(FullScreen):
     AUTO_FOCUS = "KernelTable"
+    BINDINGS: ClassVar[list[BindingType]] = [keys.BACK]
     HORIZONTAL_BREAKPOINTS = _WIDTHS
     VERTICAL_BREAKPOINTS = _HEIGHTS
 
@@ -71,6 +73,7 @@ class MainScreen(FullScreen):
         table = {binding.action: binding for binding in keys.TABLE_KEYS}
         folding = [table["unfold"], table["fold"]] if self.table.view.grouping == "module" else []
         return [
+            *([keys.BACK] if self.check_action("back", ()) else []),
             *self.offered("turn(1)", "snapshot", "next_phase"),
             table["group"],
             *folding,
@@ -82,6 +85,12 @@ class MainScreen(FullScreen):
             *self.offered("reset", "page('devices')", "page('info')", "palette"),
             *self.offered("page('help')", "quit"),
         ]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "back" or isinstance(self.session, OverviewSession)
+
+    def action_back(self) -> None:
+        self.dismiss()
 
     def on_kernel_table_opened(self) -> None:
         if (opened := self.table.selected) and self.is_active:

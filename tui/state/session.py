@@ -7,9 +7,11 @@ from typing import Self
 
 from onnxtop.profiler.errors import EXIT_BAD_INPUT
 from onnxtop.profiler.frame import Device, Failure, Frame
-from onnxtop.profiler.monitor.source import Source
+from onnxtop.profiler.monitor.source import SOLE, Source
 from onnxtop.profiler.options import Trait
+from onnxtop.profiler.protocol.commands import Command, Reset, Restart
 from onnxtop.profiler.settings import RunSettings, options_with
+from onnxtop.tui.state.overview import Frames, Overview
 from onnxtop.tui.state.preferences import remember_model
 from onnxtop.tui.state.rows import Rows
 
@@ -32,6 +34,8 @@ class Session:
         self.baseline = baseline
         self.snapshot_dir = snapshot_dir
         self.paused = False
+        self.opened: str | None = SOLE
+        """The name of the run that the panes show. None on an overview."""
         self.notice: Notice | None = None
         self.saved: list[Path] = []
         self._chosen_phase: str | None = None
@@ -62,6 +66,13 @@ class Session:
             return baseline
         names = [phase.name for phase in baseline.phases or self.frame.phases[-1:]]
         return baseline.of_phase(name) if name in names else None
+
+    def takes(self, command: type[Command]) -> bool:
+        """Whether there is a source that takes such a command."""
+        return False
+
+    def pin(self, baseline: Frame | None) -> None:
+        self.baseline = baseline
 
     def next_phase(self) -> None:
         names = [phase.name for phase in self.frame.phases]
@@ -153,7 +164,9 @@ class LiveSession(Session):
     @property
     def has_new_profile(self) -> bool:
         """Whether there are kernel times that the screen has yet to show."""
-        newest = self.source.profile() if self.source and not self.paused else None
+        if not self.source or self.paused or self.opened is None:
+            return False
+        newest = self.source.profile(self.opened)
         return newest is not None and newest is not self.frame.profile
 
     def __enter__(self) -> Self:
@@ -165,6 +178,13 @@ class LiveSession(Session):
         if self.source:
             self.source.stop()
 
+    def takes(self, command: type[Command]) -> bool:
+        return command in self.source.commands if self.source else command is Restart
+
+    def send(self, command: Command) -> None:
+        if self.source:
+            self.source.send(command, self.opened)
+
     def settings_for(self, model: str) -> RunSettings:
         """The settings for another model. Those that belong to one model serve only the first."""
         left_behind = options_with(Trait.OF_MODEL) if self.source else ()
@@ -175,17 +195,21 @@ class LiveSession(Session):
         self.frame = Frame()
         self.paused = self._quits_on_bad_input = False
         if self.source:
-            self.source.restart(settings)
+            self.send(Restart(settings))
         else:
             self._start()
 
     def reset(self) -> None:
         self.paused = False
-        if self.source:
-            self.source.reset()
+        self.send(Reset())
 
     def latest(self) -> Frame:
-        return self.source.frame() if self.source else self.frame
+        return (
+            self.source.frame(self.opened) if self.source and self.opened is not None else Frame()
+        )
+
+    def poll(self) -> None:
+        self.show(self.latest())
 
     def show(self, frame: Frame) -> None:
         """Put a polled frame on display. A failure ends a pause, which would hide it."""
@@ -196,7 +220,7 @@ class LiveSession(Session):
             self.frame = frame
         if frame.timing:
             self._quits_on_bad_input = False
-            if self._remembered != self.settings.model:
+            if self._remembered != self.settings.model and self.takes(Restart):
                 self._remembered = self.settings.model
                 remember_model(self._remembered)
         elif self._quits_on_bad_input and failure and failure.exit_status == EXIT_BAD_INPUT:
@@ -205,3 +229,55 @@ class LiveSession(Session):
     def _start(self) -> None:
         self.source = self._make_source(self.settings)
         self.source.start()
+
+
+class OverviewSession(LiveSession):
+    """A session that lists the runs of a source, and shows the one that the user opens."""
+
+    source: Source
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        source: Source,
+        overview: Overview,
+        *,
+        baseline: Frame | None = None,
+        snapshot_dir: Path = Path(),
+    ) -> None:
+        """Set up the session. `settings` matter only to a source that takes `Restart`."""
+        super().__init__(settings, lambda _: source, baseline=baseline, snapshot_dir=snapshot_dir)
+        self.source, self.overview, self.opened = source, overview, None
+        self.frames: Frames = {}
+        self._quits_on_bad_input = False
+        self._users_baseline = baseline
+        self._wants_baseline = False
+
+    @property
+    def is_starting(self) -> bool:
+        return False  # many runs are polled at the usual pace
+
+    def __enter__(self) -> Self:
+        self.source.start()
+        return self
+
+    def open(self, name: str | None) -> None:
+        """Show one run in the panes, or with None go back to the list."""
+        self.opened, self.baseline = name, self._users_baseline
+        self._wants_baseline = self.baseline is None
+        self._rows = self._baseline_rows = None
+        self.frame = self.latest()
+        self.poll()
+
+    def pin(self, baseline: Frame | None) -> None:
+        self.baseline = self._users_baseline = baseline
+        self._wants_baseline = False
+
+    def poll(self) -> None:
+        if not self.paused:
+            self.frames = self.source.frames()
+        if self.opened in self.frames:  # one that has gone keeps its last frame on display
+            super().poll()
+            if self._wants_baseline and self.opened is not None:
+                self.baseline = self.overview.baseline(self.frames, self.opened)
+                self._wants_baseline = self.baseline is None

@@ -14,9 +14,11 @@ from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.monitor.record import Record
 from onnxtop.profiler.monitor.sensors import watch_sensors
+from onnxtop.profiler.protocol.commands import WatchGpus
 from onnxtop.profiler.protocol.messages import Finished
 from onnxtop.profiler.settings import RunSettings
 from tests.support.frames import H100, MI300X
+from tests.support.waiting import wait_for
 
 
 def raising(error):
@@ -93,10 +95,10 @@ def test_with_no_source_every_cause_is_given(first_polls):
 def test_one_vendors_fault_does_not_hide_anothers_gpus(monkeypatch):
     monkeypatch.setattr(Amd, "list_gpus", raising(PermissionError()))
     monkeypatch.setattr(Nvidia, "list_gpus", lambda self: [H100])
-    delivered = queue.Queue()
-    stop = Monitor(RunSettings(model="m")).watch_gpus(delivered.put)
-    polls = delivered.get(timeout=60)
-    stop()
+    monitor = Monitor(RunSettings(model="m"))
+    monitor.send(WatchGpus(wanted=True))
+    polls = wait_for(lambda: monitor.gpus)
+    monitor.stop()
     assert [poll.device for poll in polls] == [H100]
 
 

@@ -151,7 +151,7 @@ async def test_the_overview_moves_the_run_to_a_gpu_that_the_provider_sees():
         assert "does not see that GPU" in user.text
         await user.press("down", "enter")
         calls = {name: arguments for name, *arguments in user.script.calls}
-        assert (calls["restart"][0].device, "stop watching" in calls) == (1, True)
+        assert (calls["restart"][0].device, calls["watch_gpus"]) == (1, [False])
         assert "vs pinned" in user.lines[1]
 
 

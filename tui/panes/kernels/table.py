@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from textual import events
+from textual.actions import SkipAction
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
@@ -110,8 +111,9 @@ class KernelTable(ListPane):
         self._change_view(reverse=not self.view.reverse)
 
     def action_clear_filter(self) -> None:
-        if self.view.filter_text:
-            self._change_view(filter_text="")
+        if not self.view.filter_text:
+            raise SkipAction  # so that Escape goes back, where it can
+        self._change_view(filter_text="")
 
     def action_unfold(self) -> None:
         if (row := self.selected) and row.unfolded is False:

@@ -7,6 +7,7 @@ from textual.binding import BindingType
 
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Device, Poll
+from onnxtop.profiler.protocol.commands import WatchGpus
 from onnxtop.tui.keys import DEVICE_KEYS
 from onnxtop.tui.panes.gauges.device import memory_text, power_text, with_unit
 from onnxtop.tui.panes.scrolling import ListPane
@@ -14,6 +15,7 @@ from onnxtop.tui.render.charts import meter
 from onnxtop.tui.render.drawing import BOX_MARGIN, Line, box, fit, message_box
 from onnxtop.tui.state.session import LiveSession
 
+_REDRAW_S = 0.25
 _TITLE = "GPUs of this node"
 _HEADINGS = ("Busy", "Power", "Memory", "Temp", "Procs")
 _WIDTHS = (5, 11, 13, 6, 6)
@@ -31,14 +33,17 @@ class GpuList(ListPane):
         assert session.source
         self._source = session.source
         self._move_to = move_to
-        self._polls: Sequence[Poll] | None = None
-        self._stop_watching: Callable[[], None] = lambda: None
+
+    @property
+    def _polls(self) -> Sequence[Poll] | None:
+        return self._source.gpus
 
     def on_mount(self) -> None:
-        self._stop_watching = self._source.watch_gpus(self._show)
+        self._source.send(WatchGpus(wanted=True))
+        self.set_interval(_REDRAW_S, self.redraw)
 
     def on_unmount(self) -> None:
-        self._stop_watching()
+        self._source.send(WatchGpus(wanted=False))
 
     def row_count(self) -> int:
         return len(self._polls or ())
@@ -94,7 +99,3 @@ class GpuList(ListPane):
         )
         load = meter((reading.busy_percent or 0) / 100, bar_width, "kernel")
         return [*line, (" ", "text"), *load, ("".join(figures), "text")]
-
-    def _show(self, polls: Sequence[Poll]) -> None:
-        self._polls = polls
-        self.call_later(self.redraw)  # posts a message, which any thread may do

@@ -10,6 +10,7 @@ from textual.binding import BindingType
 from onnxtop.profiler import units
 from onnxtop.profiler.analysis.grouping import Group
 from onnxtop.profiler.frame import Ceilings
+from onnxtop.profiler.protocol.messages import MeasureCeilings
 from onnxtop.tui.keys import ROOFLINE_KEYS
 from onnxtop.tui.panes.pages.roofline_plot import Mark, plot
 from onnxtop.tui.panes.scrolling import ListPane
@@ -32,7 +33,6 @@ from onnxtop.tui.render.figures import (
     why_missing,
 )
 from onnxtop.tui.state.rows import Grouping, Rows
-from onnxtop.tui.state.session import LiveSession
 
 _LETTERS = string.ascii_uppercase
 _MOST_POINTS = 400
@@ -105,7 +105,7 @@ class Roofline(ListPane):
             peaks = ", ".join(f"{name} {throughput(top)}" for name, top in ceilings.tflops.items())
             figures = f"{peaks} TFLOP/s · {throughput(ceilings.gigabytes_per_s)} GB/s"
             return [("measured ceilings ", "muted"), (figures, "text")]
-        if isinstance(self.session, LiveSession):
+        if self.session.takes(MeasureCeilings):
             return [("no ceilings yet: press ", "muted"), ("c", "accent bold")]
         return [("no ceilings were measured", "muted")]
 
