@@ -31,6 +31,8 @@ class Activity(NamedTuple):
     grid: tuple[int, int, int] | None = None
     """In blocks (workgroups)."""
     block: tuple[int, int, int] | None = None
+    stream: int = 0
+    """Work with the same number was queued in order, so runs that overlap differ in it."""
 
 
 Window = tuple[int, int]

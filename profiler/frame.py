@@ -8,6 +8,7 @@ What a graph has thousands of is `gc=False`: it holds no cycles, and a collectio
 would freeze the screen.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Literal, Self
 
@@ -153,6 +154,8 @@ class Span(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Index into `Profile.instructions`."""
     kernel: int | None = None
     """Index into that instruction's `kernels`."""
+    stream: int = 0
+    """Its lane, where runs overlap. They are numbered from 0, in order of first use."""
 
 
 class EarlierRun(msgspec.Struct, frozen=True):
@@ -187,10 +190,21 @@ class Profile(msgspec.Struct, frozen=True):
     traced_runs: int = 0
     bursts: int = 0
     """Bursts so far. A profile with the same count holds the same figures."""
+    runs_at_once: int = 1
+    """How many runs were traced together. The timeline then has them all, on their streams."""
 
     @property
     def total_ms(self) -> float:
         return self.kernel_ms + self.copy_ms
+
+    @property
+    def busy_ms(self) -> float:
+        """For how long the timeline has any work at all, so that overlap counts once."""
+        busy_ms, until_ms = 0.0, -math.inf
+        for span in sorted(self.timeline, key=lambda span: span.start_ms):
+            end_ms = max(until_ms, span.start_ms + span.duration_ms)
+            busy_ms, until_ms = busy_ms + end_ms - max(until_ms, span.start_ms), end_ms
+        return busy_ms
 
     @property
     def is_compiled(self) -> bool:
@@ -232,7 +246,7 @@ class Timing(msgspec.Struct, frozen=True):
     total_ms: float
     """The trimmed mean."""
     rate: float
-    """Inferences a second: the batch over `total_ms`."""
+    """Inferences a second: the batch over `total_ms`, or counted where `Load.is_counted`."""
     runs: int | None = None
     min_ms: float | None = None
     max_ms: float | None = None
@@ -252,6 +266,8 @@ class Timing(msgspec.Struct, frozen=True):
     """With `suite --rounds`, `total_ms` in each fresh runner. The rest is of the median round."""
     cpu: CpuUse | None = None
     """None where the runs were too short to tell, or the kernel does not."""
+    completed: int | None = None
+    """The runs since measuring began or was reset, of which `runs` are the recent ones."""
 
 
 class Device(msgspec.Struct, frozen=True):
@@ -392,8 +408,21 @@ class Ceilings(msgspec.Struct, frozen=True):
     gigabytes_per_s: float
 
 
+class Switching(msgspec.Struct, frozen=True):
+    """What a shape of a mix takes when it runs alone, as measured at start-up."""
+
+    steady_ms: float
+    """After a run of the same shape."""
+    switched_ms: float
+    """After a run of another."""
+    largest: tuple[tuple[int, ...], ...] | None = None
+    """The shapes of the inputs of a request to which all of the phase's could be padded."""
+    largest_ms: float | None = None
+    """That request's steady time."""
+
+
 class Phase(msgspec.Struct, frozen=True):
-    """One kind of step in a workload that has several, such as `prefill`."""
+    """One kind of step in a workload that has several: `prefill`, or a shape of a mix."""
 
     name: str
     inputs: tuple[Input, ...] = ()
@@ -402,6 +431,11 @@ class Phase(msgspec.Struct, frozen=True):
     profile: Profile | None = None
     first_ms: float | None = None
     """Its very first run, which may compile or search for algorithms."""
+    batch: int | None = None
+    """Where it has one of its own."""
+    share: float | None = None
+    """In a mix, its share of the requests."""
+    switching: Switching | None = None
 
 
 class Generation(msgspec.Struct, frozen=True):
@@ -449,15 +483,54 @@ class Generation(msgspec.Struct, frozen=True):
         return reached / peak if reached and peak else None
 
 
+class LoadPoint(msgspec.Struct, frozen=True):
+    """What one level of load gave."""
+
+    concurrency: int
+    offered_rate: float | None
+    rate: float
+    p99_ms: float | None
+    """None past capacity, or with too few requests."""
+
+
 class Load(msgspec.Struct, frozen=True):
-    """How requests were sent, and how they fared."""
+    """How requests were sent, and how they fared. Times are means over those in `Timing`."""
 
     concurrency: int = 1
+    """The most that are in flight at once."""
     offered_rate: float | None = None
     """Requests a second. None where each is sent as soon as another ends."""
     backlog: int = 0
+    """Requests that are due, and have not started."""
     within_budget: float | None = None
     """The share of the runs in `Timing` that took no longer than `--latency-budget`."""
+    sessions: int = 1
+    achieved_rate: float | None = None
+    """Requests completed in a second. Each holds a batch of inferences."""
+    waiting_ms: float | None = None
+    """From when a request was due until it started."""
+    running_ms: float | None = None
+    sender_ms: float | None = None
+    """For how long onnxtop itself held a request back, though it was due and a worker was free."""
+    curve: tuple[LoadPoint, ...] = ()
+    """Each level of load that this run has had, ending with the present one."""
+
+    @property
+    def is_counted(self) -> bool:
+        """False for one feed that runs back to back, which has no more here than a budget."""
+        return self.running_ms is not None
+
+    @property
+    def capacity(self) -> float | None:
+        """The requests a second that the workers would complete if they never had to wait."""
+        turn_ms = (self.running_ms or 0) + (self.sender_ms or 0)
+        return self.concurrency * 1000 / turn_ms if turn_ms else None
+
+    @property
+    def is_overloaded(self) -> bool:
+        """Whether the queue can only grow, as against one that a stall or chance has filled."""
+        offered, capacity = self.offered_rate, self.capacity
+        return bool(self.backlog and offered and capacity and offered >= capacity)
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -524,12 +597,16 @@ class Frame(msgspec.Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     placement: Placement | None = None
     phases: tuple[Phase, ...] = ()
-    """In order of execution, if there are several kinds of step. The rest describes the last."""
+    """The kinds of step, if there are several.
+
+    A generation's are in order of execution, and the rest of the frame describes the last. A mix's
+    are in order of size, and the rest of the frame describes all requests together.
+    """
     generation: Generation | None = None
     load: Load | None = None
 
     def of_phase(self, name: str) -> Self:
-        """The frame as if it ended with that phase, if it has one."""
+        """The frame as if it ended with that phase, or of a mix ran it alone, if it has one."""
         names = [phase.name for phase in self.phases]
         if name not in names or not self.setup:
             return self
@@ -537,8 +614,31 @@ class Frame(msgspec.Struct, frozen=True):
         setup = msgspec.structs.replace(self.setup, inputs=last.inputs)
         load = self.load if last.timing == self.timing else None  # it is of the frame's own runs
         return msgspec.structs.replace(
-            self, setup=setup, timing=last.timing, profile=last.profile, phases=phases, load=load
+            self,
+            setup=setup,
+            batch=last.batch or self.batch,
+            timing=last.timing,
+            profile=last.profile,
+            phases=() if self.is_mix else phases,
+            load=load,
         )
+
+    @property
+    def is_mix(self) -> bool:
+        """Whether its phases are shapes that take turns."""
+        return any(phase.share is not None for phase in self.phases)
+
+    @property
+    def counted_load(self) -> Load | None:
+        """The load, if the rate is counted and the times are what callers waited."""
+        return self.load if self.load and self.load.is_counted else None
+
+    @property
+    def run_ms(self) -> float | None:
+        """The time to set a profile against: that of a run, without any wait for its turn."""
+        if load := self.counted_load:
+            return load.running_ms
+        return self.timing.total_ms if self.timing else None
 
     @property
     def is_decoding(self) -> bool:

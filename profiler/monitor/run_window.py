@@ -58,7 +58,7 @@ class RunWindow:
         self._samples_ms: NDArray[np.float64] = np.empty(0)
         self._sample_times: NDArray[np.float64] = np.empty(0)
         self._stride = 1
-        self._runs_seen = 0
+        self._runs_seen = self._completed = 0
         self._this_second: list[NDArray[np.float64]] = []
         self._second_began = 0.0
 
@@ -98,6 +98,7 @@ class RunWindow:
             self._slices[0] += totals
         else:
             self._slices.append(totals)
+        self._completed += len(runs_ms)
         self._keep_samples(runs_ms, ended)
         self._forget_old_runs()
         self._extend_history(runs_ms, started, ended)
@@ -132,6 +133,7 @@ class RunWindow:
             settled=None if drift is None else abs(drift) < SETTLED_DRIFT,
             empty_run_ms=empty_run_ms,
             cpu=totals.cpu.use(),
+            completed=self._completed,
         )
 
     def _totals(self) -> _Totals:

@@ -52,7 +52,7 @@ def test_a_new_field_anywhere_is_named_and_costs_nothing_else(saved_with, path):
 
 def test_a_longer_bar_of_the_timeline(saved_with):
     path = ("frame", "profile", "timeline", 0)
-    frame, note = opened(saved_with(path, [0.01, 0.5, "kernel", 0, 0, "stream 7"]))
+    frame, note = opened(saved_with(path, [0.01, 0.5, "kernel", 0, 0, 0, "novel"]))
     assert (frame, "`$.frame.profile.timeline`" in note) == (ORIGINAL, True)
 
 
