@@ -15,11 +15,15 @@ _READ_BYTES = 1 << 20
 
 
 def pack(message: msgspec.Struct) -> bytes:
-    try:
-        body = msgspec.msgpack.encode(message)
-    except UnicodeEncodeError:  # a path with bytes that are not UTF-8
-        body = msgspec.msgpack.encode(_escaped(msgspec.to_builtins(message, builtin_types=[bytes])))
+    body = encode(message)
     return _LENGTH.pack(len(body)) + body
+
+
+def encode(message: msgspec.Struct) -> bytes:
+    try:
+        return msgspec.msgpack.encode(message)
+    except UnicodeEncodeError:  # a path with bytes that are not UTF-8
+        return msgspec.msgpack.encode(_escaped(msgspec.to_builtins(message, builtin_types=[bytes])))
 
 
 def _escaped(value: object) -> object:

@@ -63,6 +63,15 @@ def decode_snapshots(text: str, name: str, note: Callable[[str], None]) -> list[
     raise InputError(f"cannot open the snapshot {name}: {cause}")
 
 
+def frame_problem(frame: Frame) -> str | None:
+    """What makes a frame from elsewhere unfit to show, by the rules for a snapshot's."""
+    try:
+        _check_numbers(msgspec.to_builtins(frame), "$.frame", signed=True, depth=0)
+    except _UnusableError as error:
+        return str(error)
+    return next(_frame_problems(frame), None)
+
+
 def _decode(fields: Any, note: Callable[[str], None]) -> Stored:
     version = fields.get("format_version") if isinstance(fields, dict) else None
     if type(version) is not int or version < 1:
@@ -118,7 +127,7 @@ def _check_numbers(value: Any, place: str, signed: bool, depth: int) -> None:
     items = value.items() if isinstance(value, dict) else enumerate(value)
     for key, item in items:
         may_be_negative = signed and key not in _NEVER_NEGATIVE
-        if isinstance(item, dict | list):
+        if isinstance(item, dict | list | tuple):
             _check_numbers(item, _within(place, key), may_be_negative, depth + 1)
         elif isinstance(item, int | float) and not (
             is_plausible(item) and (item >= 0 or may_be_negative)
@@ -142,23 +151,29 @@ def _problems(report: Report, frame: Frame | None) -> Iterator[str]:
     for (key, value), in_frame in zip(figures.items(), measured, strict=True):
         if (value is None) != (in_frame is None) or not math.isclose(value or 0, in_frame or 0):
             yield f"`$.{key}` is {value} but its frame says {in_frame}, so it has been edited"
-    if (frame.taken_at or 0) > _LAST_DATE:
-        yield "`$.frame.taken_at` is not a date"
-    if frame.profile:
-        yield from _profile_problems(frame.profile, "$.frame.profile")
     if report.generation != generation_figures(frame):
         yield "`$.generation` is not what its frame says, so it has been edited"
     if report.load != frame.load:
         yield "`$.load` is not what its frame says, so it has been edited"
+    medians = [(each.name, each.timing and each.timing.median_ms) for each in frame.phases]
+    if [(each.name, each.median_ms) for each in report.phases] != medians:
+        yield "`$.phases` is not what its frame says, so it has been edited"
+    yield from _frame_problems(frame)
+
+
+def _frame_problems(frame: Frame) -> Iterator[str]:
+    if (frame.taken_at or 0) > _LAST_DATE:
+        yield "`$.frame.taken_at` is not a date"
+    if frame.timing and not (frame.timing.total_ms and frame.timing.rate):
+        yield "`$.frame.timing` cannot have a time or rate of 0"
+    if frame.profile:
+        yield from _profile_problems(frame.profile, "$.frame.profile")
     if frame.load and not 0 <= (frame.load.within_budget or 0) <= 1:
         yield "`$.load.within_budget` is not a share"
-    yield from _phase_problems(report, frame)
+    yield from _phase_problems(frame)
 
 
-def _phase_problems(report: Report, frame: Frame) -> Iterator[str]:
-    measured = [(each.name, each.timing and each.timing.median_ms) for each in frame.phases]
-    if [(each.name, each.median_ms) for each in report.phases] != measured:
-        yield "`$.phases` is not what its frame says, so it has been edited"
+def _phase_problems(frame: Frame) -> Iterator[str]:
     if len(frame.phases) > MAX_PHASES:
         yield f"it has more than {MAX_PHASES} phases"
     if len({each.name for each in frame.phases}) < len(frame.phases):
