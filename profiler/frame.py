@@ -540,6 +540,10 @@ class Finding(msgspec.Struct, frozen=True):
     headline: str
     evidence: str
     advice: str
+    trial: str = ""
+    """The flags that try the advice when they are added to the run. Empty if none do."""
+    at_stake_ms: float | None = None
+    """The most that a cure could save of `Frame.round_ms`. None where the figures are in doubt."""
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -658,6 +662,13 @@ class Frame(msgspec.Struct, frozen=True):
         budget_ms = self.settings.latency_budget if self.settings else None
         share = self.load.within_budget if self.load else None
         return None if budget_ms is None or share is None else (budget_ms, share)
+
+    @property
+    def round_ms(self) -> float | None:
+        """The time of what repeats: a whole generation, or else a run."""
+        if (generation := self.generation) and generation.ttft_ms:
+            return generation.ttft_ms + (generation.new_tokens - 1) * (generation.tpot_ms or 0)
+        return self.timing.total_ms if self.timing else None
 
     @property
     def unit(self) -> str:

@@ -186,6 +186,11 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         """A checked copy with some fields replaced."""
         return self.checked(**(msgspec.structs.asdict(self) | fields))
 
+    def extended(self, **fields: Any) -> Self:
+        """A checked copy as if flags for these were added: an option with keys keeps its others."""
+        merged = {f: getattr(self, f) | v for f, v in fields.items() if isinstance(v, dict)}
+        return self.changed(**fields | merged)
+
     def given(self, *fields: str) -> dict[str, Any]:
         """The values of those of these options that are not at their default."""
         values = {field: getattr(self, field) for field in fields}

@@ -58,6 +58,8 @@ class Backend:
     """The kernels of each library. The first match wins, so one precedes what it is built on."""
     kernel_launchers: ClassVar[Sequence[str]] = ()
     """Templates whose first argument is the kernel that people know."""
+    elementwise_kernels: ClassVar[Sequence[str]] = ()
+    """Passes over a tensor that its libraries launch beside an operator's real work."""
     fused_kernels: ClassVar[Sequence[str]] = ()
     """Kernels that compute, although their names may list a transpose that is fused into them."""
 

@@ -63,6 +63,8 @@ class Remedies:
     """The provider option that replays a run as one graph."""
     channels_last: str | None = None
     """The provider option that keeps tensors in that layout."""
+    fused_bias: str | None = None
+    """The provider option that has a convolution's own kernel add its bias."""
     fusing_provider: str | None = None
     """Another provider for the same device, which fuses elementwise operators."""
 

@@ -98,6 +98,25 @@ def node(name, op_type, time_ms=None, *, kernels=(), on_cpu=False, host_ms=None,
     )
 
 
+def shape_node(name, op_type="Gather", host_ms=None):
+    """Arithmetic on a shape, which stays on the CPU in a GPU run."""
+    sizes = {"inputs": (Tensor("int64", (4,)),), "outputs": (Tensor("int64", ()),)}
+    return node(name, op_type, 0.0, on_cpu=True, host_ms=host_ms, **sizes)
+
+
+def chain(name, op_types, time_ms=0.1, keys="keys"):
+    """Nodes that each read the one before. The first reads the outputs `queries` and `keys`."""
+    results = [Tensor("float32", (1, 8, 64, 64), f"{name}/{n}") for n in range(len(op_types))]
+    operands = [Tensor("float32", (1, 8, 64, 32), each) for each in ("queries", keys)]
+    makers = (replace(operands[0], name=each) for each in ("queries", "keys"))
+    return [node(f"{name}/Split", "Split", 0.0, outputs=tuple(makers))] + [
+        node(output.name, op_type, time_ms, inputs=tuple(inputs), outputs=(output,))
+        for op_type, inputs, output in zip(
+            op_types, [operands, *([each] for each in results)], results, strict=False
+        )
+    ]
+
+
 def launch(index, symbol, time_ms, **fields):
     """An instruction that is one kernel launch, as under a provider that fuses the graph."""
     only = kernel(symbol, time_ms, **fields)

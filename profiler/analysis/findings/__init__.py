@@ -1,36 +1,63 @@
 """Findings: what costs time or trust in a run, each with its evidence and what to try next."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.findings.bottlenecks import find_bottlenecks
 from onnxtop.profiler.analysis.findings.reliability import find_unreliability
-from onnxtop.profiler.frame import Finding, Frame
+from onnxtop.profiler.frame import Finding, Frame, Setup
+from onnxtop.profiler.units import duration, percent
 
 WEIGHTY_PHASE = 0.20
 """The share of a generation's time from which an earlier phase's bottlenecks count."""
 
 
 def find(frame: Frame) -> tuple[Finding, ...]:
-    """The findings: first what puts the figures in doubt, then what costs time."""
+    """The findings: first those that put all figures in doubt, then by the time at stake.
+
+    A check gives that time for one run of the frame that it is shown.
+    """
     if frame.setup is None:
         return ()
     found = [*find_unreliability(frame, frame.setup), *find_bottlenecks(frame, frame.setup)]
+    if frame.generation:
+        found = _of_a_generation(found, frame, frame.setup)
+    return tuple(sorted(found, key=_stake, reverse=True))
+
+
+def describe_stake(finding: Finding, frame: Frame) -> str | None:
+    """What a cure could gain, in words. None for a finding that was saved without it."""
+    if finding.at_stake_ms is None or not frame.round_ms:
+        return None
+    share = percent(finding.at_stake_ms / frame.round_ms)
+    whole = "generation" if frame.generation else "run"
+    return f"up to {duration(finding.at_stake_ms)}, which is {share} of a {whole}"
+
+
+def _stake(finding: Finding) -> float:
+    return math.inf if finding.at_stake_ms is None else finding.at_stake_ms
+
+
+def _of_a_generation(of_last: Iterable[Finding], frame: Frame, setup: Setup) -> list[Finding]:
+    """Weigh the last phase's findings by its steps, and add those of earlier phases."""
+    assert frame.generation
+    steps = frame.generation.new_tokens - 1 if frame.is_decoding else 1
+    found = [
+        replace(each, at_stake_ms=each.at_stake_ms and steps * each.at_stake_ms) for each in of_last
+    ]
     for name in _weighty_earlier_phases(frame):
         known = {each.kind for each in found}
         found += (
             replace(each, headline=f"{each.headline}, in {name}")
-            for each in find_bottlenecks(frame.of_phase(name), frame.setup)
+            for each in find_bottlenecks(frame.of_phase(name), setup)
             if each.kind not in known
         )
-    return tuple(found)
+    return found
 
 
 def _weighty_earlier_phases(frame: Frame) -> Iterator[str]:
-    if not ((generation := frame.generation) and generation.ttft_ms):
-        return
-    whole_ms = generation.ttft_ms + (generation.new_tokens - 1) * (generation.tpot_ms or 0)
     for phase in frame.phases[:-1]:
-        if phase.timing and phase.timing.total_ms >= WEIGHTY_PHASE * whole_ms:
+        if phase.timing and phase.timing.total_ms >= WEIGHTY_PHASE * (frame.round_ms or math.inf):
             yield phase.name

@@ -4,8 +4,9 @@ No other module of the findings spells a flag.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
+from onnxtop.profiler.analysis.findings.patterns import computes_shapes
 from onnxtop.profiler.backends.registry import PROVIDER_GROUPS, provider_named
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Frame, Profile, Setup
@@ -14,16 +15,23 @@ from onnxtop.profiler.settings import RunSettings, options_with
 
 _BATCH_FACTOR = 8
 _PROVIDER_FEATURES = frozenset(options_with(Trait.PROVIDER_FEATURE))
-_SHAPE_ARITHMETIC = frozenset(("Shape", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice"))
 # The host waits for what these compute before it goes on, and a replay has no host in it.
 _NOT_CAPTURABLE = frozenset((
     "Compress", "If", "Loop", "MemcpyToHost", "NonMaxSuppression", "NonZero", "Scan", "Unique",
 ))  # fmt: skip
 
 
-def first_offer(offers: dict[str, str | None], otherwise: str) -> str:
+class Advice(NamedTuple):
+    """The two fields of a finding that follow its evidence."""
+
+    text: str
+    trial: str = ""
+
+
+def first_offer(offers: dict[str, str | None], otherwise: str) -> Advice:
     """The first wording whose flags are on offer, with them in the place of its `{}`."""
-    return next((text.format(flags) for text, flags in offers.items() if flags), otherwise)
+    offered = (Advice(text.format(flags), flags) for text, flags in offers.items() if flags)
+    return next(offered, Advice(otherwise))
 
 
 class Flags:
@@ -47,10 +55,9 @@ class Flags:
         return self._offer(fp16=True) if converts and self._setup.device.is_gpu else None
 
     def fixed_shapes(self, profile: Profile) -> str | None:
-        """On offer where it would fold away arithmetic on shapes that stays on the CPU."""
-        folds = any(
-            each.on_cpu and each.group in _SHAPE_ARITHMETIC for each in profile.instructions
-        )
+        """On offer where it would fold away arithmetic on shapes that the host does."""
+        on_host = (each for each in profile.instructions if each.on_cpu or profile.clock == "host")
+        folds = any(map(computes_shapes, on_host))
         generation = self._frame.generation
         can_be_fixed = generation.cache_is_shared if generation else self._setup.dims
         return self._offer(fixed_shapes=True) if folds and can_be_fixed else None
@@ -67,6 +74,9 @@ class Flags:
 
     def channels_last(self) -> str | None:
         return self._switch_on(self._provider.remedies.channels_last)
+
+    def fused_bias(self) -> str | None:
+        return self._switch_on(self._provider.remedies.fused_bias)
 
     def fusing_provider(self) -> str | None:
         # `auto` has passed over it already, and one provider's options mean nothing to another.

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from onnxtop.profiler.analysis.findings.advice import Flags, first_offer
+from onnxtop.profiler.analysis.findings.advice import Advice, Flags, first_offer
 from onnxtop.profiler.analysis.noise import has_settled
 from onnxtop.profiler.analysis.precision import audit, promised_types
 from onnxtop.profiler.frame import Finding, Frame, Instruction, Node, Setup
@@ -75,7 +75,9 @@ def _cpu_fallback(frame: Frame, setup: Setup) -> Iterator[Finding]:
             f" start-up, where a run takes {duration(frame.timing.total_ms)}"
         )
     advice = f"Export the model with operators and types that the {label} provider has"
-    yield Finding("cpu-fallback", headline, evidence, advice)
+    run_ms = frame.timing.total_ms
+    at_stake_ms = None if placement.took_nothing else min(placement.cpu_ms, run_ms)
+    yield Finding("cpu-fallback", headline, evidence, advice, at_stake_ms=at_stake_ms)
 
 
 def _empty_work(frame: Frame, setup: Setup) -> Iterator[Finding]:
@@ -90,7 +92,7 @@ def _empty_work(frame: Frame, setup: Setup) -> Iterator[Finding]:
         advice = "Sizes above 0 for the inputs"
     else:
         real = Flags(frame, setup).real_inputs()
-        advice = first_offer({"Real data: {}": real}, "Data that gives these nodes work")
+        advice = first_offer({"Real data: {}": real}, "Data that gives these nodes work").text
     yield Finding(
         "empty-work",
         f"{counted(len(empty), 'node')} ran on empty tensors, so the rate leaves out work",
@@ -128,7 +130,8 @@ def _tracer_residual(frame: Frame, setup: Setup) -> Iterator[Finding]:
         "tracer-residual",
         f"The tracer slows this graph by {percent(residual)}: {clean} without",
         f"A run took {duration(untouched_ms)} before it attached; it cannot detach from a graph",
-        first_offer({advice + ", or {}": Flags(frame, setup).no_tracer()}, advice),
+        *first_offer({advice + ", or {}": Flags(frame, setup).no_tracer()}, advice),
+        at_stake_ms=residual * untouched_ms,
     )
 
 
@@ -141,25 +144,32 @@ def _shared_gpu(frame: Frame, setup: Setup) -> Iterator[Finding]:
         "shared-gpu",
         "Another process is on this GPU",
         f"{processes} processes hold memory on it; any work of theirs is in the time and power",
-        first_offer({advice + ", or use another GPU: {}": Flags(frame, setup).other_gpu()}, advice),
+        *first_offer(
+            {advice + ", or use another GPU: {}": Flags(frame, setup).other_gpu()}, advice
+        ),
     )
 
 
 def _shared_cpu(frame: Frame, setup: Setup) -> Iterator[Finding]:
-    cpu = frame.timing.cpu if frame.timing else None
-    if cpu is None or (lost := cpu.taken_share + cpu.throttled_share) < LOST_CPU_SHARE:
+    if not (frame.timing and (cpu := frame.timing.cpu)):
+        return
+    if (lost := cpu.taken_share + cpu.throttled_share) < LOST_CPU_SHARE:
         return
     wanted = cpu.cores / (1 - lost)
     evidence = f"Its threads were ready to use {wanted:.1f} cores, and got {cpu.cores:.1f}"
     if cpu.taken_share >= cpu.throttled_share:
         headline = f"Other processes took {percent(cpu.taken_share)} of the runner's CPU time"
-        advice = "Measure again when they are gone, or on cores that are set aside for the run"
+        advice = Advice(
+            "Measure again when they are gone, or on cores that are set aside for the run"
+        )
     else:
         headline = f"A CPU quota withheld {percent(cpu.throttled_share)} of the runner's CPU time"
-        advice = "Raise the CPU limit of the container or job"
+        limit = "Raise the CPU limit of the container or job"
         threads = Flags(frame, setup).fewer_threads(cpu.cores)
-        advice = first_offer({advice + ", or use fewer threads: {}": threads}, advice)
-    yield Finding("shared-cpu", headline, evidence, advice)
+        advice = first_offer({limit + ", or use fewer threads: {}": threads}, limit)
+    yield Finding(
+        "shared-cpu", headline, evidence, *advice, at_stake_ms=lost * frame.timing.total_ms
+    )
 
 
 def _throttling(frame: Frame, setup: Setup) -> Iterator[Finding]:
@@ -191,6 +201,7 @@ def _unsettled(frame: Frame, setup: Setup) -> Iterator[Finding]:
         "The run has not settled",
         f"The later half of the runs was {percent(abs(timing.drift))} {direction} than the earlier",
         f"Measure for longer ({Flags(frame, setup).longer_run(30)}), with nothing else running",
+        at_stake_ms=min(abs(timing.drift), 1) * timing.total_ms,
     )
 
 
@@ -205,7 +216,7 @@ def _inflated_nodes(frame: Frame, setup: Setup) -> Iterator[Finding]:
             "Node times are inflated by recording them; the rate is not",
             f"They add up to {duration(profile.total_ms)}, and a clean run takes"
             f" {duration(timing.total_ms)}: each node's time includes the profiler's own",
-            first_offer({advice + ", or give them more work: {}": batch}, advice),
+            *first_offer({advice + ", or give them more work: {}": batch}, advice),
         )
 
 
@@ -221,4 +232,4 @@ def _precision_mismatch(frame: Frame, setup: Setup) -> Iterator[Finding]:
     )
     for warning in precision.warnings:
         headline = f"The heavy operators do not run in {' or '.join(precision.promised)}"
-        yield Finding("precision", headline, warning[0].upper() + warning[1:], advice)
+        yield Finding("precision", headline, warning[0].upper() + warning[1:], *advice)

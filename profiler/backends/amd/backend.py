@@ -49,6 +49,7 @@ class Amd(Backend):
         # Its generated kernels are named for the operators in them, and have C linkage.
         "MIGraphX": r"^(void )?migraphx::|^(?!fmha)[a-z][a-z0-9_]*_kernel$",
     }
+    elementwise_kernels = ("Op[1-5]dTensor", "OpTensor(FwdBias|LeadingOnes)", "MIOpenActiveFwd")
     fused_kernels = ("mlir_",)
 
     def providers(self) -> "Sequence[type[Provider]]":

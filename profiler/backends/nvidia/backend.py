@@ -35,6 +35,11 @@ class Nvidia(Backend):
         "CUTLASS": r"^(void )?cutlass(::|_|3x_)",
     }
     kernel_launchers = ("Kernel2?", "device_kernel")  # CUTLASS's
+    elementwise_kernels = (
+        "op_(generic_)?tensor_kernel",
+        "activation_fw_",
+        "_(Un|Bin)aryElementWise",
+    )
 
     def providers(self) -> "Sequence[type[Provider]]":
         from onnxtop.profiler.backends.nvidia.provider import CudaProvider

@@ -28,7 +28,9 @@ class CudaProvider(Provider):
     features = frozenset({"fp16"})
     starts_slowly = True
     graph_capture_option = "enable_cuda_graph"
-    remedies = Remedies(graph_capture=graph_capture_option, channels_last="prefer_nhwc")
+    remedies = Remedies(
+        graph_capture=graph_capture_option, channels_last="prefer_nhwc", fused_bias="fuse_conv_bias"
+    )
 
     def load(self) -> tuple[Device, ...]:
         self._driver = CudaDriver()

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
+from onnxtop.profiler.analysis.findings import describe_stake
 from onnxtop.profiler.analysis.findings.reliability import count_operators
 from onnxtop.profiler.analysis.precision import audit, describe_shares
 from onnxtop.profiler.formats.report import generating
@@ -16,10 +17,11 @@ from onnxtop.profiler.units import MISSING, counted, duration, energy, percent, 
 
 HEADING = "Measured by onnxtop"
 DEVICE_CLOCK = "device time"
+UNDER_A_FINDING = ("At stake", "Evidence", "Try")
 LABELS = (
     "Model", "Provider", "Device", "Input", "Failure", "Runs", "Instructions", "Tracer",
     "Libraries", "On the CPU", "Power", "Energy", "Memory", "Throttling", "Precision", "Note",
-    "Finding", "Evidence", "Try", "Command", "First input", "Budget", *generating.LABELS,
+    "Finding", *UNDER_A_FINDING, "Command", "First input", "Budget", *generating.LABELS,
 )  # fmt: skip
 """The labels of the section's lines.
 
@@ -72,6 +74,8 @@ def _lines(frame: Frame) -> _Lines:
         yield "Note", note
     for finding in frame.findings:
         yield "Finding", finding.headline
+        if stake := describe_stake(finding, frame):
+            yield "  At stake", stake
         yield "  Evidence", finding.evidence
         yield "  Try", finding.advice
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from onnxtop.profiler.formats.report.details import HEADING
+from onnxtop.profiler.formats.report.details import HEADING, UNDER_A_FINDING
 from onnxtop.profiler.formats.report.dialect import (
     InstructionLine,
     Report,
@@ -88,7 +88,8 @@ class _Reader:
     def read(self, line: Line) -> None:
         text = line.text
         if text.startswith(HEADING) or (self._part == "details" and DETAIL_START.match(text)):
-            self._add("details", f"  {text}" if text.startswith(("Evidence:", "Try:")) else text)
+            is_indented = text.partition(":")[0] in UNDER_A_FINDING
+            self._add("details", f"  {text}" if is_indented else text)
         elif text.startswith(REPORT_ANNOUNCED):
             self._enter("start")
         elif text.startswith(SUMMARY_HEADING) and not _TIMING.match(text, len("Summary")):

@@ -79,19 +79,14 @@ class SearchSpace:
             with contextlib.suppress(InputError):  # the tweaks contradict each other
                 settings = self.baseline.settings
                 for tweak in tweaks:
-                    settings = _apply(tweak, settings)
+                    settings = settings.extended(**tweak.fields)
                 yield Candidate(tuple(tweak.label for tweak in tweaks), tweaks, settings)
-
-
-def _apply(tweak: Tweak, settings: RunSettings) -> RunSettings:
-    options = {**settings.provider_options, **tweak.fields.get("provider_options", {})}
-    return settings.changed(**{**tweak.fields, "provider_options": options})
 
 
 def _is_applicable(tweak: Tweak, settings: RunSettings) -> bool:
     """Whether a tweak changes something, and nothing that the user has set."""
     try:
-        changed = _apply(tweak, settings)
+        changed = settings.extended(**tweak.fields)
     except InputError:
         return False
     set_by_user = settings.given(*tweak.fields.keys() - {"provider_options"})

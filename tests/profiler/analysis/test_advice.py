@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from onnxtop.profiler.analysis import findings
 from onnxtop.profiler.backends.registry import PROVIDER_NAMES, provider_named
+from onnxtop.profiler.formats.flags import read_flags
 from onnxtop.profiler.frame import CpuUse, Input, Placement, Tensor, Tracing
 from onnxtop.profiler.settings import OPTIONS
 from onnxtop.tui.commands.parser import build_parser
@@ -35,7 +36,7 @@ def troubled(provider, run_ms=3.0, others=(), timing=None, **setup):
         ),
         frames.node("b", "Relu", 0.4),
         frames.node("c", "Gemm", 0.0, outputs=(Tensor("float32", (0, 4)),)),
-        frames.node("d", "Gather", 0.0, on_cpu=True, host_ms=9.0),
+        frames.shape_node("d", host_ms=9.0),
         *others,
     ]
     made = frames.setup(provider, model_name="net_fp16.onnx", flops_by_type={"f32": 1e6})
@@ -58,6 +59,10 @@ def troubled_runs(provider, **setup):
     frame = troubled(provider, **setup)
     shared = replace(frame.sensors, latest=replace(frame.sensors.latest, processes=2))
     yield frames.changed(frame, sensors=shared)
+    shapes = [frames.shape_node(f"s{index}", host_ms=0.01) for index in range(50)]
+    attention = frames.chain("attention", ["MatMul", "Softmax", "MatMul"])
+    bias = frames.node("e", "Conv", kernels=[frames.kernel("op_generic_tensor_kernel", 1.0)])
+    yield troubled(provider, others=[*shapes, *attention, bias], **setup)
     yield frames.changed(frame, placement=Placement(provider, {"Det": 1}, 2.0))
 
 
@@ -114,6 +119,17 @@ def test_all_advice_is_accepted_and_changes_the_run_even_once_it_is_followed(pro
             for flag, changed in following(advice, settings):
                 assert changed != settings, flag
                 provider_named(changed.provider)(changed).refuse_ignored_settings()
+
+
+@pytest.mark.parametrize("provider", PROVIDER_NAMES)
+def test_a_trial_is_the_advice_and_can_run_as_it_stands(provider):
+    trials = [(f, run) for run in troubled_runs(provider) for f in run.findings if f.trial]
+    assert trials
+    for finding, run in trials:
+        assert finding.trial in finding.advice
+        tried = run.settings.extended(**read_flags(finding.trial.split()))
+        assert tried != run.settings
+        assert not tried.paths()
 
 
 @pytest.mark.parametrize(

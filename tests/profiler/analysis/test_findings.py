@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from onnxtop.profiler.analysis.findings import find
+from onnxtop.profiler.analysis.findings import describe_stake, find
 from onnxtop.profiler.backends.registry import provider_named
 from onnxtop.profiler.frame import CpuUse, Placement, Tensor, Tracing
 from onnxtop.profiler.settings import RunSettings
@@ -91,7 +91,7 @@ def test_a_large_share_on_the_cpu_is_the_one_cause_given_for_an_idle_gpu():
 
 def test_arithmetic_on_shapes_counts_only_when_it_costs():
     def with_gather(host_ms):
-        gather = frames.node("g", "Gather", 0.0, on_cpu=True, host_ms=host_ms)
+        gather = frames.shape_node("g", host_ms=host_ms)
         return found(convolutions(10, 11.5, others=[gather]))
 
     assert with_gather(0.01) == {}
@@ -112,6 +112,91 @@ def test_unfused_elementwise_work():
     finding = found(frames.gpu_frame())["elementwise"]
     assert finding.evidence == "Relu takes 1.541 ms, Add takes 1.507 ms"
     assert found(frames.fused_frame()) == {}
+
+
+def with_bias_adds(provider, symbol):
+    """The proportions of ResNet-50 at batch 64: 28% of the time is the bias, inside Conv."""
+    conv = frames.node(
+        "c", "Conv", kernels=[frames.kernel("xmma", 4.9), frames.kernel(symbol, 2.8)]
+    )
+    return found(frames.frame_of([conv, frames.node("r", "Relu", 2.3)], 10.4, provider))
+
+
+def test_elementwise_kernels_inside_other_operators_count():
+    finding = with_bias_adds("cuda", "op_generic_tensor_kernel")["elementwise"]
+    assert finding.headline == "51% of device time is unfused elementwise work"
+    assert finding.evidence.startswith("op_generic_tensor_kernel in Conv takes 2.800 ms, Relu")
+    assert finding.trial == "--provider-option fuse_conv_bias=1"
+    assert finding.at_stake_ms == pytest.approx(5.1)
+    assert with_bias_adds("rocm", "OpTensorFwdBias")["elementwise"].headline.startswith("51%")
+    other = with_bias_adds("cuda", "splitKreduce_kernel")["elementwise"]
+    assert (other.headline[:3], other.trial) == ("23%", "--fp16")
+
+
+@pytest.mark.parametrize(
+    ("op_types", "keys", "is_attention"),
+    [
+        ("MatMul Softmax MatMul", "keys", True),
+        ("FusedMatMul Div Add Cast Softmax Cast MatMul", "keys", True),
+        ("Einsum Where Softmax Einsum", "keys", True),
+        ("MatMul Add Softmax MatMul", "a weight", False),
+        ("MatMul Add Softmax", "keys", False),
+        ("MatMul Add MatMul", "keys", False),
+        ("MatMul Softmax TopK MatMul", "keys", False),
+        ("MultiHeadAttention MatMul", "keys", False),
+    ],
+)
+def test_unfused_attention(op_types, keys, is_attention):
+    nodes = frames.chain("a", op_types.split(), keys=keys)
+    assert ("attention" in found(convolutions(9, 10, others=nodes))) == is_attention
+
+
+def test_attention_is_told_block_by_block_where_it_weighs():
+    def with_blocks(time_ms):
+        blocks = [frames.chain(name, ["MatMul", "Softmax", "MatMul"], time_ms) for name in "ab"]
+        return found(convolutions(7, 7 + 6 * time_ms, others=[*blocks[0], *blocks[1]]))
+
+    finding = with_blocks(0.5)["attention"]
+    assert finding.headline == "30% of device time is unfused attention"
+    assert finding.evidence == (
+        "2 blocks run as separate nodes."
+        " The first is MatMul, Softmax, MatMul, and writes scores of [1, 8, 64, 64] to memory"
+    )
+    assert with_blocks(0.01) == {}
+
+
+def test_a_graph_that_is_largely_arithmetic_on_shapes():
+    def with_shapes(count, convs=219):
+        nodes = [frames.shape_node(f"s{index}", host_ms=0.004) for index in range(count)]
+        return found(convolutions(10, 11.5, launches=convs, others=nodes))
+
+    (finding,) = with_shapes(281).values()  # they are not told again as nodes on the CPU
+    assert finding.headline == "281 of 500 nodes only do arithmetic on shapes"
+    assert (finding.trial, finding.at_stake_ms) == ("--fixed-shapes", pytest.approx(1.124))
+    assert with_shapes(60) == with_shapes(10, convs=2) == {}
+
+
+def test_work_on_short_lists_of_numbers_is_no_arithmetic_on_shapes():
+    small = {"inputs": tensors((4,)), "outputs": tensors((4,))}
+    nodes = [frames.node(f"n{index}", "Softsign", 0.01, **small) for index in range(100)]
+    assert found(frames.frame_of(nodes, 1.0, "cpu")) == {}
+
+
+def test_doubt_comes_first_and_the_rest_by_the_time_at_stake():
+    changes = [frames.node("t", "Transpose", 2.0), frames.node("r", "Relu", 5.0)]
+    frame = convolutions(3, 14, others=changes, sensors=frames.gpu_sensors(throttled_share=1))
+    assert [(f.kind, f.at_stake_ms and round(f.at_stake_ms)) for f in frame.findings] == [
+        ("throttling", None),
+        ("elementwise", 5),
+        ("launch-bound", 4),
+        ("layout", 2),
+    ]
+    assert describe_stake(frame.findings[1], frame) == "up to 5.000 ms, which is 36% of a run"
+
+
+def test_inflated_node_times_do_not_inflate_the_time_at_stake():
+    nodes = [frames.node("a", "Add", 15.0), frames.node("c", "Conv", 15.0)]
+    assert found(frames.frame_of(nodes, 10.0, "cpu"))["elementwise"].at_stake_ms == pytest.approx(5)
 
 
 @pytest.mark.parametrize(

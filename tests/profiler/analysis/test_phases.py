@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.compare import ONLY_LAST_PHASE, compare_phases, verdict
+from onnxtop.profiler.analysis.findings import describe_stake
 from onnxtop.profiler.analysis.noise import has_settled
 from onnxtop.profiler.formats import ci_table
 from onnxtop.profiler.formats.pairing import read_pairs
@@ -101,7 +102,7 @@ def test_capture_is_advised_for_a_decode_step_that_can_be_replayed():
 
 
 def test_fixed_shapes_are_advised_only_with_a_shared_cache():
-    decode = idle("decode", 1.25, frames.node("g", "Gather", 0.0, on_cpu=True, host_ms=0.1))
+    decode = idle("decode", 1.25, frames.shape_node("g", host_ms=0.1))
     assert "--fixed-shapes" in advice(PREFILL, decode)
     assert "--fixed-shapes" not in advice(PREFILL, decode, cache_is_shared=False)
 
@@ -113,6 +114,17 @@ def test_an_earlier_phase_has_findings_where_it_weighs():
 
     assert headlines(40.0) == ["Launch-bound: the GPU is idle for 50% of a run, in prefill"]
     assert headlines(4.0) == []
+
+
+def test_the_time_at_stake_is_of_a_whole_generation():
+    slow_add = frames.node("add", "Add", 20.0)
+    prefill = phase("prefill", 40.0, profile=frames.profile([*decoder(20.0, 1), slow_add]))
+    frame = generation_frame(40.0, new=65, phases=[prefill, idle("decode", 1.25)])
+    assert [(each.kind, round(each.at_stake_ms)) for each in frame.findings] == [
+        ("launch-bound", 40),
+        ("elementwise", 20),
+    ]
+    assert describe_stake(frame.findings[0], frame).endswith("33% of a generation")
 
 
 def test_an_empty_cache_is_no_missing_work():

@@ -1,11 +1,11 @@
 """What was run and how it was measured, in the report's own words, and the runner's log."""
 
-from onnxtop.profiler.formats.report.details import describe
+from onnxtop.profiler.formats.report.details import UNDER_A_FINDING, describe
 from onnxtop.tui.panes.scrolling import Document
 from onnxtop.tui.render.drawing import Line, fit, hanging, section, wrap
 from onnxtop.tui.render.figures import NEEDS_JSON, why_missing
 
-_ON_OTHER_PAGES = ("Finding", "Evidence", "Try")
+_ON_OTHER_PAGES = ("Finding", *UNDER_A_FINDING)
 
 
 class InfoPage(Document):
