@@ -7,6 +7,7 @@ from benchmarks import (
     generation,
     kernel_sum,
     rate,
+    regrouping,
     responsiveness,
     saved_program,
     scaling,
@@ -20,6 +21,7 @@ QUICK = {
     "tracing": tracing.run,
     "kernel-sum": kernel_sum.run,
     "responsiveness": responsiveness.run,
+    "regrouping": regrouping.run,
     "scaling": scaling.run,
 }
 BENCHMARKS = QUICK | {

@@ -3,10 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import TypeVar
 
 _Facts = TypeVar("_Facts", bound=Hashable)
+
+REMEMBERED_MODULES = 2**15
+"""How many paths are parsed only once, though each burst brings them again."""
 
 _LAYER = "(?:0|[1-9][0-9]{0,3})"
 _NUMBER = re.compile(rf"(?<![0-9]){_LAYER}(?![0-9])")
@@ -38,6 +42,7 @@ def unfold_layers(name: str) -> Iterator[str]:
             yield f"{name[: found.start()]}{layer}{name[found.end() :]}"
 
 
+@lru_cache(maxsize=REMEMBERED_MODULES)
 def in_any_layer(module: str) -> str:
     """A module's path with a star for its layer: `/model/layers.*/mlp/down_proj`."""
     return _IN_PATH.sub("*", module, count=1)

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
-from onnxtop.profiler.analysis.grouping import Group, group, has_kernels_inside_nodes, merge
+from onnxtop.profiler.analysis.grouping import Group, group_in_order, has_kernels_inside_nodes
 from onnxtop.profiler.frame import Instruction, Profile
+from onnxtop.profiler.layers import REMEMBERED_MODULES
 from onnxtop.tui.render.figures import gigabytes_per_s, teraflops
 
 Grouping = Literal["operator", "node", "kernel", "module", "role"]
@@ -41,7 +42,7 @@ class Row:
     def group(self) -> Group:
         """The row's full figures, which are worked out on first use."""
         if self.merged is None:
-            self.merged = merge(self.key, self.instructions)
+            self.merged = Group(self.key, self.key, self.instructions)
         return self.merged
 
 
@@ -127,9 +128,7 @@ class Rows:
             if by == "node":
                 rows = [Row(i.name, i.name, i.time_ms, i.calls, (i,)) for i in instructions]
             else:
-                groups = group(self.profile, by)
-                order = {each.name: index for index, each in enumerate(instructions)}
-                groups.sort(key=lambda g: order[g.instructions[0].name])
+                groups = group_in_order(self.profile, by)
                 rows = [Row(g.key, g.name, g.time_ms, g.calls, g.instructions, g) for g in groups]
             self._flat[by] = rows
         return self._flat[by]
@@ -139,14 +138,19 @@ class Rows:
         grouping = query.grouping
         filter_text = query.filter_text if grouping == "module" else ""
         if grouping not in self._times or self._times[grouping][0] != filter_text:
-            times = defaultdict(float, {row.key: row.time_ms for row in self.flat(grouping)})
+            if grouping in ("node", "module"):
+                times = {each.name: each.time_ms for each in self.profile.instructions}
+            else:
+                times = {row.key: row.time_ms for row in self.flat(grouping)}
             for each in self._nodes_matching(filter_text) if grouping == "module" else ():
-                for key in accumulate(f"{part}/" for part in _module_path(each)):
-                    times[key] += each.time_ms
-            self._times[grouping] = filter_text, dict(times)
+                for key in _enclosing_modules(each.node.module) if each.node else ():
+                    times[key] = times.get(key, 0.0) + each.time_ms
+            self._times[grouping] = filter_text, times
         return self._times[grouping][1]
 
-    def _nodes_matching(self, filter_text: str) -> list[Instruction]:
+    def _nodes_matching(self, filter_text: str) -> Sequence[Instruction]:
+        if not filter_text:
+            return self.profile.instructions
         return [row.instructions[0] for row in _matching(self.flat("node"), filter_text)]
 
 
@@ -166,9 +170,7 @@ class _Tree:
         depth: int = 0,
     ) -> Iterator[Row]:
         """The rows under a module. One with most of the model's nodes starts unfolded."""
-        now, before = (
-            _children(some, parent, depth) for some in (instructions, pinned_instructions)
-        )
+        now, before = _children(instructions, depth), _children(pinned_instructions, depth)
         rows = []
         for key in now | before:
             inside, unfolded = now.get(key, []), None
@@ -179,7 +181,7 @@ class _Tree:
                 is_trunk = len(inside) * 2 > self.node_count or len(now) == 1
                 unfolded = is_trunk != (key in self.query.toggled)
             name = key.removeprefix("/").removeprefix(parent).removesuffix("/")
-            time_ms, calls = sum(i.time_ms for i in inside), sum(i.calls for i in inside)
+            time_ms, calls = sum([i.time_ms for i in inside]), sum([i.calls for i in inside])
             rows.append(Row(key, name, time_ms, calls, inside, None, depth, unfolded))
         for row in _ordered(rows, self.query, self.pinned):
             yield row
@@ -188,21 +190,20 @@ class _Tree:
                 yield from self.branches(now[key], before.get(key, ()), key, depth + 1)
 
 
-def _children(
-    instructions: Sequence[Instruction], parent: str, depth: int
-) -> dict[str, list[Instruction]]:
-    """The instructions of each module and node that is directly under `parent`."""
-    members: dict[str, list[Instruction]] = {}
+def _children(instructions: Sequence[Instruction], depth: int) -> dict[str, list[Instruction]]:
+    """The instructions of each module and node at `depth`, among those of one parent."""
+    members = defaultdict(list)
     for each in instructions:
-        path = _module_path(each)
-        key = f"{parent}{path[depth]}/" if depth < len(path) else each.name
-        members.setdefault(key, []).append(each)
+        modules = _enclosing_modules(each.node.module) if each.node else ()
+        members[modules[depth] if depth < len(modules) else each.name].append(each)
     return members
 
 
-def _module_path(instruction: Instruction) -> list[str]:
-    module = instruction.node.module.strip("/") if instruction.node else ""
-    return module.split("/", _DEEPEST_MODULE) if module else []
+@lru_cache(maxsize=REMEMBERED_MODULES)
+def _enclosing_modules(module: str) -> tuple[str, ...]:
+    """The keys of a module and of those around it, outermost first: `a/`, `a/b/`."""
+    parts = module.strip("/").split("/", _DEEPEST_MODULE) if module.strip("/") else ()
+    return tuple(accumulate([f"{part}/" for part in parts]))
 
 
 def _matching(rows: list[Row], filter_text: str) -> list[Row]:

@@ -1,6 +1,6 @@
 import pytest
 
-from onnxtop.profiler.analysis.grouping import GROUPINGS, group
+from onnxtop.profiler.analysis.grouping import GROUPINGS, group, group_in_order
 from tests.support import frames
 
 
@@ -43,3 +43,11 @@ def test_instances_of_a_template_are_told_apart():
 def test_nodes_on_the_cpu_are_marked():
     operators = rows(frames.cpu_nodes_frame(), "operator")
     assert [name for name, row in operators.items() if row.on_cpu] == ["Det"]
+
+
+def test_a_node_that_launches_a_kernel_in_two_sizes_counts_once_among_its_owners():
+    twice = frames.node("a", "Conv", kernels=[frames.kernel("k", 1.0), frames.kernel("k", 2.0)])
+    nodes = [frames.node("first", "Cast", 0.5), twice]
+    stand_in, kernel = group_in_order(frames.profile(nodes), "kernel")
+    assert (stand_in.name, stand_in.time_ms) == ("Cast", 0.5)
+    assert (kernel.name, kernel.calls, kernel.time_ms, kernel.instructions) == ("k", 2, 3, [twice])

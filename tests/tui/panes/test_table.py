@@ -224,4 +224,4 @@ async def test_long_kernel_names_keep_the_part_that_differs():
     conv = node("c", "Conv", kernels=[kernel(name, 1.0) for name in names])
     async with watch(frame_of([conv], 3.0), (80, 24)) as user:
         await user.press("g", "g")
-        assert user.column() == ["sm90_xmma_fprop…tile128…", "sm90_xmma_fprop…tile64…"]
+        assert user.column() == ["sm90_xmma_fprop…tile64…", "sm90_xmma_fprop…tile128…"]
