@@ -23,6 +23,7 @@ from onnxtop.tui import keys
 from onnxtop.tui.panes.findings import FindingsPage
 from onnxtop.tui.panes.pages.gpus import GpuList
 from onnxtop.tui.panes.pages.help import HelpPage
+from onnxtop.tui.panes.pages.history import HistoryPage
 from onnxtop.tui.panes.pages.info import InfoPage
 from onnxtop.tui.panes.pages.roofline import Roofline
 from onnxtop.tui.panes.pages.timeline import Timeline
@@ -149,6 +150,8 @@ class OnnxtopApp(App[None]):
             return False
         if action in _NEEDS_COMMAND:
             return session.takes(_NEEDS_COMMAND[action])
+        if action == "history":
+            return session.history is not None
         if action == "turn":
             return isinstance(session, SavedSession) and len(session.frames) > 1
         if action == "next_phase":
@@ -222,6 +225,7 @@ class OnnxtopApp(App[None]):
             "findings": lambda: Page(name, FindingsPage(session)),
             "timeline": lambda: Page(name, Timeline(session), [phase, *keys.TIMELINE_KEYS]),
             "roofline": lambda: Page(name, Roofline(session), [phase, *keys.ROOFLINE_KEYS]),
+            "history": lambda: Page(name, HistoryPage(session)),
             "devices": lambda: Page(name, GpuList(self._live, self._move_to), keys.DEVICE_KEYS),
             "info": lambda: Page(name, InfoPage(session)),
             "help": lambda: Page(name, HelpPage(session)),

@@ -32,6 +32,7 @@ PAGE_KEYS = [
     _key("f", "page('findings')", "findings", "Findings and the precision audit"),
     _key("t", "page('timeline')", "timeline", "Timeline of one run"),
     _key("l", "page('roofline')", "roofline", "Roofline plot"),
+    _key("h", "page('history')", "history", "The whole run against the clock"),
     _key("d", "page('devices')", "GPUs", "All GPUs of the node"),
     _key("i", "page('info')", "info", "Inputs, set-up and the runner's log"),
     _key("?,f1", "page('help')", "help", "Help: the keys, and what each figure means"),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.monitor.long_runs.logbook import Logbook
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.protocol.evidence import OnEvidence
 from onnxtop.profiler.protocol.messages import Plan
@@ -21,11 +22,14 @@ def measure(
     duration: float | None = None,
     on_progress: Callable[[Frame], None] | None = None,
     on_evidence: OnEvidence | None = None,
+    logbook: Logbook | None = None,
 ) -> Frame:
     """Time exactly `iterations` runs, or run for `duration` seconds. Raises `OnnxtopError`."""
     plan = Plan(iterations or 1, duration or 0.0) if iterations or duration else DEFAULT_PLAN
     stalled_polls = 0
     with Monitor(settings, plan, on_evidence=on_evidence) as monitor:
+        if logbook:
+            logbook.follow(monitor)
         while (frame := monitor.frame()).status.state != "finished":
             stalled_polls = stalled_polls + 1 if frame.status.state == "stalled" else 0
             if frame.status.state == "failed" or stalled_polls > _POLLS_IN_A_STALL:

@@ -9,6 +9,7 @@ from onnxtop.profiler.formats.flags import add_run_options, run_fields, run_sett
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.version import VERSION
 from onnxtop.tui.console.output import note, result
+from onnxtop.tui.console.recording import add_record_options, open_logbook
 from onnxtop.tui.console.screen_options import add_screen_options, has_terminal, read_baseline
 
 
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     add_run_options(parser)
     add_screen_options(parser)
+    add_record_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -27,7 +29,9 @@ def run(args: argparse.Namespace) -> int:
 
         if args.baseline:
             note("there is no terminal, so --baseline is not shown; see 'onnxtop compare'")
-        return report(run_settings(args))
+        settings = run_settings(args)
+        with open_logbook(args) as logbook:
+            return report(settings, logbook)
 
     # Until the screen is up there is nothing to save, and an import can swallow an exception.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -37,9 +41,12 @@ def run(args: argparse.Namespace) -> int:
 
     settings = RunSettings.checked(model=args.model or "", **run_fields(args))
     baseline = read_baseline(args)
-    with LiveSession(
-        settings, Monitor, baseline=baseline, snapshot_dir=args.snapshot_dir
-    ) as session:
+    with (
+        open_logbook(args) as logbook,
+        LiveSession(
+            settings, Monitor, baseline=baseline, snapshot_dir=args.snapshot_dir, logbook=logbook
+        ) as session,
+    ):
         from onnxtop.tui.launch import run_screen  # Textual loads while the runner does
 
         gc.freeze()

@@ -9,9 +9,11 @@ from onnxtop.profiler.formats.flags import add_run_options, run_settings
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.console.numbers import count, seconds
 from onnxtop.tui.console.output import Progress, deliver, note, result
+from onnxtop.tui.console.recording import add_record_options, open_logbook
 
 if TYPE_CHECKING:
     from onnxtop.profiler.frame import Frame
+    from onnxtop.profiler.monitor.long_runs.logbook import Logbook
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,22 +27,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save", type=Path, metavar="FILE", help="also save a snapshot: FILE and its .json")
     add("--trace", type=Path, metavar="FILE", help="also save the last burst, for Perfetto")
     add_run_options(parser)
+    add_record_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from onnxtop.profiler import files
+    from onnxtop.profiler.formats.snapshot.writing import check_can_save
+
+    settings = run_settings(args)
+    _check_outputs_differ(args)
+    if args.save:
+        check_can_save(args.save)
+    if args.trace:
+        if settings.tracer == "none":
+            raise InputError("--trace has nothing to write with --tracer none")
+        files.check_can_write(args.trace)
+    with open_logbook(args) as logbook:
+        _deliver(_measure(settings, logbook, args.iterations, args.duration), args)
+    return EXIT_OK
+
+
+def _deliver(frame: "Frame", args: argparse.Namespace) -> None:
     from onnxtop.profiler import files
     from onnxtop.profiler.formats.report.writing import write_report
     from onnxtop.profiler.formats.snapshot import writing as snapshot
     from onnxtop.profiler.formats.trace import trace_json
 
-    settings = run_settings(args)
-    if args.save:
-        snapshot.check_can_save(args.save)
-    if args.trace:
-        _check_trace(args, settings)
-        files.check_can_write(args.trace)
-
-    frame = _measure(settings, args.iterations, args.duration)
     dialect = {"detailed": args.detailed, "units_in_labels": args.units_in_labels}
 
     def print_report() -> None:
@@ -59,35 +71,46 @@ def run(args: argparse.Namespace) -> int:
             note(f"saved {args.trace}")
 
     deliver([print_report, save_snapshot, save_trace])
-    return EXIT_OK
 
 
-def report(settings: RunSettings) -> int:
+def report(settings: RunSettings, logbook: "Logbook") -> int:
     """Run `perf` with none of its own flags. The live view does this without a terminal."""
     from onnxtop.profiler.formats.report.writing import write_report
 
-    result(write_report(_measure(settings)))
+    result(write_report(_measure(settings, logbook)))
     return EXIT_OK
 
 
-def _check_trace(args: argparse.Namespace, settings: RunSettings) -> None:
+def _check_outputs_differ(args: argparse.Namespace) -> None:
     from onnxtop.profiler.formats.snapshot.writing import snapshot_paths
 
-    if settings.tracer == "none":
-        raise InputError("--trace has nothing to write with --tracer none")
-    if args.save and args.trace.absolute() in map(Path.absolute, snapshot_paths(args.save)):
-        raise InputError(f"--trace {args.trace} is one of the two files that --save writes")
+    saved = map(Path.absolute, snapshot_paths(args.save) if args.save else ())
+    taken = dict.fromkeys(saved, "one of the two files that --save writes")
+    for flag, path in (("--trace", args.trace), ("--record", args.record)):
+        if path and path.absolute() in taken:
+            raise InputError(f"{flag} {path} is {taken[path.absolute()]}")
+        if path:
+            taken[path.absolute()] = f"the file that {flag} writes"
 
 
 def _measure(
-    settings: RunSettings, iterations: int | None = None, duration: float | None = None
+    settings: RunSettings,
+    logbook: "Logbook",
+    iterations: int | None = None,
+    duration: float | None = None,
 ) -> "Frame":
     from onnxtop.profiler.monitor.measure import measure
     from onnxtop.tui.console.progress import show_progress
 
     with Progress() as progress:
-        on_progress = show_progress(progress)
-        frame = measure(settings, iterations=iterations, duration=duration, on_progress=on_progress)
+        on_progress, logbook.on_loss = show_progress(progress), progress.note
+        frame = measure(
+            settings,
+            iterations=iterations,
+            duration=duration,
+            on_progress=on_progress,
+            logbook=logbook,
+        )
     if frame.tracing.unavailable and settings.tracer != "none":
         note(f"no kernel times: {frame.tracing.unavailable}")
     return frame

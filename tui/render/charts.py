@@ -15,6 +15,7 @@ _DOT_LEVELS = " ⣀⣤⣶⣿"
 _LINE_LEVELS = "⣀⣤⠤⠶⠒⠛⠉"
 _TREND_STEP = 0.1
 _MOST_BINS = 32
+_ROOM = 0.05
 
 
 def bar(share: float, width: int) -> str:
@@ -46,12 +47,17 @@ def trend(values: Sequence[float], usual: float, width: int) -> str:
     return "".join(_LINE_LEVELS[middle + min(max(step, -middle), middle)] for step in steps)
 
 
+def roomy_range(values: Sequence[float]) -> tuple[float, float]:
+    """The bottom and top for a graph, with room enough that noise does not look like drama."""
+    return max(min(values) - max(values) * 3 * _ROOM, 0), max(values) * (1 + _ROOM)
+
+
 def graph(
-    values: Sequence[float], width: int, height: int, low: float, high: float, role: str
+    values: Sequence[float | None], width: int, height: int, low: float, high: float, role: str
 ) -> list[Line]:
     """A graph of a history, newest at the right, on a dotted base line that it fades towards."""
     recent = values[-width:] if width > 0 else ()
-    shares = [max((value - low) / (high - low or 1.0), 1e-9) for value in recent]
+    shares = [0 if v is None else max((v - low) / (high - low or 1.0), 1e-9) for v in recent]
     rows = columns(shares, height, _DOT_LEVELS)
     empty = width - len(shares)
     blanks = [" " * empty] * (height - 1) + ["․" * empty]

@@ -1,12 +1,16 @@
 """What the screen shows: the frames of a running model or saved ones, and a pinned baseline."""
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from onnxtop.profiler.errors import EXIT_BAD_INPUT
 from onnxtop.profiler.frame import Device, Failure, Frame
+from onnxtop.profiler.monitor.long_runs.history import History
+from onnxtop.profiler.monitor.long_runs.logbook import Logbook
 from onnxtop.profiler.monitor.source import SOLE, Source
 from onnxtop.profiler.options import Trait
 from onnxtop.profiler.protocol.commands import Command, Reset, Restart
@@ -46,6 +50,11 @@ class Session:
     def is_choosing(self) -> bool:
         """Whether the user has yet to choose a model."""
         return False
+
+    @property
+    def history(self) -> History | None:
+        """That of the open run, if one is kept."""
+        return None
 
     @property
     def phase(self) -> str | None:
@@ -136,6 +145,7 @@ class LiveSession(Session):
         *,
         baseline: Frame | None = None,
         snapshot_dir: Path = Path(),
+        logbook: Logbook | None = None,
     ) -> None:
         """Set up the session. Its model starts when the session is entered.
 
@@ -147,12 +157,18 @@ class LiveSession(Session):
         self.refusal: Failure | None = None
         """The failure that bad input on the command line caused. It ends the session."""
         self._make_source = make_source
+        self._logbook = logbook
         self._quits_on_bad_input = bool(settings.model)
         self._remembered = ""
 
     @property
     def is_choosing(self) -> bool:
         return self.source is None
+
+    @property
+    def history(self) -> History | None:
+        histories = self._logbook.histories if self._logbook else {}
+        return None if self.opened is None else histories.get(self.opened)
 
     @property
     def is_starting(self) -> bool:
@@ -183,7 +199,8 @@ class LiveSession(Session):
 
     def send(self, command: Command) -> None:
         if self.source:
-            self.source.send(command, self.opened)
+            with self._logbook.around_command() if self._logbook else nullcontext():
+                self.source.send(command, self.opened)
 
     def settings_for(self, model: str) -> RunSettings:
         """The settings for another model. Those that belong to one model serve only the first."""
@@ -229,6 +246,12 @@ class LiveSession(Session):
     def _start(self) -> None:
         self.source = self._make_source(self.settings)
         self.source.start()
+        if self._logbook:
+            self._logbook.on_loss = self._tell_of_loss
+            self._logbook.follow(self.source)
+
+    def _tell_of_loss(self, text: str) -> None:
+        self.notice = Notice(text, is_error=True, expires=math.inf)
 
 
 class OverviewSession(LiveSession):
@@ -244,9 +267,16 @@ class OverviewSession(LiveSession):
         *,
         baseline: Frame | None = None,
         snapshot_dir: Path = Path(),
+        logbook: Logbook | None = None,
     ) -> None:
         """Set up the session. `settings` matter only to a source that takes `Restart`."""
-        super().__init__(settings, lambda _: source, baseline=baseline, snapshot_dir=snapshot_dir)
+        super().__init__(
+            settings,
+            lambda _: source,
+            baseline=baseline,
+            snapshot_dir=snapshot_dir,
+            logbook=logbook,
+        )
         self.source, self.overview, self.opened = source, overview, None
         self.frames: Frames = {}
         self._quits_on_bad_input = False
@@ -258,7 +288,7 @@ class OverviewSession(LiveSession):
         return False  # many runs are polled at the usual pace
 
     def __enter__(self) -> Self:
-        self.source.start()
+        self._start()
         return self
 
     def open(self, name: str | None) -> None:

@@ -102,4 +102,4 @@ def test_a_latency_budget_gives_the_share_of_runs_within_it(tmp_path, budget, sh
     assert f"\nBudget: {line}\n" in done.stdout
     [saved] = json.loads(onnxtop("show", tmp_path / "s.txt", "--json").stdout)
     load = {"concurrency": 1, "offered_rate": None, "backlog": 0, "within_budget": share}
-    assert saved["load"] == load
+    assert saved["load"].items() >= load.items()

@@ -6,7 +6,7 @@ from onnxtop.profiler import units
 from onnxtop.profiler.frame import Timing
 from onnxtop.profiler.statistics import BUDGET_SHARE, percentiles_beyond
 from onnxtop.tui.panes.base import Pane
-from onnxtop.tui.render.charts import graph, with_scale
+from onnxtop.tui.render.charts import graph, roomy_range, with_scale
 from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     Line,
@@ -17,9 +17,6 @@ from onnxtop.tui.render.drawing import (
     width_of,
 )
 from onnxtop.tui.render.figures import change, why_missing
-
-_MARGIN = 0.05
-"""The room that the graph leaves round the rates, so that noise does not look like drama."""
 
 
 class RatePane(Pane):
@@ -76,9 +73,7 @@ def _history(rates: Sequence[float], rate: float, width: int, height: int) -> li
 
     A tall one has its top and bottom marked, against the rate that is written above it.
     """
-    recent = rates[-max(width, 1) :] or [0.0]
-    high = max(recent) * (1 + _MARGIN)
-    low = max(min(recent) - max(recent) * 3 * _MARGIN, 0)
+    low, high = roomy_range(rates[-max(width, 1) :] or [0.0])
     if height < 3 or not (rates and rate):
         return graph(rates, width, height, low, high, "accent")
     top, bottom = (f"{each / rate - 1:+.0%}" for each in (high, low))

@@ -90,6 +90,7 @@ _FIGURES = {
         "Precision": "The share of the time, and of the counted arithmetic, in each type.",
         "TF32": "fp32 convolutions and matrix products are computed with fewer bits.",
         "grid, block": "A launch's size: blocks in the grid, and threads in a block.",
+        "History": "A column is the mean of its time. least and most are of single seconds.",
         "Procs": "Processes with memory on that GPU.",
         "hidden": "A GPU that this run's provider does not see.",
     },

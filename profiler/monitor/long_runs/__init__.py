@@ -1,0 +1,1 @@
+"""What outlasts a window of statistics and a runner: counters, events and the history."""
