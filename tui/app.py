@@ -1,5 +1,6 @@
 """The app: it polls the session, and turns keys into actions. It measures nothing."""
 
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,8 +15,9 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.flags import read_flags
 from onnxtop.profiler.formats.snapshot.writing import save_snapshot
-from onnxtop.profiler.frame import Device
+from onnxtop.profiler.frame import Device, Finding
 from onnxtop.profiler.protocol.commands import Command, Reset, Restart, WatchGpus
 from onnxtop.profiler.protocol.messages import MeasureCeilings
 from onnxtop.profiler.settings import RunSettings
@@ -221,8 +223,11 @@ class OnnxtopApp(App[None]):
         """Open a page in place of any other. Its key also closes it."""
         session, was_open = self.session, self.screen.name == name
         phase = keys.APP_KEYS_BY_ACTION["next_phase"]
+        trial = keys.FINDING_KEYS if session.takes(Restart) else []
         pages: dict[str, Callable[[], Page]] = {
-            "findings": lambda: Page(name, FindingsPage(session)),
+            "findings": lambda: Page(
+                name, FindingsPage(session, self._try_out), [keys.MOVE, *trial]
+            ),
             "timeline": lambda: Page(name, Timeline(session), [phase, *keys.TIMELINE_KEYS]),
             "roofline": lambda: Page(name, Roofline(session), [phase, *keys.ROOFLINE_KEYS]),
             "history": lambda: Page(name, HistoryPage(session)),
@@ -311,6 +316,18 @@ class OnnxtopApp(App[None]):
             self.session.pin(previous)
         self._live.restart(settings)
         self.poll()
+
+    def _try_out(self, finding: Finding) -> None:
+        if not finding.trial:
+            self.announce("No flag tries this advice.")
+            return
+        try:
+            settings = self._live.settings.extended(**read_flags(shlex.split(finding.trial)))
+        except InputError as error:
+            self.announce(str(error), is_error=True)
+            return
+        self._close_page()
+        self._restart_with(settings)
 
     def _move_to(self, gpu: Device) -> None:
         if not (device := self.session.visible_device(gpu)):

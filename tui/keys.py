@@ -63,6 +63,7 @@ TIMELINE_KEYS = [
     _key("n", "next_gap", "next gap", "Go to the next longest idle gap"),
 ]
 OVERVIEW_KEYS = [_key("enter", "open", "open", "Open the row in the usual panes")]
+FINDING_KEYS = [_key("enter", "open", "try", "Restart with the advice, against this run")]
 DEVICE_KEYS = [_key("enter", "open", "run here", "Move the run to this GPU")]
 ROOFLINE_KEYS = [
     _key("g", "group", "group", "Plot operators or nodes"),

@@ -1,13 +1,18 @@
 """Findings, notes and failures: their headlines on the main screen, and the page behind them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import ClassVar, NamedTuple
+
+from textual.binding import BindingType
 
 from onnxtop.profiler import units
+from onnxtop.profiler.analysis.findings import describe_stake
 from onnxtop.profiler.analysis.precision import audit
-from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.frame import Finding, Frame
 from onnxtop.profiler.protocol.commands import Restart
+from onnxtop.tui.keys import FINDING_KEYS
 from onnxtop.tui.panes.base import FittedPane
-from onnxtop.tui.panes.scrolling import Document
+from onnxtop.tui.panes.scrolling import ScrollingPane
 from onnxtop.tui.render.charts import meter
 from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
@@ -16,13 +21,17 @@ from onnxtop.tui.render.drawing import (
     box,
     fit,
     hanging,
+    joined,
+    scroll_thumb,
     section,
     spread,
     wrap,
 )
 from onnxtop.tui.render.figures import NEEDS_JSON, why_missing
+from onnxtop.tui.state.session import Session
 
 _ROWS_FOR_A_HEADLINE = 12
+_STOPS_IN_A_LEAP = 3
 
 
 class Headlines(FittedPane):
@@ -30,7 +39,7 @@ class Headlines(FittedPane):
 
     def draw(self, width: int, height: int) -> list[Line]:
         frame = self.session.frame
-        lines = [[(" ! ", "warning bold"), (each.headline, "text")] for each in frame.findings]
+        lines = [_headline(each) for each in frame.findings]
         lines += [[(" · ", "muted"), (note, "muted")] for note in _notes(frame)]
         shown = lines[: self.screen.size.height // _ROWS_FOR_A_HEADLINE]
         if shown:
@@ -72,31 +81,104 @@ class FailurePane(FittedPane):
         )
 
 
-class FindingsPage(Document):
+class _Stop(NamedTuple):
+    """Lines that the cursor brings into view together, and the finding that is selected then."""
+
+    lines: range
+    finding: Finding | None
+
+
+class FindingsPage(ScrollingPane):
     """Every finding with its evidence and advice, then the precision audit and the notes."""
 
-    def heading(self) -> Line:
-        return [("Findings", "text bold")]
+    BINDINGS: ClassVar[list[BindingType]] = [*FINDING_KEYS]
 
-    def body(self, width: int) -> list[Line]:
-        frame = self.session.frame
-        text_width = min(width, WIDEST_TEXT)
+    def __init__(self, session: Session, try_out: Callable[[Finding], None]) -> None:
+        super().__init__(session)
+        self._try_out = try_out
+        self._stops = [_Stop(range(0), None)]
+        self._cursor = 0
+
+    def step(self, lines: int) -> None:
+        self._cursor = max(min(self._cursor + lines, len(self._stops) - 1), 0)
+
+    def action_leap(self, pages: int) -> None:
+        self.action_step(pages * _STOPS_IN_A_LEAP)
+
+    def action_open(self) -> None:
+        if (finding := self._stops[self._cursor].finding) and self.session.takes(Restart):
+            self._try_out(finding)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = self._lay_out(max(width - BOX_MARGIN, 1), rows := max(height - 2, 1))
+        stop = self._stops[self._cursor]
+        self.top = min(max(self.top, stop.lines.stop - rows), stop.lines.start)
+        shown = self.window(len(lines), rows)
+        footnote: Line = []
+        if stop.finding:
+            first = next(each.lines.start for each in self._stops if each.finding is stop.finding)
+            lines[first] = [
+                ("› ", "accent bold"),
+                *((t, f"{s} cursor") for t, s in lines[first][1:]),
+            ]
+            if stop.finding.trial and self.session.takes(Restart):
+                footnote = [("enter", "accent bold"), (f" tries {stop.finding.trial}", "muted")]
+        return box(
+            lines[shown.start : shown.stop],
+            width,
+            height,
+            title=[("Findings", "text bold")],
+            footnote=footnote,
+            thumb=scroll_thumb(self.top, len(shown), len(lines)),
+        )
+
+    def _lay_out(self, width: int, rows: int) -> list[Line]:
+        """The page's lines. The cursor stays with its finding when their order changes."""
+        frame, before = self.session.frame, self._stops[self._cursor].finding
+        blocks = [(each, list(_finding(each, frame, width))) for each in frame.findings]
         lines: list[Line] = []
-        for finding in frame.findings:
-            lines += [[]] if lines else []
-            lines += hanging(("! ", "warning bold"), finding.headline, text_width, "text bold")
-            lines += hanging(("  Evidence  ", "muted"), finding.evidence, text_width)
-            lines += hanging(("  Try       ", "accent"), finding.advice, text_width)
-        if not lines:
-            nothing = "Nothing that was measured stands out."
-            lines = wrap(
-                nothing if frame.setup else why_missing(frame, NEEDS_JSON), text_width, "muted"
+        self._stops = []
+        for finding, block in [*blocks, (None, list(_rest(frame, width)))]:
+            lines += [[]] if lines and finding else []
+            numbers = range(len(lines), len(lines) + len(block))
+            self._stops += (
+                _Stop(numbers[n : n + rows], finding) for n in range(0, len(block), rows)
             )
-        lines += [*section("Precision", width), *_precision(frame, text_width)]
-        if notes := _notes(frame):
-            lines += section("Notes", width)
-            lines += [line for note in notes for line in hanging(("· ", "muted"), note, text_width)]
+            lines += block
+        kinds = [stop.finding and stop.finding.kind for stop in self._stops]
+        self.step(0)
+        if before and before.kind in kinds and kinds[self._cursor] != before.kind:
+            self._cursor = kinds.index(before.kind)
         return lines
+
+
+def _finding(finding: Finding, frame: Frame, width: int) -> Iterator[Line]:
+    width = min(width, WIDEST_TEXT)
+    stake = describe_stake(finding, frame) or f"{units.MISSING}: no time can be put on it"
+    yield from hanging(("! ", "warning bold"), finding.headline, width, "text bold")
+    yield from hanging(("  At stake  ", "muted"), stake, width)
+    yield from hanging(("  Evidence  ", "muted"), finding.evidence, width)
+    yield from hanging(("  Try       ", "accent"), finding.advice, width)
+
+
+def _rest(frame: Frame, width: int) -> Iterator[Line]:
+    text_width = min(width, WIDEST_TEXT)
+    if not frame.findings:
+        nothing = "Nothing that was measured stands out."
+        yield from wrap(
+            nothing if frame.setup else why_missing(frame, NEEDS_JSON), text_width, "muted"
+        )
+    yield from section("Precision", width)
+    yield from _precision(frame, text_width)
+    if notes := _notes(frame):
+        yield from section("Notes", width)
+        for note in notes:
+            yield from hanging(("· ", "muted"), note, text_width)
+
+
+def _headline(finding: Finding) -> Line:
+    stake = [] if finding.at_stake_ms is None else [(units.duration(finding.at_stake_ms), "muted")]
+    return joined([[(" ! ", "warning bold"), (finding.headline, "text")], stake])
 
 
 def _notes(frame: Frame) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ def find(frame: Frame) -> tuple[Finding, ...]:
 
 
 def describe_stake(finding: Finding, frame: Frame) -> str | None:
-    """What a cure could gain, in words. None for a finding that was saved without it."""
+    """What a cure could gain, in words. None where no time can be put on it."""
     if finding.at_stake_ms is None or not frame.round_ms:
         return None
     share = percent(finding.at_stake_ms / frame.round_ms)

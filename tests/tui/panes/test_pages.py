@@ -69,6 +69,26 @@ async def test_roofline_has_no_roof_until_it_is_measured():
 
 
 @in_event_loop
+async def test_a_point_above_its_roof_says_why():
+    nodes = [
+        node("a", "Conv", 1.0, flops=1.09e11, bytes_moved=10**8, compute_type="f32"),
+        node("b", "Gemm", 0.9, flops=1e11, bytes_moved=10**8, compute_type="f32"),
+        node("c", "Add", 0.001, flops=10**5, bytes_moved=2**21, compute_type="f32"),
+    ]
+    frame = frame_of(nodes, 2.0, ceilings=Ceilings({"f32": 100.0}, 1000.0))
+    async with watch(frame, (80, 24)) as user:
+        await user.press("l")
+        assert user.line("A Conv").endswith("109% compute │")
+        assert "A is above its roof: Winograd or FFT can take fewer FLOPs than counted" in user.text
+        await user.press("down")
+        assert "B is above its roof: it outruns the one product" in user.text
+        await user.press("down")
+        assert "C is above its roof: a cache can serve some of the 2.00 MiB of a call" in user.text
+        await user.show(changed(frame, ceilings=Ceilings({"f32": 200.0}, 3000.0)))
+        assert "above its roof" not in user.text
+
+
+@in_event_loop
 async def test_ceilings_are_not_promised_without_a_runner():
     async with watch(failed_frame()) as user:
         await user.press("l", "c")
@@ -95,9 +115,48 @@ async def test_findings_are_headlines_first_and_evidence_one_key_away():
     async with watch(frame, (80, 24)) as user:
         assert user.line("headline b") == "! headline b f 2 more"
         assert "evidence" not in user.text
-        await user.press("f")
+        await user.press("f", "end")
         for text in ("evidence c", "advice c", "passed over MIGraphX"):
             assert text in user.text
+
+
+ADVISED = (
+    Finding("a", "first", "seen", "think", at_stake_ms=4.0),
+    Finding("b", "second", "seen", "switch", "--provider-option b=1", 2.0),
+)
+
+
+@in_event_loop
+async def test_enter_tries_the_advice_against_the_pinned_run():
+    frame = gpu_frame(findings=ADVISED)
+    settings = frame.settings.changed(provider_options={"mine": "1"})
+    async with watch(frame, (80, 24), settings=settings) as user:
+        assert user.line("first") == "! first · 4.000 ms"
+        await user.press("f", "enter")
+        assert "up to 4.000 ms, which is 36% of a run" in user.text
+        assert "No flag tries this advice" in user.text
+        await user.press("down")
+        await user.show(gpu_frame(findings=ADVISED[::-1]))  # the cursor follows its finding
+        assert "› second" in user.text
+        assert "enter tries --provider-option b=1" in user.text
+        await user.press("enter")
+        tried = settings.changed(provider_options={"mine": "1", "b": "1"})
+        assert user.script.calls[-1] == ("restart", tried)
+        assert "vs pinned" in user.text
+
+
+@in_event_loop
+async def test_every_line_of_saved_findings_can_be_reached_and_none_is_tried():
+    long = Finding("c", "third", "word " * 100 + "last", "nothing")
+    frame = gpu_frame(findings=(*ADVISED, long), setup=setup(notes=("the end",)))
+    async with browse([frame], (60, 12)) as user:
+        await user.press("f", "down", "enter")
+        seen = user.text
+        for _ in range(4):
+            await user.press("down")
+            seen += user.text
+        assert all(text in seen for text in ("› second", "› third", "last", "the end"))
+        assert "tries" not in seen
 
 
 @in_event_loop

@@ -10,6 +10,7 @@ _KEYS = {
     "Pages": [*keys.PAGE_KEYS, keys.BACK],
     "The run": keys.RUN_KEYS,
     "The table": [keys.MOVE, *keys.TABLE_KEYS],
+    "Findings": keys.FINDING_KEYS,
     "Timeline and roofline": [*keys.TIMELINE_KEYS, *keys.ROOFLINE_KEYS],
     "Anywhere": keys.GENERAL_KEYS,
 }
@@ -87,6 +88,7 @@ _FIGURES = {
         "Of its roof": "Achieved TFLOP/s over what the lower ceiling allows, and which that is.",
     },
     "Other pages": {
+        "At stake": "The most that curing a finding could save: the time of the work it names.",
         "Precision": "The share of the time, and of the counted arithmetic, in each type.",
         "TF32": "fp32 convolutions and matrix products are computed with fewer bits.",
         "grid, block": "A launch's size: blocks in the grid, and threads in a block.",

@@ -73,7 +73,7 @@ class Roofline(ListPane):
         rows = (self.marked(i, _row(i, points[i], frame.ceilings, inner - 2)) for i in shown)
         facts = [[(f"{frame.profile.clock} time", "muted")], [(f"by {self.grouping}", "text")]]
         return box(
-            [*chart, [], [("  " + _cells(_HEADINGS, inner - 2), "muted")], *rows],
+            [*chart, self._remark(shown), [("  " + _cells(_HEADINGS, inner - 2), "muted")], *rows],
             width,
             height,
             title=joined([phase_title("Roofline", self.session.phase), *facts]),
@@ -99,6 +99,13 @@ class Roofline(ListPane):
         for point in reversed(points[: len(_LETTERS)]):
             yield _mark(point, (letters[point.key], "kernel bold"))
         yield _mark(points[self.cursor], (_letter(self.cursor, "×"), "accent cursor"))
+
+    def _remark(self, shown: range) -> Line:
+        """Why the selected point is above its roof, or else the first in the list that is."""
+        for index in (self.cursor, *shown):
+            if why := _why_above(self._points[index], self.session.frame.ceilings):
+                return [(f"  {_letter(index, '●')} is above its roof: ", "warning"), (why, "text")]
+        return []
 
     def _ceilings(self) -> Line:
         if ceilings := self.session.frame.ceilings:
@@ -130,13 +137,32 @@ def _cells(texts: Iterable[str], width: int) -> str:
     return "  " + fit_name(name, max(width - len(rest) - 2, 8)) + rest
 
 
-def _of_roof(point: Group, ceilings: Ceilings | None) -> str:
+def _nearest_roof(point: Group, ceilings: Ceilings | None) -> tuple[float, str] | None:
     """How near the point is to the lower of its two ceilings, and which that is."""
     types = point.compute_types
     peak = ceilings.tflops.get(types[0]) if ceilings and len(types) == 1 else None
     if not (ceilings and ceilings.gigabytes_per_s and peak):
-        return units.MISSING
+        return None
     of_compute = (teraflops(point) or 0.0) / peak
     of_memory = (gigabytes_per_s(point) or 0.0) / ceilings.gigabytes_per_s
-    share, limit = max((of_compute, "compute"), (of_memory, "memory "))
-    return f"{units.percent(share)} {limit}"
+    return max((of_compute, "compute"), (of_memory, "memory"))
+
+
+def _of_roof(point: Group, ceilings: Ceilings | None) -> str:
+    if not (roof := _nearest_roof(point, ceilings)):
+        return units.MISSING
+    share, limit = roof
+    return f"{units.percent(share)} {limit:7}"
+
+
+def _why_above(point: Group, ceilings: Ceilings | None) -> str | None:
+    """How a point can be above its roof, if it is."""
+    share, limit = _nearest_roof(point, ceilings) or (0.0, "")
+    if share <= 1:
+        return None
+    if limit == "memory":
+        each_call = units.size((point.bytes_moved or 0) / (point.calls or 1))
+        return f"a cache can serve some of the {each_call} of a call"
+    if all("Conv" in each.group for each in point.instructions):
+        return "Winograd or FFT can take fewer FLOPs than counted"
+    return "it outruns the one product that set the ceiling"
