@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.formats.other_profilers import refuse_if_known
 from onnxtop.profiler.formats.snapshot.reading import Stored, decode_snapshots
 
 JSON_START = re.compile(r'\s*+(?:\[\s*+)*+(?:\{\s*+["}]|\])')
@@ -14,15 +15,6 @@ MAX_GROWTH = 18
 _ALWAYS_AFFORDABLE = 128 << 20
 # Roughly what the thing that each of these marks costs Python, in bytes. Keys are shared.
 _COSTS = {"{": 190, "[": 90, ",": 32, '"': 28, '":': -56, '"format_version"': 1000}
-_OTHER_FORMATS = {
-    "traceEvents": "a trace, such as --trace writes: open it in Perfetto (ui.perfetto.dev)",
-    "averageMs": "trtexec's profile (--exportProfile), which onnxtop does not read",
-    "startComputeMs": "trtexec's timings (--exportTimes), which onnxtop does not read",
-}
-
-
-class OtherFormatError(InputError):
-    """A sound file of a known kind, which is not one that holds a report."""
 
 
 def decode_json(text: str, name: str, note: Callable[[str], None]) -> list[Stored]:
@@ -30,14 +22,12 @@ def decode_json(text: str, name: str, note: Callable[[str], None]) -> list[Store
     if _has_key(text, "format_version"):
         _refuse_dense(text, name)
         return decode_snapshots(text, name, note)
-    for key, description in _OTHER_FORMATS.items():
-        if _has_key(text, key):
-            raise OtherFormatError(f"{name} is {description}")
-    if re.search(r'"cat"\s*+:\s*+"(?:Session|Node)"', text):
+    if re.search(r'"cat"\s*+:\s*+"(?:Session|Node)"', text) and not _has_key(text, "traceEvents"):
         from onnxtop.profiler.formats.runtime_profile import decode_profile  # it needs numpy
 
         _refuse_dense(text, name)
         return [decode_profile(text, name, note)]
+    refuse_if_known(text, name)
     raise InputError(
         f"{name} holds no report: it is JSON, but neither a snapshot, which has a format_version, "
         "nor a profile of ONNX Runtime"

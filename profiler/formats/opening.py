@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 from onnxtop.profiler.backends.registry import BACKENDS
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.json_files import JSON_START, decode_json
+from onnxtop.profiler.formats.other_profilers import refuse_if_known
 from onnxtop.profiler.formats.report.details import HEADING
 from onnxtop.profiler.formats.report.dialect import Report, report_text
 from onnxtop.profiler.formats.report.frames import frame_of_report
@@ -109,9 +110,10 @@ def _reading(name: str) -> Iterator[None]:
 def _stream_text(stream: BinaryIO, name: str) -> str:
     data = stream.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
-        if is_binary(start := decode_text(data[:4096])):
-            raise InputError(f"{name} is not a text file")
-        if not JSON_START.match(start):
+        if not JSON_START.match(start := decode_text(data[:4096])):
+            refuse_if_known(start, name)
+            if is_binary(start):
+                raise InputError(f"{name} is not a text file")
             raise InputError(
                 f"{name} is over the limit of {MAX_TEXT_BYTES // MIB} MiB for a report"
             )
@@ -141,6 +143,7 @@ def _open(text: str, name: str, note: Note) -> list[Opened]:
             for report, frame in found
         ]
     if not opened:
+        refuse_if_known(text, name)
         raise InputError(f"{name} holds no report: {_why_no_report(text)}")
     return opened
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.json_files import OtherFormatError
 from onnxtop.profiler.formats.opening import Note, Opened, read_reports
+from onnxtop.profiler.formats.other_profilers import OtherFormatError
 from onnxtop.profiler.formats.report.conditions import caveats
 from onnxtop.profiler.formats.snapshot.writing import snapshot_paths
 from onnxtop.profiler.frame import Frame

@@ -17,19 +17,9 @@ from tests.support.cli import onnxtop
 SNAPSHOT_WITH = '{"format_version": 1, "rate": 5, "details": [%s]}'
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ('[{"count": 9}, {"name": "fc", "averageMs": 1.5}]', "is trtexec's profile"),
-        ('[{"startEnqMs": 0, "startComputeMs": 1}]', "is trtexec's timings"),
-        (trace_json(frames.gpu_frame()), "is a trace, such as --trace writes: open it in Perfetto"),
-        ('{"vocabulary": ["format_version"]}', "neither a snapshot, which has a format_version"),
-    ],
-    ids=range(4),
-)
-def test_other_json_is_named(text, cause):
-    with pytest.raises(InputError, match=cause):
-        decode_json(text, "a.json", print)
+def test_other_json_is_refused():
+    with pytest.raises(InputError, match="neither a snapshot, which has a format_version"):
+        decode_json('{"vocabulary": ["format_version"]}', "a.json", print)
 
 
 def test_a_trace_among_results_is_no_missing_result(tmp_path):
