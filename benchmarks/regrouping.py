@@ -32,10 +32,12 @@ def run(options: Options) -> None:
 
 
 def _ms(grouping: Grouping, frame: Frame, baseline: Frame | None) -> float:
-    """With a new session, so that no grouping of this burst or of the baseline is at hand."""
+    """One press of `g`, in a new session: neither this burst nor the baseline has that grouping."""
     table = KernelTable(SavedSession([frame], baseline), moved=lambda: None)
-    table.view = Query(grouping)
+    table.view = Query(GROUPINGS[GROUPINGS.index(grouping) - 1])
+    table.draw(*_SIZE)
     began = time.process_time()
+    table.view = Query(grouping)
     table.draw(*_SIZE)
     return (time.process_time() - began) * 1000
 

@@ -1,10 +1,11 @@
 """The rows of a kernel table: a profile's time by operator, node, kernel or role."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Literal, get_args
 
 from onnxtop.profiler.frame import Instruction, Kernel, Node, Profile
@@ -12,6 +13,7 @@ from onnxtop.profiler.layers import in_any_layer
 
 GroupBy = Literal["operator", "node", "kernel", "role"]
 GROUPINGS: tuple[GroupBy, ...] = get_args(GroupBy)
+RECENT_RUNS = 8
 
 
 @dataclass
@@ -39,8 +41,12 @@ class Group:
 
     @cached_property
     def samples_ms(self) -> tuple[float, ...]:
-        series = [each.samples_ms for each in self._timed if each.samples_ms]
-        return series[0] if len(series) == 1 else tuple(map(sum, zip(*series, strict=False)))
+        return self._last_samples(sys.maxsize)
+
+    @cached_property
+    def recent_ms(self) -> tuple[float, ...]:
+        """The last few of `samples_ms`, for a fraction of the work."""
+        return self._last_samples(RECENT_RUNS)
 
     @cached_property
     def flops(self) -> float | None:
@@ -75,6 +81,11 @@ class Group:
     def _nodes(self) -> list[tuple[Node, float]]:
         """Those on the device, each with its calls."""
         return [(i.node, i.calls) for i in self.instructions if i.node and not i.on_cpu]
+
+    def _last_samples(self, most: int) -> tuple[float, ...]:
+        series = [each.samples_ms for each in self._timed if each.samples_ms]
+        runs = min(most, min(map(len, series), default=0))
+        return tuple(sum(map(itemgetter(run), series)) for run in range(-runs, 0))
 
     def _total(self, cost: Callable[[Node], float | None]) -> float | None:
         """The cost of its nodes, or None where a part that matters is not known.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from rich.cells import cell_len
 
 from onnxtop.profiler import units
-from onnxtop.profiler.analysis.grouping import Group
+from onnxtop.profiler.analysis.grouping import RECENT_RUNS, Group
 from onnxtop.tui.render.abbreviations import abbreviate, tell_apart
 from onnxtop.tui.render.charts import bar, trend
 from onnxtop.tui.render.drawing import Line, StyledText, fit, fit_name
@@ -34,7 +34,7 @@ _COLUMNS = (
     Column("time", "Time", 8, sorts_by="time"),
     Column("share", "Share", 5, sorts_by="time"),
     Column("bar", "", 10, right=False),
-    Column("trend", "Trend", 8, right=False),
+    Column("trend", "Trend", RECENT_RUNS, right=False),
     Column("change", "vs pinned", 10, sorts_by="change"),
     Column("flops", "TFLOP/s", 8, sorts_by="flops"),
     Column("bytes", "GB/s", 6, sorts_by="bytes"),
@@ -165,7 +165,7 @@ class Columns:
             "time": lambda: (units.duration(row.time_ms), "text"),
             "bar": lambda: (bar(row.time_ms / self.full_bar_ms, column.width), _role(row)),
             "share": lambda: (units.percent(row.time_ms / self._total_ms), "text"),
-            "trend": lambda: (trend(group.samples_ms, row.time_ms, column.width), "muted 70%"),
+            "trend": lambda: (trend(group.recent_ms, row.time_ms, column.width), "muted 70%"),
             "flops": lambda: (throughput(teraflops(group)), "text"),
             "bytes": lambda: (throughput(gigabytes_per_s(group)), "text"),
             "type": lambda: ("mix" if len(types) > 1 else "".join(types), "muted"),
