@@ -46,6 +46,8 @@ class Backend:
     driver: ClassVar[Driver | None] = None
     visibility_variables: ClassVar[Sequence[str]] = ()
     """Those that hide its GPUs from a process."""
+    profiler_variables: ClassVar[Sequence[str]] = ()
+    """Those by which another profiler is loaded into a process."""
     program_suffix: ClassVar[str | None] = None
     """That of the programs which its compiler saves. With one, it has the methods for them."""
 
@@ -82,6 +84,13 @@ class Backend:
     def list_gpus(self) -> "Sequence[Device]":
         """All of its GPUs in the node, whether or not the visibility variables hide them."""
         return ()
+
+    def gpu_in_use(self, ordinal: int) -> tuple[str, str] | None:
+        """The name and PCI address of a GPU that this process has a session on, if they are told.
+
+        It needs only the standard library, as a tracer does.
+        """
+        return None
 
     def read_program(self, file: "Path") -> "SavedProgram":
         """Read a file with its `program_suffix`, or raise `InputError` with the cause."""

@@ -95,6 +95,12 @@ class Provider(ABC):
     def __init__(self, settings: RunSettings) -> None:
         self.settings = settings
 
+    @classmethod
+    def settings_for(cls, options: Mapping[str, str]) -> dict[str, Any]:
+        """The fields of `RunSettings` that set it up as these options do, but for the device."""
+        kept = {key: value for key, value in options.items() if key != "device_id"}
+        return {"provider_options": kept}
+
     def refuse_ignored_settings(self) -> None:
         """Raise `InputError` for a request that this provider would not honour."""
         for field in self.settings.given(*options_with(Trait.PROVIDER_FEATURE)):

@@ -31,10 +31,14 @@ def backend_of(vendor: str) -> Backend:
     return next((backend for backend in BACKENDS if backend.vendor == vendor), _UNKNOWN)
 
 
+def backend_with(provider: str) -> Backend:
+    """The backend that has a provider. A user's program may use one that is not known here."""
+    return next((backend for backend in BACKENDS if provider in backend.builds), _UNKNOWN)
+
+
 def provider_named(name: str) -> "type[Provider]":
     """The provider of one of `PROVIDER_NAMES`. No other vendor's code is imported for it."""
-    backend = next(backend for backend in BACKENDS if name in backend.builds)
-    return next(provider for provider in backend.providers() if provider.name == name)
+    return next(provider for provider in backend_with(name).providers() if provider.name == name)
 
 
 def gpu_backends(root: Path = ROOT) -> list[Backend]:

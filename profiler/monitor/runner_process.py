@@ -4,17 +4,14 @@ import contextlib
 import fcntl
 import os
 import re
-import secrets
 import signal
 import subprocess
 import sys
-import tempfile
-import threading
-import weakref
 from pathlib import Path
-from typing import IO, Self
+from typing import Self
 
 from onnxtop.profiler.errors import RunError
+from onnxtop.profiler.monitor.janitor import EXIT_WAIT_S, LAUNCHING, Janitor
 from onnxtop.profiler.protocol.channel import Inbox, pack
 from onnxtop.profiler.protocol.messages import Measure, Message, Request
 from onnxtop.profiler.protocol.verdicts import Verify
@@ -23,36 +20,7 @@ from onnxtop.profiler.text import printable, require_utf8
 _PIPE_BYTES = 1 << 20
 _LOG_BYTES = 32 << 10
 _LOG_LINES = 100
-_EXIT_WAIT_S = 1.5
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-
-# A runner deep in a compile holds the GIL and notices nothing, and a killed front process cleans
-# up nothing. This shell waits for an empty line on its pipe, the leash, or for the pipe to close,
-# which happens however the front process ends.
-_JANITOR = """
-trap '' HUP INT TERM
-read -r runner; read -r _
-[ -z "$runner" ] || kill -s KILL -- "-$runner"
-rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }
-"""
-
-# A fork of the program that calls `profile` inherits every pipe, and would keep them from closing.
-# So none happens in the middle of a launch, and one that happens later lets go of the leashes.
-_LAUNCHING = threading.Lock()
-_LEASHES: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
-
-
-def _let_go_after_fork() -> None:
-    _LAUNCHING.release()
-    for leash in _LEASHES:
-        leash.close()
-
-
-os.register_at_fork(
-    before=_LAUNCHING.acquire,
-    after_in_parent=_LAUNCHING.release,
-    after_in_child=_let_go_after_fork,
-)
 
 
 class RunnerProcess:
@@ -65,7 +33,7 @@ class RunnerProcess:
         """The last lines that it wrote."""
         self._log_tail = b""
         try:
-            with _LAUNCHING:
+            with LAUNCHING:
                 self._launch()
         except OSError as error:
             raise RunError(f"cannot start the runner: {error}") from None
@@ -88,14 +56,12 @@ class RunnerProcess:
 
     def stop(self) -> None:
         """Kill the runner if it still lives, and remove its files."""
-        if self._leash.closed:
+        if self._janitor.has_cleaned_up:
             return
-        with contextlib.suppress(OSError), self._leash:  # the janitor may have been killed
-            self._leash.write(b"\n")
         # The janitor goes first: until the runner is waited for, its id cannot be reused.
-        for process in (self._janitor, self._runner):
-            with contextlib.suppress(subprocess.TimeoutExpired):  # stuck in a driver
-                process.wait(_EXIT_WAIT_S)
+        self._janitor.clean_up()
+        with contextlib.suppress(subprocess.TimeoutExpired):  # stuck in a driver
+            self._runner.wait(EXIT_WAIT_S)
         self._read_log()
         with contextlib.suppress(OSError):
             self._requests.close()
@@ -125,22 +91,7 @@ class RunnerProcess:
         self.stop()
 
     def _launch(self) -> None:
-        scratch = Path(tempfile.gettempdir(), f"onnxtop-{secrets.token_hex(8)}")
-        # Both have sessions of their own, so Ctrl+C and Ctrl+Z reach the front process alone.
-        self._janitor = subprocess.Popen(
-            ["/bin/sh", "-c", _JANITOR, "onnxtop-janitor", scratch],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
-            start_new_session=True,
-        )
-        assert self._janitor.stdin
-        self._leash = self._janitor.stdin
-        _LEASHES.add(self._leash)
-        scratch.mkdir(mode=0o700)  # only now that there is someone to remove it
-
+        self._janitor = Janitor()
         messages, messages_end = _pipe()
         self._log_pipe, log_end = _pipe()
         for end in (self._log_pipe, log_end):
@@ -151,10 +102,10 @@ class RunnerProcess:
             stdout=log_end,
             stderr=log_end,
             pass_fds=[messages_end],
-            env=os.environ | _runner_environment(scratch),
-            start_new_session=True,
+            env=os.environ | _runner_environment(self._janitor.folder),
+            start_new_session=True,  # so Ctrl+C and Ctrl+Z reach the front process alone
         )
-        self._leash.write(b"%d\n" % self._runner.pid)
+        self._janitor.take_charge_of(self._runner.pid)
         os.close(messages_end)
         os.close(log_end)
         assert self._runner.stdin

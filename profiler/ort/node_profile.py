@@ -1,8 +1,9 @@
 """Reading the profile that ONNX Runtime writes: which nodes each run executed, and when."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import msgspec
@@ -33,6 +34,7 @@ class _Event(msgspec.Struct, gc=False):
     name: str
     ts: _Count = 0
     dur: _Count = 0
+    tid: int = 0
     args: _Arguments = msgspec.field(default_factory=_Arguments)
 
 
@@ -70,31 +72,43 @@ class ProfiledRun:
     duration_ns: int
     nodes: list[NodeEvent]
     """In the order in which they started."""
+    thread: int = 0
+
+
+@dataclass
+class _Unfinished:
+    """The events that a thread has written since its last run ended."""
+
+    nodes: list[NodeEvent] = field(default_factory=list)
+    orphans: list[NodeEvent] = field(default_factory=list)
+    graphs: list[tuple[int, int]] = field(default_factory=list)
 
 
 def parse_profile(text: bytes, origin_ns: int = 0) -> list[ProfiledRun]:
     """The runs in a profile.
 
-    Events are written as they end, so each comes after all that it contains.
+    Events are written as they end, so each comes after all that it contains. Runs that overlap are
+    on different threads. A thread that ends no run is one of a pool, which serves the next to end.
     """
+    events = list(_events(text))
+    callers = {event.tid for event in events if event.name == _RUN_EVENT}
     runs: list[ProfiledRun] = []
-    nodes: list[NodeEvent] = []
-    orphans: list[NodeEvent] = []
-    graphs: list[tuple[int, int]] = []
-    for event in _events(text):
+    threads: defaultdict[int | None, _Unfinished] = defaultdict(_Unfinished)
+    for event in events:
         start_ns, duration_ns = origin_ns + event.ts * 1000, event.dur * 1000
+        own = threads[event.tid if event.tid in callers else None]
         if event.args.op_name and event.name.endswith(_NODE_SUFFIX):
             name = event.name.removesuffix(_NODE_SUFFIX)
             node = NodeEvent(name, start_ns, start_ns + duration_ns, duration_ns, event.args)
-            _adopt(node, graphs, orphans)
-            orphans.append(node)
-            nodes.append(node)
+            _adopt(node, own.graphs, own.orphans)
+            own.orphans.append(node)
+            own.nodes.append(node)
         elif event.name == _GRAPH_EVENT:
-            graphs.append((start_ns, duration_ns))
+            own.graphs.append((start_ns, duration_ns))
         elif event.name == _RUN_EVENT:
+            nodes = threads.pop(event.tid).nodes + threads.pop(None, _Unfinished()).nodes
             nodes.sort(key=lambda node: (node.start_ns, -node.end_ns))
-            runs.append(ProfiledRun(start_ns, duration_ns, nodes))
-            nodes, orphans, graphs = [], [], []
+            runs.append(ProfiledRun(start_ns, duration_ns, nodes, event.tid))
     return runs
 
 

@@ -33,6 +33,7 @@ class Amd(Backend):
     tracer_names = ("roctracer", "rocprofiler-sdk")
     driver = access.DRIVER
     visibility_variables = access.VISIBILITY_VARIABLES
+    profiler_variables = ("ROCP_TOOL_LIBRARIES", "ROCP_TOOL_LIB")
     program_suffix = ".mxr"
 
     library_errors = ("(HIP|MIOPEN|ROCBLAS) failure", "migraphx")
@@ -76,6 +77,14 @@ class Amd(Backend):
         from onnxtop.profiler.backends.amd.sensors import sysfs
 
         return sysfs.list_devices()
+
+    def gpu_in_use(self, ordinal: int) -> tuple[str, str] | None:
+        from onnxtop.profiler.backends.amd.hip import Hip, HipError
+
+        try:
+            return Hip().gpus()[ordinal][:2]
+        except (HipError, IndexError):
+            return None
 
     def read_program(self, file: "Path") -> "SavedProgram":
         from onnxtop.profiler.backends.amd.program.file import ProgramFile

@@ -23,6 +23,7 @@ class Nvidia(Backend):
     tracer_names = ("cupti",)
     driver = DRIVER
     visibility_variables = ("CUDA_VISIBLE_DEVICES",)
+    profiler_variables = ("CUDA_INJECTION64_PATH",)
 
     library_errors = ("(CUDA|CUDNN|CUBLAS) failure",)
     fixes = {
@@ -60,3 +61,11 @@ class Nvidia(Backend):
         from onnxtop.profiler.backends.nvidia.nvml import list_devices
 
         return list_devices()
+
+    def gpu_in_use(self, ordinal: int) -> tuple[str, str] | None:
+        from onnxtop.profiler.backends.nvidia.cuda_driver import CudaDriver, DriverError
+
+        try:
+            return CudaDriver().gpus()[ordinal]
+        except (DriverError, IndexError):
+            return None

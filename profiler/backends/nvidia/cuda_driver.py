@@ -2,26 +2,28 @@
 
 import ctypes
 
-from onnxtop.profiler.backends.provider import ProviderUnavailableError
-from onnxtop.profiler.frame import Device
+from onnxtop.profiler.errors import RunError
 
 _COMPUTE_CAPABILITY_MAJOR = 75
 
 
+class DriverError(RunError):
+    """The driver is missing, or a call to it failed."""
+
+
 class CudaDriver:
-    """libcuda. Any call may raise `ProviderUnavailableError`."""
+    """libcuda. Any call may raise `DriverError`."""
 
     def __init__(self) -> None:
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
         except OSError:
-            raise ProviderUnavailableError(
-                "libcuda.so.1 cannot be found: install the NVIDIA driver"
-            ) from None
+            raise DriverError("libcuda.so.1 cannot be found: install the NVIDIA driver") from None
         self._call("cuInit", 0)
 
-    def devices(self) -> tuple[Device, ...]:
-        return tuple(map(self._device, range(self._integer("cuDeviceGetCount"))))
+    def gpus(self) -> list[tuple[str, str]]:
+        """The name and PCI address of each GPU that this process may use."""
+        return list(map(self._gpu, range(self._integer("cuDeviceGetCount"))))
 
     def cuda_version(self) -> str:
         """The latest CUDA that the driver supports, such as `13.0`."""
@@ -41,10 +43,10 @@ class CudaDriver:
         self._call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
         return free.value
 
-    def _device(self, ordinal: int) -> Device:
+    def _gpu(self, ordinal: int) -> tuple[str, str]:
         handle = self._integer("cuDeviceGet", ordinal)
         name = self._text("cuDeviceGetName", handle)
-        return Device("nvidia", name, ordinal, self._text("cuDeviceGetPCIBusId", handle).lower())
+        return name, self._text("cuDeviceGetPCIBusId", handle).lower()
 
     def _integer(self, function: str, *arguments: int) -> int:
         result = ctypes.c_int()
@@ -61,4 +63,4 @@ class CudaDriver:
             text = ctypes.c_char_p()
             self._library.cuGetErrorString(status, ctypes.byref(text))
             cause = (text.value or b"error %d" % status).decode()
-            raise ProviderUnavailableError(f"the NVIDIA driver says: {cause}")
+            raise DriverError(f"the NVIDIA driver says: {cause}")

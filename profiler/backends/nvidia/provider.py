@@ -6,9 +6,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from onnxtop.profiler.backends.nvidia.access import DRIVER
-from onnxtop.profiler.backends.nvidia.cuda_driver import CudaDriver
+from onnxtop.profiler.backends.nvidia.cuda_driver import CudaDriver, DriverError
 from onnxtop.profiler.backends.provider import (
     Provider,
+    ProviderUnavailableError,
     Remedies,
     SessionModel,
     Tweak,
@@ -33,9 +34,16 @@ class CudaProvider(Provider):
     )
 
     def load(self) -> tuple[Device, ...]:
-        self._driver = CudaDriver()
+        try:
+            self._driver = CudaDriver()
+            gpus = self._driver.gpus()
+        except DriverError as error:
+            raise ProviderUnavailableError(str(error)) from None
         load_runtime().preload_dlls()  # finds CUDA and cuDNN where pip puts them
-        return self._driver.devices()
+        return tuple(
+            Device(self.vendor, name, ordinal, address)
+            for ordinal, (name, address) in enumerate(gpus)
+        )
 
     def options(self, model: SessionModel | None) -> dict[str, str]:
         return self.settings.provider_options | {"device_id": str(self.settings.device)}

@@ -48,13 +48,18 @@ def object_json(fields: dict[str, Any]) -> str:
     return "{\n" + ",\n".join(lines) + "\n}"
 
 
-def save_snapshot(frame: Frame, folder: Path) -> Path:
+def stem_of(model: str) -> str:
+    """A model's name as the start of a file's."""
+    model = re.sub(r"\.(onnx|ort)$", "", model.rpartition("/")[2])
+    return re.sub(r"[^\w.-]+", "-", model, flags=re.ASCII).strip(".-")[:_LONGEST_STEM] or "model"
+
+
+def save_snapshot(frame: Frame, folder: Path, *, is_dated: bool = True) -> Path:
     """Save under a fresh name, made of the model's and the time. Returns the text file's path."""
     make_folder(folder)
-    model = frame.setup.model_name if frame.setup else "report"
-    model = re.sub(r"\.(onnx|ort)$", "", model.rpartition("/")[2])
-    model = re.sub(r"[^\w.-]+", "-", model, flags=re.ASCII).strip(".-")[:_LONGEST_STEM] or "model"
-    stem = f"{model}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(frame.taken_at))}"
+    stem = stem_of(frame.setup.model_name if frame.setup else "report")
+    if is_dated:
+        stem += time.strftime("-%Y%m%d-%H%M%S", time.localtime(frame.taken_at))
     text, data = write_report(frame), snapshot_json(frame)
     return save_under_fresh_name(stem, lambda name: _save(folder / f"{name}.txt", text, data))
 

@@ -67,3 +67,25 @@ def test_damage_loses_events_and_raises_nothing(place, noise):
     text = profile(event("a", 1, 1, "Sin"), event("model_run", 0, 3))
     runs = parse_profile(text[:place] + noise + text[place:])
     assert sum(len(run.nodes) for run in runs) <= 1
+
+
+def on_thread(thread, *events):
+    return [each.replace('"pid" :1,', f'"pid" :1,"tid" :{thread},') for each in events]
+
+
+def test_runs_that_overlap_keep_their_own_nodes():
+    (a, a_ends), (b, b_ends) = (
+        on_thread(thread, event(name, 1, 4, "Relu"), event("model_run", 0, 9))
+        for thread, name in ((7, "a"), (8, "b"))
+    )
+    runs = parse_profile(profile(a, b, a_ends, b_ends))
+    assert [(run.thread, [node.name for node in run.nodes]) for run in runs] == [
+        (7, ["a"]),
+        (8, ["b"]),
+    ]
+
+
+def test_a_run_has_the_nodes_that_a_pool_of_threads_executed():
+    pool, caller = on_thread(5, event("a", 1, 4, "Relu")), on_thread(7, event("model_run", 0, 9))
+    (run,) = parse_profile(profile(*pool, *caller))
+    assert [node.name for node in run.nodes] == ["a"]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from onnxtop.profiler.backends.amd.access import DRIVER
 from onnxtop.profiler.backends.amd.elf import read_needs
@@ -19,7 +19,7 @@ from onnxtop.profiler.backends.provider import Provider, ProviderUnavailableErro
 from onnxtop.profiler.errors import InputError, RunError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
-from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.settings import OPTIONS, RunSettings
 
 GEMM_TWEAKS = (
     Tweak("gemm", "rocBLAS", {"gemm": "rocblas"}),
@@ -50,6 +50,15 @@ class AmdProvider(Provider):
         self._gpus: list[Gpu] = []
         self._rocm_version = (0, 0)
         self._notes: list[str] = []
+
+    @classmethod
+    def settings_for(cls, options: Mapping[str, str]) -> dict[str, Any]:
+        flags = {key: cls.flag_options.get(key.removeprefix("migraphx_")) for key in options}
+        switched_on = {
+            flags[key] for key, value in options.items() if value.lower() in ("1", "true")
+        }
+        switches = {field: True for field in cls.features if OPTIONS[field].flag in switched_on}
+        return super().settings_for({k: v for k, v in options.items() if not flags[k]}) | switches
 
     def refuse_ignored_settings(self) -> None:
         super().refuse_ignored_settings()
