@@ -179,13 +179,13 @@ async def test_every_pane_shows_the_change_from_a_pinned_moment():
         await user.press("b")
         await user.show(gpu_frame(8.0))
         assert "vs pinned resnet50.onnx batch 64" in user.line("vs pinned")
-        assert "8,000 inferences/sec ▲ +25.0%" in user.line("inferences/sec")
-        assert "Run 8.000 ms ▼ -20.0%" in " ".join(user.line("Run").replace("─", "").split())
-        assert "mJ/inf ▼ -20.0%" in user.text
-        assert "▼ -20.0%" in user.line("Conv")
+        assert "8,000 inferences/sec ✓ +25.0%" in user.line("inferences/sec")
+        assert "Run 8.000 ms ✓ -20.0%" in " ".join(user.line("Run").replace("─", "").split())
+        assert "mJ/inf ✓ -20.0%" in user.text
+        assert "✓ -20.0%" in user.line("Conv")
         await user.press("B")
         assert "pinned" not in user.text
-        assert "▼" not in user.text
+        assert "✓" not in user.text
 
 
 @in_event_loop
@@ -194,7 +194,7 @@ async def test_saved_reports_turn_and_have_no_live_keys():
         assert "report 1 of 2" in user.lines[0]
         await user.press("b", "]", "space", "o", "r", "d")
         assert "report 2 of 2" in user.lines[0]
-        assert "565.0 inferences/sec ▼ -90.2%" in user.line("inferences/sec")
+        assert "565.0 inferences/sec ✗ -90.2%" in user.line("inferences/sec")
         assert "snapshot" not in user.lines[-1]
         assert " ago" not in user.text
 

@@ -29,17 +29,21 @@ def abbreviate(names: Iterable[str]) -> dict[str, str]:
 def tell_apart(names: Iterable[str], width: int) -> dict[str, str]:
     """Short forms of names that `fit_name` would make the same.
 
-    Each is the part from shortly before they differ.
+    Each is the part from shortly before it differs from the one that is most like it.
     """
     alike: defaultdict[str, set[str]] = defaultdict(set)
     for name in names:
         alike[fit_name(name, width)].add(name)
     short: dict[str, str] = {}
-    for family in (family for family in alike.values() if len(family) > 1):
-        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*family, strict=False))
-        start = len(list(shared)) - width // 2
-        short |= {name: f"…{name[start:]}" if start > 1 else name for name in family}
+    for family in alike.values():
+        for name in family if len(family) > 1 else ():
+            start = max(_shared_start(name, other) for other in family - {name}) - width // 2
+            short[name] = f"…{name[start:]}" if start > 1 else name
     return short
+
+
+def _shared_start(name: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, name, other)))
 
 
 def _without(shared: set[str], name: str, start: int) -> str:

@@ -45,7 +45,7 @@ def fit_name(name: str, width: int) -> str:
     name = printable(name)
     if cell_len(name) <= width or width < 8 or "<" in name:
         return fit(name, width)
-    head = width // 3 if "/" in name else width * 2 // 3
+    head = 0 if name.startswith("/") else width // 3 if "/" in name else width * 2 // 3
     return set_cell_size(name, head) + "…" + set_cell_size(name[::-1], width - head - 1)[::-1]
 
 

@@ -12,7 +12,7 @@ _SMALLEST_IN_PERCENT = 0.01  # beyond this, every fall would read as about -100%
 
 
 def change(now: float | None, pinned: float | None, *, more_is_better: bool = False) -> Line:
-    """The change against the baseline. The sign carries the meaning; colour only repeats it.
+    """The change against the baseline. Its mark says, without colour, whether it is a gain.
 
     A zero has none: it stands for a time that could not be told, such as an overhead that tracing
     hides, or the device time of a node on the CPU.
@@ -26,8 +26,7 @@ def change(now: float | None, pinned: float | None, *, more_is_better: bool = Fa
         text = units.change(ratio - 1) if ratio < 2 else f"{units.significant(ratio)}×"
     if abs(ratio - 1) < _NOTABLE_CHANGE:
         return [(text, "muted")]
-    better = (ratio > 1) == more_is_better
-    return [(f"{'▲' if ratio > 1 else '▼'} {text}", "good" if better else "bad")]
+    return [(f"✓ {text}", "good") if (ratio > 1) == more_is_better else (f"✗ {text}", "bad")]
 
 
 def whole_percent(share: float) -> str:

@@ -143,7 +143,7 @@ async def test_an_overhead_that_tracing_hides_has_not_fallen_by_everything():
 async def test_a_fall_to_almost_nothing_is_a_fraction():
     slow, quick = (gpu_frame(timing=timing(ms)) for ms in (5000.0, 1.0))
     async with watch(slow, (160, 40), baseline=quick) as user:
-        assert "▼ 1/5,000" in user.line("inferences/sec")
+        assert "✗ 1/5,000" in user.line("inferences/sec")
 
 
 @in_event_loop

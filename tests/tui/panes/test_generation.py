@@ -32,18 +32,18 @@ async def test_one_key_takes_every_view_and_the_baseline_to_the_next_phase():
     async with watch(generation_frame(), baseline=generation_frame(prefill_ms=2.0)) as user:
         assert "Kernels · decode" in user.text
         assert "838 µs 75%" in user.line("› MatMul")
-        assert "▲" not in user.line("› MatMul")
+        assert "✗" not in user.line("› MatMul")
         await user.press("p")
         assert "Kernels · prefill" in user.text
         assert "Prefill 4.000 ms" in user.text
         assert "800.0 tokens/s" in user.text
         assert "3.273 ms 91%" in user.line("› MatMul")
-        assert "▲ 2.00×" in user.line("› MatMul")
+        assert "✗ 2.00×" in user.line("› MatMul")
         await user.press("enter")
         assert "MatMul · prefill" in user.text
         assert "1.636 ms" in user.line("Pinned")
         await user.press("t")
-        assert "Timeline · prefill · one traced run, 3.619 ms ▲" in user.text
+        assert "Timeline · prefill · one traced run, 3.619 ms ✗" in user.text
         await user.press("p")
         assert "Timeline · decode · one traced run, 1.144 ms 0.0%" in user.text
         await user.press("l", "p")
@@ -96,7 +96,7 @@ async def test_roles_add_up_the_layers():
 async def test_roles_with_one_long_operator_are_told_apart():
     operator = "SkipSimplifiedLayerNormalization"
     nodes = [node(f"/model/layers.0/{part}_norm/n", operator, 1.0) for part in ("input", "output")]
-    async with watch(frame_of(nodes, 2.0), SMALL) as user:
+    async with watch(frame_of(nodes, 2.0), (60, 24)) as user:
         await user.press("g", "g", "g", "g")
         assert [name[:16] for name in user.column()] == ["…/input_norm/Ski", "…/output_norm/Sk"]
 

@@ -180,7 +180,7 @@ async def test_info_has_the_inputs_the_command_and_the_log():
 
 @in_event_loop
 async def test_help_has_every_key_and_defines_every_heading():
-    async with watch(gpu_frame(), (165, 140), baseline=gpu_frame()) as user:
+    async with watch(gpu_frame(), (165, 250), baseline=gpu_frame()) as user:
         headings = ["Calls", "Time", "Share", "Trend", "vs pinned", "TFLOP/s", "GB/s", "Type"]
         figures = [*headings, "Library", "Rate", "Run", "drift", "overhead", "Power", "cost"]
         assert all(figure in user.text for figure in figures)

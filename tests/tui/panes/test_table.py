@@ -128,7 +128,7 @@ async def test_rows_that_came_and_went_since_the_baseline():
         await user.press("g", ">")
         assert "↓ vs pinned" in user.text
         assert user.column() == ["a", "old", "new", "b"]
-        assert user.line("› a").endswith("▲ 4.00× │")
+        assert user.line("› a").endswith("✗ 4.00× │")
         assert user.line(" old ") == "│ old gone │"
         assert user.line(" new ").endswith(" new │")
         assert user.line(" b  ").endswith("⠶ +1.0% │")
@@ -186,12 +186,12 @@ async def test_detail_of_a_node():
             "kernel_shape = [3, 3]",
             "Time in the last 12 traced runs",
             "void cudnn::nchwToNhwcKernel<float, float>(float const*, float*, int)",
-            "▼ -50.0% · 1 call · cuDNN · grid 392×1×1, block 256×1×1",
+            "✓ -50.0% · 1 call · cuDNN · grid 392×1×1, block 256×1×1",
             "conv -F 1 -f GNC01 -I NGC01 -O NGC01 -n 64 -c 64 -H 56 -W 56 -k 64",
         ):
             assert text in user.text
         await user.press("B")
-        assert "▼" not in user.text
+        assert "✓" not in user.text
 
 
 @in_event_loop
@@ -206,7 +206,7 @@ async def test_spare_lines_show_what_the_selected_operator_consists_of():
     async with watch(gpu_frame(), baseline=gpu_frame(22.14)) as user:
         assert "Kernels of Conv" in user.text
         assert user.line("nchwToNhwcKernel").startswith("│ nchwToNhwcKernel 48 745 µs 7.0%")
-        assert "▼ -50.0%" in user.line("nchwToNhwcKernel")
+        assert "✓ -50.0%" in user.line("nchwToNhwcKernel")
         await user.show(cpu_frame())
         assert "pinned is device time" in user.text
         await user.press("down")
@@ -225,3 +225,18 @@ async def test_long_kernel_names_keep_the_part_that_differs():
     async with watch(frame_of([conv], 3.0), (80, 24)) as user:
         await user.press("g", "g")
         assert user.column() == ["sm90_xmma_fprop…tile64…", "sm90_xmma_fprop…tile128…"]
+
+
+@in_event_loop
+async def test_names_are_whole_before_there_are_bars():
+    names = [f"/encoder/layer.{n}/attention/output/dense/MatMul" for n in (10, 11)]
+    frame = frame_of([node(name, "MatMul", 1.0) for name in names], 3.0, "cpu")
+    async with watch(frame, (80, 24)) as user:
+        assert "━" in user.line("› MatMul")
+        await user.press("g")
+        assert user.column() == names
+        assert "━" not in user.line(names[0])
+        await user.resize(100, 24)
+        assert "━" in user.line(names[0])
+        await user.resize(60, 24)
+        assert user.column()[0] == "…" + names[0][-36:]

@@ -30,7 +30,7 @@ def test_a_box_is_square_whatever_its_labels(title, corner, width):
 
 def test_a_long_name_keeps_what_tells_it_apart():
     assert fit_name("pooling_kernel<float, max>(float*)", 18) == "pooling_kernel<fl…"
-    assert fit_name("/encoder/layer.11/attention/MatMul", 18) == "/encod…tion/MatMul"
+    assert fit_name("/encoder/layer.11/attention/MatMul", 18) == "…/attention/MatMul"
 
 
 def test_the_thumb_reaches_both_ends():

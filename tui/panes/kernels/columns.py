@@ -16,6 +16,7 @@ from onnxtop.tui.state.rows import Query, Row, Rows
 
 _GAP = 2
 _SHORTEST_NAME = 14
+_AMPLE_NAME = 64
 _LONGEST_BAR = 48
 
 
@@ -42,7 +43,7 @@ _COLUMNS = (
     Column("library", "Library", 9, right=False),
 )
 _BY_IMPORTANCE = (
-    "time", "share", "change", "bar", "calls", "flops", "type", "library", "trend", "bytes",
+    "time", "share", "change", "bar", "library", "calls", "flops", "type", "trend", "bytes",
 )  # fmt: skip
 
 
@@ -77,7 +78,8 @@ class Columns:
         self._available = [name for name in _BY_IMPORTANCE if has_data.get(name, True)]
         # Few kernels have work of their own that can be counted, and most nodes mix libraries.
         of_kernels = query.grouping == "kernel" or not has_data["type"]
-        last = ("flops", "type", "bytes") if of_kernels else ("library",)
+        last = ["flops", "type", "bytes"] if of_kernels else ["library"]
+        last += [] if any(row.calls > 1 for row in rows) else ["calls"]
         self._available.sort(key=lambda name: name in last)
 
     def sort_orders(self) -> list[str]:
@@ -85,17 +87,24 @@ class Columns:
         return ["order", "name", *dict.fromkeys(filter(None, by_column))]
 
     def layout(self, width: int, least_name: int = 0) -> list[Column]:
-        """The columns for this width: the name first, then those that fit beside enough of it."""
-        widths = self._widths
-        name_width = max(self._name_width, least_name)
-        wanted = max(min(name_width, width * 2 // 5 - 5), _SHORTEST_NAME)
+        """The columns for this width: the name first, then those that fit beside enough of it.
+
+        A name gives way to the times, shares the width with other figures, and comes before what
+        only draws them again.
+        """
+        widths, fair_share = self._widths, width * 2 // 5
+        name_width = max(self._name_width, min(least_name, fair_share - 5))
+        enough = dict.fromkeys(widths, width * 3 // 5)
+        enough |= dict.fromkeys(("time", "share", "change", self._query.sort), fair_share - 5)
+        enough |= dict.fromkeys(("bar", "trend"), _AMPLE_NAME)
         chosen: dict[str, int] = {}
         for name in sorted(self._available, key=lambda name: name != self._query.sort):
-            if width - widths[name] - _GAP >= (wanted if chosen else 0):
+            wanted = max(min(name_width, enough[name]), _SHORTEST_NAME) if chosen else 0
+            if width - widths[name] - _GAP >= wanted:
                 chosen[name] = widths[name]
                 width -= widths[name] + _GAP
         if "bar" in chosen:
-            spare = width - max(name_width, _SHORTEST_NAME + width // 8)
+            spare = width - max(name_width, fair_share)
             growth = min(max(spare, 0), _LONGEST_BAR - chosen["bar"])
             chosen["bar"] += growth
             width -= growth
