@@ -6,6 +6,7 @@ from benchmarks import (
     gate,
     generation,
     kernel_sum,
+    load,
     rate,
     regrouping,
     responsiveness,
@@ -30,6 +31,9 @@ BENCHMARKS = QUICK | {
     "saved-program": saved_program.run,
     "generation": generation.run,
     "tokens": soak.run_tokens,
+    "concurrency": load.run_concurrency,
+    "latency": load.run_latency,
+    "switching": load.run_switching,
 }
 
 

@@ -23,7 +23,7 @@ from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.provider_selection import select_provider
 from onnxtop.profiler.settings import RunSettings
 
-_WARM_UP_S = 0.5
+WARM_UP_S = 0.5
 
 
 def command(case: RunSettings, seconds: float, *flags: str) -> list[str]:
@@ -35,7 +35,10 @@ def bare_times_ms(case: RunSettings, seconds: float, *flags: str) -> list[float]
     return list(json.loads(output.splitlines()[-1]))
 
 
-def _load(settings: RunSettings, profile_folder: Path | None) -> Callable[[], None]:
+def load(
+    settings: RunSettings, profile_folder: Path | None = None
+) -> Callable[[], Callable[[], None]]:
+    """Open a session. Each call of the result gives a way to run it, with outputs of its own."""
     load_runtime().set_default_logger_severity(3)
     path = resolve(settings.model, lambda stage, percent: None)
     provider = select_provider(settings, {}, before_load=lambda provider: None).provider
@@ -44,17 +47,21 @@ def _load(settings: RunSettings, profile_folder: Path | None) -> Callable[[], No
         options.enable_profiling = True
         options.profile_file_prefix = str(profile_folder / "profile")
     session = build_session(path, options, provider)
-    binding = session.io_binding()
     values = make_inputs(read_model(path), settings).values
     inputs = {name: provider.to_device(np.asarray(value)) for name, value in values.items()}
-    for name, value in inputs.items():
-        binding.bind_ortvalue_input(name, value)
-    for output in session.get_outputs():
-        provider.bind_output(binding, output.name)
-    return lambda keep_alive=inputs: session.run_with_iobinding(binding)
+
+    def bind() -> Callable[[], None]:
+        binding = session.io_binding()
+        for name, value in inputs.items():
+            binding.bind_ortvalue_input(name, value)
+        for output in session.get_outputs():
+            provider.bind_output(binding, output.name)
+        return lambda keep_alive=inputs: session.run_with_iobinding(binding)
+
+    return bind
 
 
-def _time(run: Callable[[], None], seconds: float) -> Sequence[float]:
+def time_runs(run: Callable[[], None], seconds: float) -> Sequence[float]:
     times, deadline = [], time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline:
         run()
@@ -72,16 +79,16 @@ def _main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         settings = RunSettings(model=args.model, batch=args.batch)
-        run = _load(settings, Path(folder) if args.ort_profiler else None)
+        run = load(settings, Path(folder) if args.ort_profiler else None)()
         run()
-        _time(run, _WARM_UP_S)
+        time_runs(run, WARM_UP_S)
         if args.mark_one_run:
             driver = ctypes.CDLL("libcuda.so.1")
             driver.cuProfilerStart()
             run()
             driver.cuProfilerStop()
         else:
-            print(json.dumps([1000 * seconds for seconds in _time(run, args.seconds)]))
+            print(json.dumps([1000 * seconds for seconds in time_runs(run, args.seconds)]))
 
 
 if __name__ == "__main__":

@@ -518,7 +518,7 @@ class Load(msgspec.Struct, frozen=True):
     @property
     def is_counted(self) -> bool:
         """False for one feed that runs back to back, which has no more here than a budget."""
-        return self.running_ms is not None
+        return self.achieved_rate is not None or self.running_ms is not None
 
     @property
     def capacity(self) -> float | None:
@@ -640,8 +640,8 @@ class Frame(msgspec.Struct, frozen=True):
     @property
     def run_ms(self) -> float | None:
         """The time to set a profile against: that of a run, without any wait for its turn."""
-        if load := self.counted_load:
-            return load.running_ms
+        if self.load and self.load.running_ms:
+            return self.load.running_ms
         return self.timing.total_ms if self.timing else None
 
     @property
@@ -668,7 +668,7 @@ class Frame(msgspec.Struct, frozen=True):
         """The time of what repeats: a whole generation, or else a run."""
         if (generation := self.generation) and generation.ttft_ms:
             return generation.ttft_ms + (generation.new_tokens - 1) * (generation.tpot_ms or 0)
-        return self.timing.total_ms if self.timing else None
+        return self.run_ms
 
     @property
     def unit(self) -> str:

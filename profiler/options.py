@@ -25,6 +25,8 @@ class Trait(enum.Flag):
     """It is a switch that asks for the lower precision of its name."""
     GENERATES = enum.auto()
     """Giving it asks for token generation."""
+    SERVES = enum.auto()
+    """Giving it asks for a service's traffic, whose rate is counted."""
     PROVIDER_FEATURE = enum.auto()
     """Only a provider that lists it in its `features` honours it, and the others refuse it."""
     HEADLINE = enum.auto()

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 import msgspec
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.mix import read_mix
 from onnxtop.profiler.options import (
     Assignments,
     Named,
@@ -30,11 +31,17 @@ GemmLibrary = Literal["rocblas", "hipblaslt"]
 MAX_SIZE = 2**31 - 1
 MAX_THREADS = 4096
 MAX_BUDGET_MS = 10**9
+MAX_CONCURRENCY = 256
+MAX_SESSIONS = 64
+LEAST_RATE, MAX_RATE = 0.001, 10**6
 
 _Size = Annotated[int, msgspec.Meta(ge=0, le=MAX_SIZE)]
 _Count = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)]
 _Threads = Annotated[int, msgspec.Meta(ge=1, le=MAX_THREADS)]
 _Budget = Annotated[float, msgspec.Meta(gt=0, le=MAX_BUDGET_MS)]
+_Concurrency = Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)]
+_Sessions = Annotated[int, msgspec.Meta(ge=1, le=MAX_SESSIONS)]
+_Rate = Annotated[float, msgspec.Meta(ge=LEAST_RATE, le=MAX_RATE)]
 
 _WHERE, _INPUTS, _LOAD, _TUNING = "where it runs", "inputs", "load", "precision and tuning"
 _GENERATION = "token generation (each of these implies the first)"
@@ -134,9 +141,26 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         _GENERATES,
     )] = None
 
+    concurrency: Annotated[_Concurrency | None, Option(
+        _LOAD, "--concurrency", _NUMBER, "requests in flight at once (default: one a session)",
+        Trait.SERVES, compared_as="concurrency",
+    )] = None
+    sessions: Annotated[_Sessions | None, Option(
+        _LOAD, "--sessions", _NUMBER, "sessions that they are spread over (default: 1)",
+        Trait.SERVES, compared_as="number of sessions",
+    )] = None
+    request_rate: Annotated[_Rate | None, Option(
+        _LOAD, "--request-rate", Syntax(type=float, metavar="R"),
+        "send R requests a second, at random moments",
+        Trait.SERVES | Trait.OF_MODEL, compared_as="request rate",
+    )] = None
+    mix: Annotated[tuple[str, ...], Option(
+        _LOAD, "--mix", Repeated("WHAT"), "vary the requests: batch=1,8 or @seq=16,64 or inputs",
+        Trait.SERVES | Trait.OF_MODEL, compared_as="mix",
+    )] = ()
     latency_budget: Annotated[_Budget | None, Option(
         _LOAD, "--latency-budget", Syntax(type=float, metavar="MS"),
-        "count the runs, or the tokens, that take at most this long",
+        "count the runs, requests or tokens that take at most this long",
         Trait.OF_MODEL,
     )] = None
 
@@ -210,6 +234,22 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         """Whether generation was asked for. A folder that holds a decoder generates unasked."""
         return bool(self.given(*options_with(Trait.GENERATES)))
 
+    @property
+    def serves(self) -> bool:
+        """Whether load or a mix was asked for."""
+        return bool(self.given(*options_with(Trait.SERVES)))
+
+    @property
+    def workers(self) -> int:
+        """How many requests may be in flight at once."""
+        return self.concurrency or self.sessions or 1
+
+    def refuse_load_on_generation(self) -> None:
+        if flags := [OPTIONS[field].flag for field in self.given(*options_with(Trait.SERVES))]:
+            raise InputError(
+                f"generation takes no {flags[0]}: to generate several sequences, give --batch"
+            )
+
     def paths(self, *fields: str) -> list[str]:
         """The paths in these options, or else in all."""
         found: list[str] = []
@@ -250,6 +290,15 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             raise InputError("--prompt and --prompt-tokens exclude each other: choose one")
         if self.calibration_table and not (self.int8 or self.fp8):
             raise InputError("--calibration-table does nothing without --int8 or --fp8")
+        if self.generates:
+            self.refuse_load_on_generation()
+        mix = read_mix(self.mix)
+        if mix.of_inputs and self.inputs is None:
+            raise InputError("--mix inputs needs --inputs FOLDER")
+        if mix.batches and self.batch:
+            raise InputError("--batch and --mix batch exclude each other: choose one")
+        if both := mix.dims.keys() & self.dim_params:
+            raise InputError(f"{min(both)!r} is sized by both --dim-param and --mix")
 
 
 OPTIONS: dict[str, Option] = {

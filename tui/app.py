@@ -19,7 +19,7 @@ from onnxtop.profiler.formats.flags import read_flags
 from onnxtop.profiler.formats.snapshot.writing import save_snapshot
 from onnxtop.profiler.frame import Device, Finding
 from onnxtop.profiler.protocol.commands import Command, Reset, Restart, WatchGpus
-from onnxtop.profiler.protocol.messages import MeasureCeilings
+from onnxtop.profiler.protocol.messages import ChangeLoad, MeasureCeilings
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui import keys
 from onnxtop.tui.panes.findings import FindingsPage
@@ -50,6 +50,7 @@ _NOTICE_S = 8.0
 # Actions, or pages by their names, with what they need.
 _NEEDS_COMMAND: dict[str, type[Command]] = {
     "reset": Reset,
+    "load": ChangeLoad,
     "restart": Restart,
     "options": Restart,
     "pick_model": Restart,
@@ -190,6 +191,17 @@ class OnnxtopApp(App[None]):
     def action_reset(self) -> None:
         self._live.reset()
         self.poll()
+
+    def action_load(self, direction: int) -> None:
+        if self.session.latest().status.state != "running":
+            self.announce("The load can change only while the model runs.")
+            return
+        try:
+            self._live.step_load(direction)
+        except InputError as error:
+            self.announce(f"The load stays as it is: {error}", is_error=True)
+        else:
+            self.announce(" ".join(self._live.settings.flags("concurrency", "request_rate")))
 
     def action_restart(self) -> None:
         self._restart_with(self._live.settings, pin=False)

@@ -17,7 +17,9 @@ def key_name(binding: Binding) -> str:
 
 RUN_KEYS = [
     _key("s", "snapshot", "snapshot", "Save a snapshot: the report and its JSON"),
-    _key("p", "next_phase", "phase", "Show the kernels of the next phase, such as prefill"),
+    _key("p", "next_phase", "phase", "Show the kernels of the next phase or shape"),
+    _key("(", "load(-1)", "less", "Lower the load: the request rate, or else the concurrency"),
+    _key(")", "load(1)", "more", "Raise the load"),
     _key("b", "pin", "pin", "Pin this moment as the baseline"),
     _key("B", "unpin", "unpin", "Remove the baseline"),
     _key("space", "pause", "pause", "Pause or resume the display; the model runs on"),

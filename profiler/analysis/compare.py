@@ -23,7 +23,9 @@ LENGTHS, SHAPES = "generation length", "input shape"
 """Two of the conditions. Where the first differs the second must, and is not warned of."""
 ONLY_LAST_PHASE = "only the last phase is judged: the others need a generation's JSON on both sides"
 
+_PACED = "under --request-rate, latency is compared: the rate is the batch over the total time"
 _FEWEST_OF_A_PHASE = 4  # with fewer, the trimmed mean drops none
+_OFTEN = 20
 _MOST_CAUSES = 5
 _SMALLEST_CAUSE = 0.05  # of the change in a run's time
 
@@ -83,6 +85,9 @@ def compare_phases(
     beyond_noise: bool = False,
 ) -> list[Comparison]:
     """Compare each phase of a test as `compare` does a whole, or the whole if a side has none."""
+    if any(side and side.is_mix for side in (old, new)):
+        whole = compare(test, old, new, threshold, problems, beyond_noise=beyond_noise)
+        return [*_compare_shapes(whole, old, new, beyond_noise), whole]
     if not (old and new and old.phases and new.phases):
         if old and new and max(len(old.phases), len(new.phases)) > 1:
             problems = list(dict.fromkeys([*problems, ONLY_LAST_PHASE]))
@@ -104,6 +109,22 @@ def compare_phases(
         told.update(warnings)
         rows.insert(0, msgspec.structs.replace(row, phase=name, warnings=tuple(warnings)))
     return rows
+
+
+def _compare_shapes(
+    whole: Comparison, old: Frame | None, new: Frame | None, beyond_noise: bool
+) -> Iterator[Comparison]:
+    """A row for each shape that ran often in both mixes. `whole` has the warnings for all."""
+    if not (old and new):
+        return
+    often = [
+        [each.name for each in side.phases if each.timing and (each.timing.runs or 0) >= _OFTEN]
+        for side in (old, new)
+    ]
+    for name in filter(often[0].__contains__, often[1]):
+        sides = old.of_phase(name), new.of_phase(name)
+        row = compare(whole.test, *sides, whole.threshold, beyond_noise=beyond_noise)
+        yield msgspec.structs.replace(row, phase=name, warnings=())
 
 
 def compare(
@@ -137,7 +158,9 @@ def compare(
         warnings.append("the noise between processes is unknown: measure with suite --rounds 5")
     if mark != "ok":
         warnings += (*_too_few_runs("old", old), *_too_few_runs("new", new))
-    change_ms = new.timing.total_ms - old.timing.total_ms if old.batch == new.batch else None
+    if any(map(_is_paced, (old, new))):
+        warnings.append(_PACED)
+    change_ms = (new.run_ms or 0) - (old.run_ms or 0) if old.batch == new.batch else None
     causes = _causes(old.profile, new.profile, change_ms) if needs_causes and change_ms else ()
     if causes and old.profile and new.profile and old.profile.clock != new.profile.clock:
         warnings.append(
@@ -172,11 +195,20 @@ def verdict(comparisons: Iterable[Comparison]) -> Verdict:
 def _rate(frame: Frame | None) -> float | None:
     """A frame's rate.
 
-    Wherever the batch is known it comes from the total time, as MIGraphX's CI takes it.
+    Wherever the batch is known it comes from the total time, as MIGraphX's CI takes it. Under load
+    it is the one that was counted, unless the schedule set that.
     """
     if frame is None or frame.timing is None:
         return None
-    return frame.batch * 1000 / frame.timing.total_ms if frame.batch else frame.timing.rate
+    is_counted = frame.counted_load and not _is_paced(frame)
+    timing = frame.timing
+    return frame.batch * 1000 / timing.total_ms if frame.batch and not is_counted else timing.rate
+
+
+def _is_paced(frame: Frame) -> bool:
+    """Whether it completed what it was offered, so that only its latency tells how fast it is."""
+    load, timing = frame.counted_load, frame.timing
+    return bool(load and load.offered_rate and timing and timing.median_ms)  # none past capacity
 
 
 def _mark(diff: float, threshold: float) -> Mark:
@@ -264,13 +296,15 @@ def _conditions(frame: Frame) -> dict[str, str]:
 def _in_words(value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
+    if isinstance(value, tuple):
+        return " ".join(value) or "none"
     return "default" if value is None else str(value)
 
 
 def _too_few_runs(side: str, frame: Frame) -> Iterator[str]:
     """A warning for a phase that seldom ran, as prefill does beside many decode steps."""
     runs = frame.timing.runs if frame.timing else None
-    if frame.phases and runs and runs < _FEWEST_OF_A_PHASE:
+    if frame.phases and not frame.is_mix and runs and runs < _FEWEST_OF_A_PHASE:
         few = units.counted(runs, "run")
         yield f"the {side} {frame.phases[-1].name} rests on {few}: measure for longer"
 
@@ -284,8 +318,10 @@ def _reliability_warnings(side: str, frame: Frame | None) -> Iterator[str]:
     if timing is None:
         yield f"the {side} report has no total time"
         return
-    if (rate := _rate(frame)) and abs(timing.rate / rate - 1) > 0.001:
+    if not frame.counted_load and (rate := _rate(frame)) and abs(timing.rate / rate - 1) > 0.001:
         yield f"the {side} report's rate, {timing.rate:g}, is not its batch over its total time"
+    if frame.load and frame.load.is_overloaded:
+        yield f"the {side} run was past its capacity, so its rate is the most that it completes"
     if has_settled(frame) is False and timing.drift:
         yield f"the {side} run had not settled (drift {units.change(timing.drift)})"
     if sensors and (share := sensors.throttled_share or 0) >= THROTTLED_SHARE:

@@ -60,6 +60,10 @@ class LostRecords:
             self._in_every_kept = count & (self._in_every_kept or count)
         return Sifted(is_whole, retracts)
 
+    def is_short(self, run: Sequence[Activity]) -> bool:
+        """Whether a run lacks work that others had, with nothing else in its place."""
+        return Counter(activity.name for activity in run) < self._seen_twice
+
     def refuse_many(self) -> None:
         """Raise `TracerUnavailableError` if half of the recent runs have lost records."""
         lost, runs = self._recent.count(False), len(self._recent)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from onnxtop.profiler.errors import RunError
@@ -68,18 +69,19 @@ def _slices(profile: Profile) -> Iterator[_Slice]:
 def _run_slices(profile: Profile, run: EarlierRun, offset_ms: float) -> Iterator[_Slice]:
     if run.duration_ms:
         yield "Run", offset_ms, offset_ms + run.duration_ms, {"name": "traced run"}
-    spans = sorted(run.timeline, key=lambda span: span.start_ms)
-    for index, consecutive in groupby(spans, key=lambda span: span.instruction):
+    spans = sorted(run.timeline, key=attrgetter("stream", "start_ms"))
+    for (stream, index), consecutive in groupby(spans, key=attrgetter("stream", "instruction")):
         instruction = profile.instructions[index]
+        lane = f", stream {stream + 1}" if profile.runs_at_once > 1 else ""
         bars = [(span, span.start_ms + offset_ms) for span in consecutive]
         if instruction.node:
             end_ms = max(start_ms + span.duration_ms for span, start_ms in bars)
-            yield "Nodes", bars[0][1], end_ms, _node_event(instruction)
+            yield "Nodes" + lane, bars[0][1], end_ms, _node_event(instruction)
         for span, start_ms in bars:
             kernel = None if span.kernel is None else instruction.kernels[span.kernel]
             if kernel or not instruction.node:
                 event = _kernel_event(span, instruction, kernel)
-                yield _TRACKS[span.kind], start_ms, start_ms + span.duration_ms, event
+                yield _TRACKS[span.kind] + lane, start_ms, start_ms + span.duration_ms, event
 
 
 def _node_event(instruction: Instruction) -> _Event:

@@ -1,6 +1,7 @@
 """Keeping a model running, and knowing at any moment how it is doing."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import get_args
 
@@ -19,6 +20,7 @@ from onnxtop.profiler.protocol import failures
 from onnxtop.profiler.protocol.commands import Command, Reset, Restart, WatchGpus
 from onnxtop.profiler.protocol.evidence import Evidence, OnEvidence
 from onnxtop.profiler.protocol.messages import (
+    ChangeLoad,
     GaveUp,
     InStage,
     Measure,
@@ -70,6 +72,8 @@ class Monitor(Source):
                 self.restart(command.settings)
             case MeasureCeilings():
                 self.measure_ceilings()
+            case ChangeLoad():
+                self._attempt.wanted_load.append(command)
             case WatchGpus():
                 self._watch_gpus(command.wanted)
 
@@ -124,6 +128,7 @@ class _Attempt(threading.Thread):
         super().__init__(daemon=True)
         self.record = Record(request.settings, live=request.plan is None)
         self.wants_ceilings = threading.Event()
+        self.wanted_load: deque[ChangeLoad] = deque(maxlen=1)
         self._asked_for_ceilings: RunnerProcess | None = None
         self._request = request
         self._previous = after
@@ -156,7 +161,7 @@ class _Attempt(threading.Thread):
                     raise RunError(f"the run needs a new runner, but {changed} has changed")
                 if isinstance(last_word, GaveUp):
                     self._go_on_without(last_word)
-                    request = self._request
+                    request = msgspec.structs.replace(self._request, settings=self.record.settings)
                 else:
                     request = self._renewal()
         except OnnxtopError as error:
@@ -196,6 +201,8 @@ class _Attempt(threading.Thread):
 
     def _listen(self, runner: RunnerProcess) -> GaveUp | NeedsRenewal | None:
         self._pass_on_wish_for_ceilings(runner)
+        if self.wanted_load and self.record.is_measuring:
+            runner.send(self.wanted_load.pop())
         messages = runner.receive(_POLL_S)
         self.record.log = runner.log
         # Counted in polls, since time also passes while this process is suspended.
@@ -234,7 +241,7 @@ class _Attempt(threading.Thread):
         """
         frame = self.record.frame()
         assert frame.setup
-        settings = self._request.settings.changed(
+        settings = self.record.settings.changed(
             model=frame.setup.model_path,
             provider=frame.setup.provider,
             generate=frame.generation is not None,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from onnxtop.profiler.frame import Phase, Profile, Timing
+from onnxtop.profiler.frame import Phase, Profile, Switching, Timing
 from onnxtop.profiler.monitor.run_window import RunWindow
 from onnxtop.profiler.monitor.scheduling import CpuTime
 from onnxtop.profiler.monitor.trace_window import TraceWindow
@@ -29,6 +29,9 @@ class PhaseRecord:
         if self._outline.first_ms is None:  # a renewed runner finds the caches warm
             self._outline = replace(self._outline, first_ms=duration_ms)
 
+    def take_switching(self, switching: Switching) -> None:
+        self._outline = replace(self._outline, switching=switching)
+
     def add_runs(self, runs: Runs, cpu: CpuTime | None) -> None:
         if self._runs_are_outdated:
             self.runs = self._new_window()
@@ -42,7 +45,8 @@ class PhaseRecord:
 
     def timing(self) -> Timing | None:
         if not self._timing:
-            self._timing = self.runs.timing(self._loaded.batch, self._loaded.empty_run_ms)
+            batch = self._outline.batch or self._loaded.batch
+            self._timing = self.runs.timing(batch, self._loaded.empty_run_ms)
         return self._timing
 
     def phase(self) -> Phase:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from onnxtop.profiler.analysis.blending import mean_profile
 from onnxtop.profiler.errors import EXIT_RUN_FAILED
 from onnxtop.profiler.frame import (
     Ceilings,
@@ -18,11 +19,13 @@ from onnxtop.profiler.frame import (
     Sensors,
     State,
     Status,
+    Timing,
     Tracing,
 )
+from onnxtop.profiler.monitor.load_log import LoadLog
 from onnxtop.profiler.monitor.phase_record import PhaseRecord
 from onnxtop.profiler.monitor.run_window import RunWindow
-from onnxtop.profiler.monitor.scheduling import CpuMeter, Pulse
+from onnxtop.profiler.monitor.scheduling import CpuMeter, CpuTime, Pulse
 from onnxtop.profiler.monitor.sensor_log import SensorPoller
 from onnxtop.profiler.monitor.token_log import TokenLog
 from onnxtop.profiler.protocol import failures, messages
@@ -72,6 +75,8 @@ class Record:
         self._phases: dict[str, PhaseRecord] = {}
         self._main: PhaseRecord | None = None  # the last, which a frame's own figures are of
         self._tokens: TokenLog | None = None
+        self._traffic: LoadLog | None = None
+        self._blend: Profile | None = None
         self._lost_runs = 0
         self._untouched_run_ms: float | None = None
         self._poller: SensorPoller | None = None
@@ -80,6 +85,8 @@ class Record:
 
     @property
     def profile(self) -> Profile | None:
+        if self._is_mix:
+            return self._blend
         return self._main.profile if self._main else None
 
     @property
@@ -93,6 +100,10 @@ class Record:
     @property
     def is_stopped(self) -> bool:
         return self._pulse is not None and self._pulse.is_stopped()
+
+    @property
+    def _is_mix(self) -> bool:
+        return bool(self.settings.mix)
 
     def follow(self, pid: int) -> None:
         """Take the messages from here on to be that runner's."""
@@ -141,6 +152,8 @@ class Record:
                 phase.reset()
             if self._tokens:
                 self._tokens.forget_steps()
+            if self._traffic:
+                self._traffic.reset()
 
     def frame(self) -> Frame:
         with self._lock:
@@ -173,6 +186,13 @@ class Record:
                 self._take_placement(message)
             case messages.Runs():
                 self._add_runs(message)
+            case messages.Served():
+                self._add_served(message)
+            case messages.LoadChanged():
+                self._change_load(message)
+            case messages.Switched():
+                for name, switching in message.phases.items():
+                    self._phases[name].take_switching(switching)
             case messages.FirstRun():
                 self._phases[message.phase].take_first_run(message.duration_ms)
             case messages.Generated() if self._tokens:
@@ -182,7 +202,9 @@ class Record:
 
     def _frame(self) -> Frame:
         now, loaded = self._ended or time.monotonic(), self._loaded
-        history_ms = tuple(self._main.runs.latency_history_ms) if self._main else ()
+        timing, load = self._figures()
+        history_ms = tuple(runs.latency_history_ms) if (runs := self._runs) else ()
+        rates = (loaded.batch * 1000 / ms for ms in history_ms) if loaded else ()
         phases = tuple(each.phase() for name, each in self._phases.items() if name)
         return Frame(
             taken_at=time.time() - (time.monotonic() - now),
@@ -190,23 +212,46 @@ class Record:
             settings=self.settings,
             setup=loaded.setup if loaded else None,
             batch=loaded.batch if loaded else None,
-            timing=self._main.timing() if self._main else None,
-            rate_history=tuple(loaded.batch * 1000 / ms for ms in history_ms) if loaded else (),
+            timing=timing,
+            rate_history=tuple(self._traffic.rate_history if self._traffic else rates),
             latency_history_ms=history_ms,
             profile=self.profile,
             tracing=self._tracing(now),
-            sensors=self._sensors(phases),
+            sensors=self._sensors(phases, timing),
             ceilings=self._ceilings,
             placement=self.placement,
             phases=phases,
             generation=self._tokens.generation(phases) if self._tokens else None,
-            load=self._load(),
+            load=load,
         )
 
-    def _load(self) -> Load | None:
-        if not (self.settings.latency_budget and self._main):
-            return None
-        return Load(within_budget=self._main.runs.within_budget)
+    @property
+    def _runs(self) -> RunWindow | None:
+        """Those that the frame's own figures are of."""
+        if self._traffic:
+            return self._traffic.latencies
+        return self._main.runs if self._main else None
+
+    def _figures(self) -> tuple[Timing | None, Load | None]:
+        if not (self._main and self._loaded):
+            return None, None
+        if self._traffic:
+            shapes = [timing for each in self._phases.values() if (timing := each.timing())]
+            return self._traffic.figures(shapes, self._loaded.empty_run_ms)
+        load = Load(within_budget=self._main.runs.within_budget)
+        return self._main.timing(), load if self.settings.latency_budget else None
+
+    def _change_load(self, changed: messages.LoadChanged) -> None:
+        settings = changed.change.applied_to(self.settings)
+        if self._traffic and settings == self.settings:  # a renewed runner goes on as before
+            return
+        _, before = self._figures()
+        self.settings, self._measuring_since = settings, None
+        self._traffic = self._traffic or LoadLog(self._new_window)
+        level = Load(settings.workers, settings.request_rate, sessions=changed.sessions)
+        self._traffic.change_level(level, before)
+        for phase in self._phases.values():
+            phase.reset()
 
     def _new_window(self) -> RunWindow:
         return RunWindow(LIVE_WINDOW_S if self._live else None, self.settings.latency_budget)
@@ -260,12 +305,20 @@ class Record:
         if self._stage is Stage.MEASURING:
             self._stage_began = runs.ended
         if runs.ended > self._measuring_since:
-            phase, period_s = self._phases[runs.phase], _LIVE_POLL_S if self._live else 0
-            meter = self._meter if phase is self._main else None
-            phase.add_runs(runs, meter.take(period_s) if meter else None)
+            phase = self._phases[runs.phase]
+            is_own = phase is self._main and not self._traffic
+            phase.add_runs(runs, self._cpu_time() if is_own else None)
             self._resident_bytes = runs.resident_bytes
             if self._tokens:
                 self._tokens.add_steps(runs)
+
+    def _add_served(self, served: messages.Served) -> None:
+        assert self._traffic
+        if served.ended > (self._measuring_since or 0):
+            self._traffic.add(served, self._cpu_time() if served.latencies_ns else None)
+
+    def _cpu_time(self) -> CpuTime | None:
+        return self._meter.take(_LIVE_POLL_S if self._live else 0) if self._meter else None
 
     def _add_burst(self, burst: messages.Burst) -> None:
         phase = self._phases[burst.phase]
@@ -280,6 +333,8 @@ class Record:
             if profile:
                 self._note_attachment()
                 phase.profile, phase.burst = profile, burst
+            shapes = [each.phase() for each in self._phases.values() if self._is_mix]
+        self._blend = mean_profile(shapes)
 
     def _note_attachment(self) -> None:
         """Under capture the tracer stays from its first burst on, so earlier runs are set apart."""
@@ -290,6 +345,8 @@ class Record:
             self._untouched_run_ms = untouched.total_ms if untouched else None
             for phase in self._phases.values():
                 phase.runs.forget_runs()
+            if self._traffic:
+                self._traffic.reset()
 
     def _last_bursts(self) -> list[messages.Burst]:
         return [phase.burst for phase in self._phases.values() if phase.burst]
@@ -332,17 +389,18 @@ class Record:
             lost_runs=self._lost_runs,
         )
 
-    def _sensors(self, phases: tuple[Phase, ...]) -> Sensors | None:
-        if not (self._poller and self._loaded and self._main):
+    def _sensors(self, phases: tuple[Phase, ...], timing: Timing | None) -> Sensors | None:
+        if not (self._poller and self._loaded and self._runs):
             return None
         span = per_inference_s = None
-        if runs := self._main.runs.span:
+        if timing and (runs := self._runs.span):
             span = (max(runs[0], self._resumed), runs[1])  # power in a pause is not the model's
-            per_inference_s = (
-                self._tokens.seconds_per_token(phases)
-                if self._tokens
-                else self._main.runs.wall_s_per_run / self._loaded.batch
-            )
+            if self._tokens:
+                per_inference_s = self._tokens.seconds_per_token(phases)
+            elif self._traffic:
+                per_inference_s = 1 / timing.rate
+            else:
+                per_inference_s = self._runs.wall_s_per_run / self._loaded.batch
         sensors = self._poller.log.summary(span, per_inference_s)
         if not sensors or self._loaded.setup.device.is_gpu:
             return sensors

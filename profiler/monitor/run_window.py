@@ -1,6 +1,6 @@
 """The clean runs that the rate and latency are taken from."""
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +32,7 @@ class _Totals:
     min_ms: float
     max_ms: float
     cpu: CpuTime
+    tallies: Counter[str]
 
     def __add__(self, later: "_Totals") -> "_Totals":
         return _Totals(
@@ -44,6 +45,7 @@ class _Totals:
             min(self.min_ms, later.min_ms),
             max(self.max_ms, later.max_ms),
             self.cpu + later.cpu,
+            self.tallies + later.tallies,
         )
 
 
@@ -53,7 +55,7 @@ class RunWindow:
     def __init__(self, seconds: float | None, budget_ms: float | None = None) -> None:
         self.latency_history_ms: deque[float] = deque(maxlen=HISTORY_POINTS)
         self._seconds = seconds
-        self._budget_ms = budget_ms or np.inf
+        self._budget_ms = budget_ms
         self._slices: deque[_Totals] = deque()
         self._samples_ms: NDArray[np.float64] = np.empty(0)
         self._sample_times: NDArray[np.float64] = np.empty(0)
@@ -74,13 +76,18 @@ class RunWindow:
 
     @property
     def within_budget(self) -> float | None:
-        """The share of the runs that took no longer than the budget."""
-        if not self._slices:
+        """The share of the runs that took no longer than the budget, if there is one."""
+        if not (self._slices and self._budget_ms):
             return None
         totals = self._totals()
         return (totals.runs - totals.late_runs) / totals.runs
 
-    def add(self, message: Runs, cpu: CpuTime | None = None) -> None:
+    def mean_of(self, tally: str) -> float:
+        """What each run added to one of the `tallies`."""
+        totals = self._totals()
+        return totals.tallies[tally] / totals.runs
+
+    def add(self, message: Runs, cpu: CpuTime | None = None, **tallies: int) -> None:
         runs_ms = np.frombuffer(message.durations_ns, np.int64) / 1e6
         started, ended = message.started, message.ended
         extremes = float(runs_ms.min()), float(runs_ms.max())
@@ -89,10 +96,11 @@ class RunWindow:
             ended,
             ended - started,
             len(runs_ms),
-            int(np.count_nonzero(runs_ms > self._budget_ms)),
+            int(np.count_nonzero(runs_ms > (self._budget_ms or np.inf))),
             runs_ms.sum(),
             *extremes,
             cpu or CpuTime(),
+            Counter(tallies),
         )
         if self._seconds is None and self._slices:
             self._slices[0] += totals

@@ -1,11 +1,13 @@
 """The recent traced runs, and the profile that they add up to."""
 
+import itertools
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from onnxtop.profiler.activity import (
@@ -34,14 +36,19 @@ class _Run:
     start_ns: int
     duration_ms: float
     columns: NDArray[np.int64]
-    """One entry for each call and launch, in order, like the next two."""
+    """One entry for each call and launch, in order, like the rest."""
     starts_ms: NDArray[np.float64]
     durations_ms: NDArray[np.float64]
+    streams: NDArray[np.int64]
 
     def timeline(self, bars: dict[int, _Bar]) -> tuple[Span, ...]:
-        arrays = (self.columns, self.starts_ms, self.durations_ms)
+        arrays = (self.columns, self.starts_ms, self.durations_ms, self.streams)
         rows = zip(*(array.tolist() for array in arrays), strict=True)
-        return tuple(Span(start, ms, *bars[column]) for column, start, ms in rows if column in bars)
+        return tuple(
+            Span(start, ms, *bars[column], stream)
+            for column, start, ms, stream in rows
+            if column in bars
+        )
 
 
 class TraceWindow:
@@ -73,7 +80,7 @@ class TraceWindow:
             self._runs.popleft()
         self._is_reset = False
         self._bursts += 1
-        return self._profile()
+        return _as_one_timeline(self._profile()) if burst.overlaps else self._profile()
 
     def forget_runs(self) -> None:
         """Have the next burst start afresh."""
@@ -88,18 +95,24 @@ class TraceWindow:
 
     def _tabulate(self, run: TracedRun, names: list[str]) -> _Run:
         calls = [
-            (self._column(call.node, None), call.start_ns, call.duration_ns) for call in run.calls
+            (self._column(call.node, None), call.start_ns, call.duration_ns, 0)
+            for call in run.calls
         ]
         launches = [
-            (column, launch.start_ns, launch.duration_ns)
+            (column, launch.start_ns, launch.duration_ns, launch.stream)
             for column, launch in self._launch_columns(run, names)
         ]
         # Copies of the inputs come before the first node.
         leading = next((i for i, launch in enumerate(run.launches) if launch.node != NO_NODE), 0)
         rows = launches[:leading] + calls + launches[leading:]
-        columns, starts_ns, durations_ns = np.array(rows, np.int64).reshape(-1, 3).T
+        columns, starts_ns, durations_ns, streams = np.array(rows, np.int64).reshape(-1, 4).T
         return _Run(
-            run.start_ns, run.duration_ns / 1e6, columns, starts_ns / 1e6, durations_ns / 1e6
+            run.start_ns,
+            run.duration_ns / 1e6,
+            columns,
+            starts_ns / 1e6,
+            durations_ns / 1e6,
+            streams,
         )
 
     def _launch_columns(self, run: TracedRun, names: list[str]) -> Iterator[tuple[int, Launch]]:
@@ -247,6 +260,17 @@ class _Figures(NamedTuple):
     time_ms: list[float]
     samples_ms: NDArray[np.float64]
     """Converted a column at a time: one call for all of them would hold the GIL too long."""
+
+
+def _as_one_timeline(profile: Profile) -> Profile:
+    """For a burst whose runs overlapped, and so have one start."""
+    spans = itertools.chain(profile.timeline, *(run.timeline for run in profile.earlier_runs))
+    return replace(
+        profile,
+        timeline=tuple(sorted(spans, key=lambda span: span.start_ms)),
+        earlier_runs=(),
+        runs_at_once=len(profile.earlier_runs) + 1,
+    )
 
 
 def _weights(samples: NDArray[np.float64], calls: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from onnxtop.profiler.protocol.messages import MeasureCeilings
+from onnxtop.profiler.protocol.messages import ChangeLoad, MeasureCeilings
 from onnxtop.profiler.settings import RunSettings
 
 
@@ -22,4 +22,4 @@ class WatchGpus(msgspec.Struct, frozen=True, tag=True):
     wanted: bool
 
 
-Command = Reset | Restart | MeasureCeilings | WatchGpus
+Command = Reset | Restart | MeasureCeilings | ChangeLoad | WatchGpus

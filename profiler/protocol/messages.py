@@ -17,6 +17,7 @@ from onnxtop.profiler.frame import (
     Phase,
     Placement,
     Setup,
+    Switching,
 )
 from onnxtop.profiler.protocol.evidence import Evidence
 from onnxtop.profiler.protocol.file_stamps import FileStamps
@@ -65,7 +66,17 @@ class MeasureCeilings(msgspec.Struct, tag=True):
     """A request to measure the device, sent while a `Measure` is under way."""
 
 
-Request = Measure | Verify | ProbeProviders | MeasureCeilings
+class ChangeLoad(msgspec.Struct, frozen=True, tag=True):
+    """A request to go on under another load, with the sessions that are loaded."""
+
+    concurrency: int | None
+    request_rate: float | None
+
+    def applied_to(self, settings: RunSettings) -> RunSettings:
+        return settings.changed(**msgspec.structs.asdict(self))
+
+
+Request = Measure | Verify | ProbeProviders | MeasureCeilings | ChangeLoad
 
 
 class InStage(msgspec.Struct, tag=True):
@@ -124,6 +135,35 @@ class Runs(msgspec.Struct, tag=True):
     """For decode steps, the tokens that were cached before each. 64-bit integers."""
 
 
+class Served(msgspec.Struct, tag=True):
+    """The requests that were completed in a stretch of time, as their callers saw them.
+
+    `Runs` have the part of each that was spent running. Other times are sums, as in `Load`.
+    """
+
+    started: float
+    ended: float
+    latencies_ns: bytes
+    """64-bit integers."""
+    inferences: int
+    waiting_ns: int = 0
+    sender_ns: int = 0
+    backlog: int = 0
+
+
+class LoadChanged(msgspec.Struct, tag=True):
+    """The requests from here on are sent under this load."""
+
+    change: ChangeLoad
+    sessions: int
+
+
+class Switched(msgspec.Struct, tag=True):
+    """Each phase of a mix has been timed alone."""
+
+    phases: dict[str, Switching]
+
+
 class TracerState(msgspec.Struct, tag=True):
     """The tracer in use, or why there is none."""
 
@@ -177,6 +217,7 @@ class Launch(msgspec.Struct, array_like=True, gc=False):
     duration_ns: int
     grid: tuple[int, int, int] | None = None
     block: tuple[int, int, int] | None = None
+    stream: int = 0
 
 
 class TracedRun(msgspec.Struct):
@@ -210,6 +251,8 @@ class Burst(msgspec.Struct, tag=True):
     retracts: bool = False
     """The runs of earlier bursts have turned out to be incomplete too."""
     phase: str = ""
+    overlaps: bool = False
+    """Its runs were started together, and share one start and length."""
 
 
 class CeilingsMeasured(msgspec.Struct, tag=True):
@@ -254,6 +297,9 @@ Message = (
     | FirstRun
     | Generated
     | Runs
+    | Served
+    | LoadChanged
+    | Switched
     | TracerState
     | Suspect
     | GaveUp

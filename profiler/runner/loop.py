@@ -7,10 +7,12 @@ from collections.abc import Container
 import numpy as np
 import psutil
 
+from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.ort.causes import plain_cause
 from onnxtop.profiler.protocol.channel import Inbox, Outbox
 from onnxtop.profiler.protocol.messages import (
     CeilingsMeasured,
+    ChangeLoad,
     Finished,
     FirstRun,
     Measure,
@@ -49,7 +51,7 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     witness = Witness(bench, outbox if request.wants_evidence else None)
     witness.tell_files(())  # in case the compile is what crashes
     with bench.files.being_loaded():
-        tracing = PhaseTracing(bench, workload.phases, witness, outbox)
+        tracing = PhaseTracing(bench, workload, witness, outbox)
     loop = _Loop(bench, workload, tracing, inbox, outbox)
     loop.warm_up()
     witness.tell_files(phase.loaded for phase in workload.phases)
@@ -94,8 +96,8 @@ class _Loop:
                 pass
         if sum(self._run_s.values()) < _SLOW_RUN_S:
             self._time_steps(_WARM_UP_S, _WARM_UP_ROUNDS)
-        self._workload.rewind()
         self._outbox.send(Suspect(None))
+        self._workload.begin()
         bench.enter_stage(Stage.MEASURING)
 
     def run_until_renewal(self, pace: Pace, leaks: LeakGuard) -> None:
@@ -103,14 +105,16 @@ class _Loop:
         # A tracer cannot detach from a captured graph, so the clean figure is taken first.
         wait_s = _BEFORE_ATTACH_S if self._bench.provider.captures_graph() else _SLICE_S
         phases = self._workload.phases
-        paces = zip(phases, share_out(pace, len(phases)), strict=True)
+        paces = zip(
+            phases, share_out(pace, len(phases), evenly=self._workload.is_traffic), strict=True
+        )
         pacers = {phase: Pacer(own, time.monotonic() + wait_s) for phase, own in paces}
         while True:
             waits_s = {phase: pacer.due - time.monotonic() for phase, pacer in pacers.items()}
             until_burst_s = min((s for s in waits_s.values() if s > 0), default=_SLICE_S)
             self._clean_slice(min(until_burst_s, _LIVE_SLICE_S), until=self._due(pacers))
-            if any(isinstance(request, MeasureCeilings) for request in self._inbox.receive(0)):
-                self._send_ceilings()
+            for request in self._inbox.receive(0):
+                self._serve(request)
                 leaks.forgive()
             if not (phase := self._workload.stage_next(self._due(pacers))):
                 continue
@@ -126,8 +130,10 @@ class _Loop:
         rounds, deadline = 0, time.monotonic() + plan.seconds
         while rounds < plan.runs or time.monotonic() < deadline:
             rounds += self._clean_slice(_SLICE_S, None if plan.seconds else plan.runs - rounds)
-        while not workload.is_between_rounds:  # so that every depth counts alike
+        workload.wind_up()
+        while not workload.is_between_rounds:  # so that every depth and request counts alike
             self._clean_slice(_SLICE_S, 1)
+        workload.pause()
         for phase in workload.stage_rehearsed() if self._bench.tracers.name else ():
             self._tracing.trace_enough(phase, self._run_s[phase])
 
@@ -158,7 +164,8 @@ class _Loop:
     ) -> int:
         """Time some steps, and return how many rounds the front process is told of."""
         workload = self._workload
-        if len(workload.phases) == 1 and sum(self._run_s.values()) < _QUICK_RUN_S:
+        is_one_feed = len(workload.phases) == 1 and not workload.is_traffic
+        if is_one_feed and sum(self._run_s.values()) < _QUICK_RUN_S:
             workload.time_steps(0)  # it would feel the work that is done between slices
         before, started = workload.rounds, time.monotonic()
         timed = self._time_steps(seconds, rounds, until)
@@ -192,11 +199,27 @@ class _Loop:
             self._run_s[phase] = float(np.median(steps.durations_ns)) / 1e9
         return timed
 
+    def _serve(self, request: Request) -> None:
+        match request:
+            case MeasureCeilings():
+                self._send_ceilings()
+            case ChangeLoad():
+                self._change_load(request)
+        self._bench.enter_stage(Stage.MEASURING)
+
+    def _change_load(self, change: ChangeLoad) -> None:
+        self._bench.enter_stage(Stage.CHANGING_LOAD)
+        try:
+            self._workload.change_load(change)
+        except InputError as error:
+            self._bench.note(f"the load stays as it is: {error}")
+
     def _send_ceilings(self) -> None:
+        self._workload.pause()
         self._bench.enter_stage(Stage.MEASURING_CEILINGS)
         try:
             self._outbox.send(CeilingsMeasured(measure_ceilings(self._bench.provider)))
         except Exception as error:  # such as too little memory; the model's run is still good
             self._bench.note(f"cannot measure the ceilings: {plain_cause(str(error))}")
-        self._workload.time_steps(0)
-        self._bench.enter_stage(Stage.MEASURING)
+        if not self._workload.is_traffic:  # whose every request counts
+            self._workload.time_steps(0)

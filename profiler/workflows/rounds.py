@@ -57,6 +57,7 @@ class Figures:
     p99_ms: float | None = None
     """None with too few runs."""
     within_budget: float | None = None
+    is_overloaded: bool = False
 
     @classmethod
     def of(cls, frame: Frame) -> Self:
@@ -72,6 +73,7 @@ class Figures:
             timing.runs,
             timing.p99_ms if timing.runs >= FEWEST_FOR_P99 else None,
             frame.load.within_budget if frame.load else None,
+            frame.load is not None and frame.load.is_overloaded,
         )
 
     @property
@@ -81,7 +83,8 @@ class Figures:
 
     @property
     def is_on_time(self) -> bool:
-        return self.within_budget is None or self.within_budget >= BUDGET_SHARE
+        is_within = self.within_budget is None or self.within_budget >= BUDGET_SHARE
+        return is_within and not self.is_overloaded
 
 
 @dataclass(eq=False, kw_only=True)
@@ -144,13 +147,19 @@ class Series:
             runs,
             self._p99_ms(),
             on_time / runs if self.budget_ms else None,
+            self.is_overloaded,
         )
+
+    @property
+    def is_overloaded(self) -> bool:
+        """Whether any round was offered more than it could complete."""
+        return any(figures.is_overloaded for figures in self.rounds)
 
     @property
     def meets_budget(self) -> bool | None:
         """Whether p99 is within the budget, if there is one. None while too few runs can tell."""
-        if not self.budget_ms:
-            return True
+        if self.is_overloaded or not self.budget_ms:
+            return not self.is_overloaded
         if (p99_ms := self._p99_ms()) is not None:
             return p99_ms <= self.budget_ms
         late = sum(ms > self.budget_ms for ms in self._samples_ms)
@@ -164,6 +173,8 @@ class Series:
 
     def _p99_ms(self) -> float | None:
         """That of the worst round. Rounds too short for one keep every run, and are pooled."""
+        if self.is_overloaded:
+            return None
         known = [each.p99_ms for each in self.rounds if each.p99_ms is not None]
         if len(known) < len(self.rounds) and len(self._samples_ms) >= FEWEST_FOR_P99:
             known.append(percentile(np.sort(self._samples_ms), BUDGET_SHARE))

@@ -73,8 +73,8 @@ def test_a_known_field_of_the_wrong_type_is_still_damage(saved_with):
 
 
 def test_the_commands_pass_the_note_on(saved_with):
-    file = saved_with(("frame", "settings", "concurrency"), 8)
+    file = saved_with(("frame", "settings", "novel"), 8)
     shown, compared = onnxtop("show", file), onnxtop("compare", FULL_SNAPSHOT, file)
     assert (shown.returncode, shown.stdout) == (0, file.read_text())
-    assert "does not know `$.frame.settings.concurrency`: upgrade it" in shown.stderr
-    assert (compared.returncode, "settings.concurrency" in compared.stdout) == (0, True)
+    assert "does not know `$.frame.settings.novel`: upgrade it" in shown.stderr
+    assert (compared.returncode, "settings.novel" in compared.stdout) == (0, True)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from onnxtop.profiler.frame import Ceilings, Finding
+from tests.profiler.analysis.load_frames import loaded_frame, mix_frame
 from tests.support.frames import changed, cpu_nodes_frame, failed_frame, gpu_frame
 from tests.support.generation_frames import TEXT, generation_frame
 from tests.support.screen import in_event_loop, watch
@@ -23,6 +24,9 @@ SCENES = {
     "options": (FRAME, ["o"]),
     "generation": (generation_frame(), []),
     "prefill": (generation_frame(text=TEXT, streamed=70), ["p", "g", "g", "g", "g"]),
+    "load": (loaded_frame(), []),
+    "streams": (loaded_frame(), ["t"]),
+    "mix": (mix_frame(penalty_ms=438.0), []),
     "failed": (failed_frame(findings=()), []),
 }
 SMALL, LARGE = (80, 24), (160, 50)

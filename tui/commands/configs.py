@@ -94,13 +94,13 @@ def _configs(settings: RunSettings, path: Path) -> "list[Config]":
     from onnxtop.profiler.model.cost.problems import find_problems
     from onnxtop.profiler.model.generation.script import first_steps
     from onnxtop.profiler.model.graph.model_file import read_model
-    from onnxtop.profiler.model.inputs.making import make_inputs
+    from onnxtop.profiler.model.inputs.mixing import make_feeds
 
     model = read_model(path)
     feeds = (
         first_steps(model, settings)
         if settings.generates
-        else [(model, make_inputs(model, settings))]
+        else [(model, feed) for feed in make_feeds(model, settings)]
     )
     return list_configs([each for feed in feeds for each in find_problems(*feed, settings)])
 

@@ -110,10 +110,10 @@ def _rounds_ms(job: "Job") -> tuple[float, ...]:
 
 
 def _rows(name: str, frame: Frame | None) -> list[tuple[str, ...]]:
-    """A model's rows of the table: one, or one for each phase."""
+    """A model's rows of the table: one, or one for each phase of a generation."""
     from onnxtop.profiler.analysis.compare import row_label
 
-    if not (frame and frame.phases):
+    if not (frame and frame.phases) or frame.is_mix:
         return [(name, *_figures(frame))]
     phases = (phase.name for phase in frame.phases)
     return [(row_label(name, phase), *_figures(frame.of_phase(phase))) for phase in phases]

@@ -91,6 +91,7 @@ def _object(point: "Point", verdicts: "Verdicts") -> dict[str, Any]:
         "spread": figures and point.spread,
         "rates": point.rates,
         "meets_budget": bool(figures and point.meets_budget),
+        "overloaded": point.is_overloaded,
         "knee_of": verdicts.knee_of(point),
         "provider": point.setup and point.setup.provider,
         "error": point.error,

@@ -33,7 +33,7 @@ _P99 = _Column("p99", lambda point: point.typical.p99_ms, units.duration, is_plo
 _COLUMNS = (
     _Column("Rate/s", lambda point: point.rate, units.rate),
     _Column("Spread", lambda point: point.spread, units.percent, is_plotted=False),
-    _Column("Latency", lambda point: point.typical.latency_ms, units.duration),
+    _Column("Latency", lambda p: None if p.is_overloaded else p.typical.latency_ms, units.duration),
     _P99,
     _Column("TTFT", lambda point: point.typical.ttft_ms, units.duration),
     _Column("Goodput", lambda point: point.typical.goodput, units.rate),
@@ -150,7 +150,9 @@ def _marks(point: Point, verdicts: Verdicts) -> str:
 
 def _doubts(sweep: Sweep, verdicts: Verdicts) -> Iterator[str]:
     """What could not be told, and what is over the budget."""
-    points = sweep.measured
+    if overloaded := [point for point in sweep.measured if point.is_overloaded]:
+        yield f"{_OVER} Past capacity, where latency only grows: {_listed(overloaded)}."
+    points = [point for point in sweep.measured if not point.is_overloaded]
     if few := [point for point in points if point.typical.p99_ms is None]:
         yield f"Too few runs for p99, which needs {FEWEST_FOR_P99}: raise --duration."
     if undecided := [point for point in few if point.meets_budget is None]:
@@ -174,7 +176,7 @@ def _knees(verdicts: Verdicts) -> Iterator[str]:
 def _best(sweep: Sweep, verdicts: Verdicts) -> Iterator[str]:
     leader, level = verdicts.leader, verdicts.level_with_leader
     if not leader:
-        if sweep.measured:
+        if not all(point.is_overloaded for point in sweep.measured):
             yield f"No best point: none was shown to be within the budget{_budget(sweep.measured)}."
         return
     read = f"{leader.label}, at {units.rate(leader.rate)}/s"

@@ -44,7 +44,7 @@ class KeyBar(Pane):
 
     def _shown(self, width: int) -> list[Binding]:
         hints = list(self._hints())
-        while len(hints) > _ALWAYS_SHOWN and sum(width_of(_hint(h)) for h in hints) > width + 1:
+        while len(hints) > _ALWAYS_SHOWN and sum(width_of(_hint(h)) for h in hints) > width:
             del hints[-_ALWAYS_SHOWN - 1]
         return hints
 

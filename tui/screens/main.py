@@ -12,6 +12,7 @@ from onnxtop.tui.panes.findings import FailurePane, Headlines
 from onnxtop.tui.panes.footer import KeyBar
 from onnxtop.tui.panes.gauges.device import DevicePane
 from onnxtop.tui.panes.gauges.generation import DepthPane, GenerationPane, TextPane
+from onnxtop.tui.panes.gauges.load import CurvePane, LoadPane, ShapesPane
 from onnxtop.tui.panes.gauges.rate import RatePane
 from onnxtop.tui.panes.gauges.split import SplitPane
 from onnxtop.tui.panes.header import HEIGHT_FOR_GAUGES
@@ -54,6 +55,10 @@ class MainScreen(FullScreen):
             yield GenerationPane(self.session)
             yield DepthPane(self.session)
             yield TextPane(self.session)
+        with Horizontal(id="load"):
+            yield LoadPane(self.session)
+            yield CurvePane(self.session)
+            yield ShapesPane(self.session)
         yield FailurePane(self.session)
         with Horizontal(id="kernels"):
             yield self.table
@@ -63,7 +68,11 @@ class MainScreen(FullScreen):
         yield Headlines(self.session)
 
     def show_needed_panes(self) -> None:
-        generation = self.session.frame.generation
+        frame = self.session.frame
+        generation, load = frame.generation, frame.counted_load
+        self.set_class(load is not None, "serving")
+        self.set_class(frame.is_mix, "mixed")
+        self.set_class(load is not None and len(load.curve) > frame.is_mix, "with-curve")
         self.set_class(generation is not None, "generating")
         self.set_class(generation is not None and generation.text is not None, "with-text")
 
@@ -75,6 +84,7 @@ class MainScreen(FullScreen):
         return [
             *([keys.BACK] if self.check_action("back", ()) else []),
             *self.offered("turn(1)", "snapshot", "next_phase"),
+            *(self.offered("load(-1)", "load(1)") if self.session.frame.counted_load else []),
             table["group"],
             *folding,
             table["filter"],

@@ -15,6 +15,7 @@ from onnxtop.profiler.monitor.source import SOLE, Source
 from onnxtop.profiler.options import Trait
 from onnxtop.profiler.protocol.commands import Command, Reset, Restart
 from onnxtop.profiler.settings import RunSettings, options_with
+from onnxtop.tui.state.load_steps import next_load
 from onnxtop.tui.state.overview import Frames, Overview
 from onnxtop.tui.state.preferences import remember_model
 from onnxtop.tui.state.rows import Rows
@@ -59,7 +60,7 @@ class Session:
     @property
     def phase(self) -> str | None:
         """The phase whose kernels are shown: the chosen one, or else the last, if any."""
-        names = [phase.name for phase in self.frame.phases]
+        names = _phase_names(self.frame)
         return self._chosen_phase if self._chosen_phase in names else next(reversed(names), None)
 
     @property
@@ -73,7 +74,7 @@ class Session:
         baseline, name = self.baseline, self.phase
         if not (baseline and name):
             return baseline
-        names = [phase.name for phase in baseline.phases or self.frame.phases[-1:]]
+        names = _phase_names(baseline) or _phase_names(self.frame)[-1:]
         return baseline.of_phase(name) if name in names else None
 
     def takes(self, command: type[Command]) -> bool:
@@ -84,8 +85,8 @@ class Session:
         self.baseline = baseline
 
     def next_phase(self) -> None:
-        names = [phase.name for phase in self.frame.phases]
-        self._chosen_phase = names[(names.index(self.phase or "") + 1) % len(names)]
+        names = _phase_names(self.frame)
+        self._chosen_phase = names[(names.index(self.phase) + 1) % len(names)]
         self._rows = self._baseline_rows = None
 
     def latest(self) -> Frame:
@@ -106,6 +107,11 @@ class Session:
     def baseline_rows(self) -> Rows | None:
         self._baseline_rows = _rows_of(self.shown_baseline, self._baseline_rows)
         return self._baseline_rows
+
+
+def _phase_names(frame: Frame) -> list[str | None]:
+    """What can be shown of a frame. A mix ends with None, for all its shapes together."""
+    return [*(phase.name for phase in frame.phases), *[None] * frame.is_mix]
 
 
 def _rows_of(frame: Frame | None, known: Rows | None) -> Rows | None:
@@ -215,6 +221,17 @@ class LiveSession(Session):
             self.send(Restart(settings))
         else:
             self._start()
+
+    def step_load(self, direction: int) -> None:
+        """Raise (1) or lower (-1) the load of a model that runs. Raises `InputError`."""
+        frame = self.latest()
+        assert frame.setup
+        change = next_load(self.settings, frame.setup.provider, direction)
+        settings = change.applied_to(self.settings)
+        if frame.generation:
+            settings.refuse_load_on_generation()
+        self.settings, self.paused = settings, False
+        self.send(change)
 
     def reset(self) -> None:
         self.paused = False

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from onnxtop.profiler.analysis.findings.patterns import computes_shapes
 from onnxtop.profiler.backends.registry import PROVIDER_GROUPS, provider_named
+from onnxtop.profiler.backends.sharing import sessions_for
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Frame, Profile, Setup
 from onnxtop.profiler.options import Trait
@@ -94,6 +95,9 @@ class Flags:
         is_fewer = threads < (self._settings.threads or math.inf)
         return self._offer(threads=threads) if is_fewer else None
 
+    def request_rate(self, rate: float) -> str | None:
+        return self._offer(request_rate=float(f"{rate:.2g}"))
+
     def no_tracer(self) -> str | None:
         return self._offer(tracer="none")
 
@@ -101,6 +105,8 @@ class Flags:
         """The command that measures for that long, or else for twice as long as this run has."""
         timing = self._frame.timing
         measured_s = (timing.runs or 0) * timing.total_ms / 1000 if timing else 0
+        if self._frame.counted_load:  # whose runs overlap, or leave gaps
+            measured_s = self._frame.status.elapsed_s
         return f"perf --duration {max(least_s, 10 * math.ceil(measured_s / 5))}"
 
     def _repeats(self, profile: Profile) -> bool:
@@ -127,6 +133,7 @@ class Flags:
             return None
         try:
             changed = self._settings.changed(**fields)
+            sessions_for(self._provider(changed), changed)
         except InputError:
             return None
         return None if changed == self._settings else " ".join(changed.flags(*fields))

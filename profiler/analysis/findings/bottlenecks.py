@@ -12,6 +12,7 @@ from onnxtop.profiler.analysis.findings.reliability import (
     falls_back_to_cpu,
     gpu_processes,
 )
+from onnxtop.profiler.analysis.findings.serving import switching_is_costly
 from onnxtop.profiler.backends.registry import BACKENDS
 from onnxtop.profiler.frame import Finding, Frame, Instruction, Kernel, Profile, Setup
 from onnxtop.profiler.units import counted, duration, percent
@@ -61,6 +62,8 @@ def _idle_gpu(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]
         return  # a replay is a single launch, and on a shared GPU the gaps may be another's work
     if falls_back_to_cpu(frame):
         return  # the GPU waits for those nodes
+    if switching_is_costly(frame) or (frame.load and frame.load.concurrency > 1):
+        return  # it waits for a new plan, or works on another request
     run_ms = frame.timing.total_ms
     idle_ms = run_ms - profile.total_ms
     if idle_ms < IDLE_SHARE * run_ms:

@@ -28,8 +28,10 @@ _BUFFER_BYTES = 1 << 20
 
 # The leading fields of the records, which are the same in CUDA 12 and 13.
 KIND = struct.Struct("I")
-KERNEL_RECORD = struct.Struct("16x2Q20x3i3i16xI8xQ")  # start, end, grid, block, correlation, name
-COPY_RECORD = struct.Struct("4xB11x2Q12xI")  # direction (not in a fill), start, end, correlation
+# start, end, stream, grid, block, correlation, name
+KERNEL_RECORD = struct.Struct("16x2Q16xI3i3i16xI8xQ")
+# direction (not in a fill), start, end, stream, correlation
+COPY_RECORD = struct.Struct("4xB11x2Q8x2I")
 CALL_RECORD = struct.Struct("8xQ16xI")  # start, correlation
 
 _SIZE_POINTER = ctypes.POINTER(ctypes.c_size_t)
@@ -101,16 +103,16 @@ class Cupti:
             (kind,) = KIND.unpack_from(buffer, offset)
             if kind == KIND_CONCURRENT_KERNEL:
                 fields = KERNEL_RECORD.unpack_from(buffer, offset)
-                (start, end), grid, block = fields[:2], fields[2:5], fields[5:8]
-                correlation, name = fields[8:]
+                (start, end, stream), grid, block = fields[:3], fields[3:6], fields[6:9]
+                correlation, name = fields[9:]
                 if name not in names:
                     names[name] = ctypes.string_at(name).decode(errors="replace")
-                kernel = Activity("kernel", names[name], start, end, None, grid, block)
+                kernel = Activity("kernel", names[name], start, end, None, grid, block, stream)
                 correlated.append((correlation, _as_copy(kernel) or kernel))
             elif kind in (KIND_MEMCPY, KIND_MEMSET):
-                direction, start, end, correlation = COPY_RECORD.unpack_from(buffer, offset)
-                copy = Activity("copy", COPY_NAMES.get(direction, OTHER_COPY), start, end)
-                fill = Activity("fill", FILL, start, end)
+                direction, start, end, stream, correlation = COPY_RECORD.unpack_from(buffer, offset)
+                fill = Activity("fill", FILL, start, end, stream=stream)
+                copy = fill._replace(kind="copy", name=COPY_NAMES.get(direction, OTHER_COPY))
                 correlated.append((correlation, copy if kind == KIND_MEMCPY else fill))
             elif kind in (KIND_DRIVER, KIND_RUNTIME):
                 start, correlation = CALL_RECORD.unpack_from(buffer, offset)
@@ -144,9 +146,8 @@ def _as_copy(kernel: Activity) -> Activity | None:
     """
     if not (found := _DRIVER_KERNEL.fullmatch(kernel.name)):
         return None
-    if found[1] == "set":
-        return Activity("fill", FILL, kernel.start_ns, kernel.end_ns)
-    return Activity("copy", DEVICE_TO_DEVICE, kernel.start_ns, kernel.end_ns)
+    fill = Activity("fill", FILL, kernel.start_ns, kernel.end_ns, stream=kernel.stream)
+    return fill if found[1] == "set" else fill._replace(kind="copy", name=DEVICE_TO_DEVICE)
 
 
 def _load_library() -> ctypes.CDLL:

@@ -20,6 +20,8 @@ _STATED = {  # in onnxtop's own section
     "provider": re.compile(r"Provider: ([^,]*)"),
     "precision": re.compile(r"Model: .*, (\S+)$"),
     LENGTHS: re.compile(r"Generation: ([^;]*)"),
+    "load": re.compile(r"Load: ([^;]*)"),
+    "mix": re.compile(r"Shape: ([^;]*) of requests"),
 }
 _INPUT = re.compile(r"Input: (.{1,1000}?), \w+ (\[[\d, ]{0,200}\]), ")
 _MOST_INPUTS = 20_000  # one short line can stand for thousands
@@ -51,7 +53,7 @@ def _stated(report: Report) -> dict[str, str]:
         if found := list(filter(None, map(pattern.match, report.details))):
             conditions[subject] = ", ".join(" ".join(each.groups()) for each in found)
     if conditions:
-        conditions.setdefault(LENGTHS, "none")
+        conditions = dict.fromkeys((LENGTHS, "load", "mix"), "none") | conditions
     inputs = filter(None, map(_INPUT.match, report.details))
     shapes = ((name, found[2]) for found in inputs for name in unfold_layers(found[1]))
     if listed := listed_shapes(islice(shapes, _MOST_INPUTS)):

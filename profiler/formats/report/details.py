@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from onnxtop.profiler.analysis.findings import describe_stake
 from onnxtop.profiler.analysis.findings.reliability import count_operators
 from onnxtop.profiler.analysis.precision import audit, describe_shares
-from onnxtop.profiler.formats.report import generating
+from onnxtop.profiler.formats.report import generating, serving
 from onnxtop.profiler.formats.report.dialect import GREPPED_WORDS
 from onnxtop.profiler.frame import Frame, Input, Profile, Sensors, Setup, Tracing
 from onnxtop.profiler.layers import fold_layers
@@ -22,6 +22,7 @@ LABELS = (
     "Model", "Provider", "Device", "Input", "Failure", "Runs", "Instructions", "Tracer",
     "Libraries", "On the CPU", "Power", "Energy", "Memory", "Throttling", "Precision", "Note",
     "Finding", *UNDER_A_FINDING, "Command", "First input", "Budget", *generating.LABELS,
+    *serving.LABELS,
 )  # fmt: skip
 """The labels of the section's lines.
 
@@ -54,13 +55,15 @@ def _lines(frame: Frame) -> _Lines:
     if frame.generation:
         yield from _inputs("First input", _first_inputs(frame))
         yield from generating.generation_lines(frame, frame.generation)
+    if load := frame.counted_load:
+        yield from serving.serving_lines(frame, load)
     yield "Runs", _runs(frame)
     if budget := frame.budget:
         budget_ms, share = budget
-        counts = "tokens" if frame.generation else "runs"
+        counts = "tokens" if frame.generation else "requests" if frame.counted_load else "runs"
         yield "Budget", f"{percent(share)} of {counts} within {duration(budget_ms)}"
     if frame.profile:
-        yield from _profile(frame.profile, frame.tracing, frame.traced_depths)
+        yield from _profile(frame.profile, frame.tracing, frame.traced_depths or _as_served(frame))
     else:
         yield "Instructions", _missing(frame.tracing.unavailable or "no run has been traced")
         if frame.placement and (operators := frame.placement.cpu_operators):
@@ -121,15 +124,23 @@ def _runs(frame: Frame) -> str:
     return text
 
 
-def _profile(profile: Profile, tracing: Tracing, depths: str | None) -> _Lines:
+def _as_served(frame: Frame) -> str | None:
+    """What a profile is of, where requests differ or overlap."""
+    is_crowded = frame.load and frame.load.concurrency > 1
+    is_alone = is_crowded and frame.profile and frame.profile.runs_at_once == 1
+    remarks = ["of the mean request"] * frame.is_mix + ["each traced alone"] * bool(is_alone)
+    return ", ".join(remarks) or None
+
+
+def _profile(profile: Profile, tracing: Tracing, remark: str | None) -> _Lines:
     text = DEVICE_CLOCK if profile.clock == "device" else "host time"
     text += f", from {counted(profile.traced_runs, 'traced run')}"
     if profile.launches and profile.clock == "device":
         text += f" of {counted(profile.launches, 'launch', 'launches')}"
     if profile.traced_runs < FEWEST_TRACED_RUNS:
         text += "; so few can mislead"
-    if profile.varies or depths:
-        text += f"; {depths or _VARIES}"
+    if profile.varies or remark:
+        text += f"; {remark or _VARIES}"
     if profile.unattributed_ms:
         text += f"; {duration(profile.unattributed_ms)} could not be given to a node"
     yield "Instructions", text

@@ -15,6 +15,7 @@ from onnxtop.profiler.formats.report.dialect import (
     Report,
     SummaryLine,
 )
+from onnxtop.profiler.formats.report.serving import read_load
 from onnxtop.profiler.frame import (
     Frame,
     Instruction,
@@ -46,6 +47,7 @@ def frame_of_report(report: Report) -> Frame:
         timing=_timing(report),
         profile=profile,
         tracing=Tracing(unavailable=None if is_listed else "the report lists no instructions"),
+        load=read_load(report.details),
     )
 
 

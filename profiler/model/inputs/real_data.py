@@ -17,6 +17,7 @@ from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.mix import MAX_FEEDS
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import Array, Shape, numpy_type, show_shape, type_name
 from onnxtop.profiler.model.graph.weights import is_external
@@ -126,8 +127,19 @@ def unread_data_notes(settings: RunSettings) -> tuple[str, ...]:
         return ()
     return (
         f"only {sets[0].name} ran, the first of {len(sets)} data sets; "
-        f"for the next, give --inputs {shlex.quote(str(sets[1]))}",
+        f"for all, give --mix inputs, or for the next, --inputs {shlex.quote(str(sets[1]))}",
     )
+
+
+def all_data_sets(folder: Path) -> list[Path]:
+    """What `--mix inputs` runs: the folder's `test_data_set_N`, or else its `.npz` files."""
+    if not folder.is_dir():
+        raise InputError(f"--mix inputs needs a folder, and {folder} is none")
+    if not (sets := _data_sets(folder) or _archives(folder)):
+        raise InputError(f"--mix inputs: {folder} has no .npz file and no test_data_set_0")
+    if len(sets) > MAX_FEEDS:
+        raise InputError(f"{folder} has {len(sets):,} data sets, and the limit is {MAX_FEEDS:,}")
+    return sets
 
 
 @contextlib.contextmanager
@@ -181,11 +193,16 @@ def _data_sets(folder: Path) -> list[Path]:
     return [each for _, each in sorted((int(m[1]), f) for m, f in found if m and f.is_dir())]
 
 
+def _archives(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.npz"))  # macOS leaves a hidden twin beside each file
+
+
 def _read_folder(model: Model, folder: Path) -> dict[str, RealData]:
     folder = next(iter(_data_sets(folder)), folder)
     files = {int(m[1]): f for f in folder.iterdir() if (m := _TEST_FILE.fullmatch(f.name))}
     if not files:
-        raise InputError(f"--inputs: {folder} has no input_0.pb")
+        cure = ": name one .npz file, or give --mix inputs for all" * bool(_archives(folder))
+        raise InputError(f"--inputs: {folder} has no input_0.pb{cure}")
     names, data = list(model.inputs), {}
     for index, file in sorted(files.items()):
         if index >= len(names):

@@ -37,6 +37,11 @@ class Bench:
         self.tracers = TracerSelection(settings, given_up, outbox)
         self._given_up, self._outbox = given_up, outbox
 
+    @property
+    def needs_one_program_each(self) -> bool:
+        """Whether a session takes one set of shapes alone, unless it compiles again."""
+        return self.provider.compiles or self.settings.fixed_shapes
+
     def tell(self, message: Message) -> None:
         self._outbox.send(message)
 
@@ -69,7 +74,7 @@ class Bench:
         phases: tuple[Phase, ...] = (),
         generation: Generation | None = None,
     ) -> None:
-        """Say what will run. With several phases, `model` and `inputs` are those of the last."""
+        """Say what will run. `model` and `inputs` are those of the phase that stands for all."""
         provider, settings, selection = self.provider, self.settings, self._selection
         setup = Setup(
             model_name=display_name(settings.model),

@@ -57,8 +57,7 @@ class BoundSession:
         self.run: Callable[..., Any]
         """One inference, finished when it returns. Takes `RunOptions`."""
 
-        wanted = {arg.name for arg in session.get_inputs() + session.get_overridable_initializers()}
-        values = {name: value for name, value in values.items() if name in wanted}
+        values = self._wanted(values)
         if on_device and can_bind(values):
             self._bind(values, places or dict.fromkeys(self._output_names))
             return
@@ -69,12 +68,21 @@ class BoundSession:
                 f"ONNX Runtime's Python API cannot return {min(self._opaque)!r}, whose type NumPy "
                 "lacks, from a model with a string, sequence or map input: cast it to float32"
             )
-        self._feed = {
-            name: host_value(value) if as_values or _numpy_lacks(value) else value
-            for name, value in values.items()
-        }
+        self._feed: dict[str, Any] = {}
+        self.rebind(values, None)
         run = session.run_with_ort_values if as_values else session.run
         self.run = functools.partial(run, self._output_names, self._feed)
+
+    def place(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Another feed, put where this one is, so that `rebind` is quick."""
+        values = self._wanted(values)
+        if not self._binding:
+            return values
+        return {name: placed(value, self._provider) for name, value in values.items()}
+
+    def with_own_outputs(self, values: Mapping[str, Any]) -> "BoundSession":
+        """The same session, for another thread."""
+        return BoundSession(self.session, values, self._provider, on_device=bool(self._binding))
 
     def release_outputs(self) -> None:
         """Let the next run allocate its outputs anew, so that they may have other shapes."""
@@ -84,6 +92,11 @@ class BoundSession:
 
     def rebind(self, values: Mapping[str, Any], places: Places | None) -> None:
         """Have the next run take these inputs and, with `places`, give those outputs."""
+        if not self._binding:
+            for name, value in values.items():
+                is_opaque = self._opaque or _numpy_lacks(value)
+                self._feed[name] = host_value(value) if is_opaque else value
+            return
         for name, value in values.items():
             if isinstance(value, np.ndarray):
                 self._binding.bind_cpu_input(name, value)
@@ -126,6 +139,11 @@ class BoundSession:
         if self._opaque and (plain := [name for name in outputs if name not in self._opaque]):
             outputs.update(zip(plain, self.session.run(plain, self._feed), strict=True))
         return outputs
+
+    def _wanted(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        arguments = self.session.get_inputs() + self.session.get_overridable_initializers()
+        wanted = {argument.name for argument in arguments}
+        return {name: value for name, value in values.items() if name in wanted}
 
     def _time_runs(self, seconds: float, limit: int | None) -> "array[int]":
         durations, clock, run = array("q"), time.perf_counter_ns, self.run

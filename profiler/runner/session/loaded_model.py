@@ -44,6 +44,12 @@ class LoadedModel:
     def is_open(self) -> bool:
         return hasattr(self, "bound")
 
+    def for_other_shapes(self, inputs: Inputs) -> "LoadedModel":
+        """The same graph, to have sessions of its own."""
+        other = LoadedModel(self.bench, self.model, inputs, self._source)
+        other.path = self.path
+        return other
+
     def options(self, *, profiled: bool = False) -> OrtObject:
         """Options for a session. Its profiler can start only with it, so `profiled` says now."""
         options = session_options(self.settings)

@@ -5,8 +5,10 @@ executed exactly the same sequence; otherwise its kernels stay without a node.
 """
 
 import bisect
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from onnxtop.profiler.activity import (
     Activity,
@@ -70,6 +72,36 @@ class KnownSequences:
         if not known or _DISPUTED not in known.owners:
             return known
         return Attribution(known.calls, tuple(max(owner, NO_NODE) for owner in known.owners))
+
+    def length_of_first_run(self, activities: Sequence[Activity]) -> int:
+        """How many of them make the longest known run that they start with, or 0."""
+        names = _sequence(activities)
+        return max((len(run) for run in self._known if names[: len(run)] == run), default=0)
+
+
+def tell_apart(
+    activities: Sequence[Activity], runs: int, known: KnownSequences
+) -> list[list[Activity]]:
+    """The activities of that many runs which overlapped, run by run.
+
+    Order means something only within a stream. What does not follow a known sequence there is
+    dealt out evenly to the remaining runs, whose kernels then have their times and no node.
+    """
+    streams = defaultdict(list)
+    for activity in activities:
+        streams[activity.stream].append(activity)
+    found, rest = [], []
+    for left in streams.values():
+        while length := known.length_of_first_run(left):
+            found.append(left[:length])
+            left = left[length:]
+        rest += left
+    if len(found) + bool(rest) > runs:
+        found, rest = [], list(activities)
+    dealt: list[list[Activity]] = [[] for _ in range(runs - len(found))]
+    for turn, activity in enumerate(sorted(rest, key=attrgetter("name", "start_ns"))):
+        dealt[turn % len(dealt)].append(activity)
+    return found + dealt
 
 
 def _agreed(one: int, other: int) -> int:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from onnxtop.profiler.activity import Activity, Window, split_into_runs
@@ -17,11 +17,12 @@ from onnxtop.profiler.runner.tracing.attribution import (
     Attribution,
     KnownSequences,
     owners_by_launch_time,
+    tell_apart,
 )
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.compiled_runs import CompiledRuns
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun
-from onnxtop.profiler.runner.workloads.workload import Phase
+from onnxtop.profiler.runner.workloads.workload import Crowd, Phase
 
 _GAP_S = 0.0003  # between traced runs, so that clock skew cannot move a kernel into its neighbour
 _SURVEY_RUNS, _BRANCHING_SURVEY_RUNS = FEWEST_RUNS, 16
@@ -40,9 +41,16 @@ class _Surveyed(NamedTuple):
 
 
 class DeviceBursts(Bursts):
-    def __init__(self, phase: Phase, tracer: DeviceTracer, witness: Witness) -> None:
+    def __init__(
+        self,
+        phase: Phase,
+        tracer: DeviceTracer,
+        witness: Witness,
+        crowd: Callable[[float], Crowd | None],
+    ) -> None:
+        """`crowd` is given the seconds of a run."""
         super().__init__(phase)
-        self._tracer, self._witness = tracer, witness
+        self._tracer, self._witness, self._crowd = tracer, witness, crowd
         self._sequences = KnownSequences()
         self._compiled: CompiledRuns | None = None
         self._lost = LostRecords()
@@ -72,6 +80,10 @@ class DeviceBursts(Bursts):
 
     def burst(self, runs: int, run_s: float) -> Burst:
         self._lost.refuse_many()  # only now, since the last burst may have had runs to retract
+        if crowd := self._crowd(run_s):
+            return self._burst_of_crowd(crowd)
+        if self._phase.is_switched_to:
+            self._phase.run_again()
         with self._recording(detach=not self._captures):
             return self._burst_of(self._run_and_stop(runs, self._phase.run_options))
 
@@ -153,17 +165,46 @@ class DeviceBursts(Bursts):
         self._witness.tell_records(windows, activities)
         return list(zip(windows, split_into_runs(activities, windows), strict=True))
 
+    def _burst_of_crowd(self, crowd: Crowd) -> Burst:
+        with self._loaded.explaining_failures():
+            if self._phase.is_switched_to:
+                crowd.run()
+            with self._recording(detach=True):
+                start_ns = self._tracer.now_ns()
+                crowd.run()
+                end_ns = self._tracer.now_ns()
+                (activities,) = split_into_runs(self._stop(), [(start_ns, end_ns)])
+        runs = tell_apart(activities, crowd.size, self._sequences)
+        whole = [run for run in runs if self._may_differ or not self._lost.is_short(run)]
+        window = min([start_ns, *(each.start_ns for each in activities[:1])]), end_ns
+        streams = dict.fromkeys(activity.stream for activity in activities)
+        lanes = {stream: lane for lane, stream in enumerate(streams)}
+        names: dict[str, int] = {}
+        return Burst(
+            [self._traced_run(window, run, names, lanes) for run in whole],
+            list(names),
+            self._nodes.news(),
+            self._nodes.shapes_vary,
+            completed_runs=1,  # together they take as long as one does under load
+            lost_runs=len(runs) - len(whole),
+            overlaps=True,
+        )
+
+    @property
+    def _may_differ(self) -> bool:
+        return self._loaded.model.has_control_flow or self._nodes.shapes_vary
+
     def _burst_of(self, traced: _Traced) -> Burst:
         whole, retracts = traced, False
         if self._expects_kernels:
             is_whole, retracts = self._lost.sift(
                 [activities for _, activities in traced],
-                may_differ=self._loaded.model.has_control_flow or self._nodes.shapes_vary,
+                may_differ=self._may_differ,
                 fit=self._fit_the_program,
             )
             whole = list(itertools.compress(traced, is_whole))
         names: dict[str, int] = {}
-        runs = [self._traced_run(window, activities, names) for window, activities in whole]
+        runs = [self._traced_run(window, activities, names, {}) for window, activities in whole]
         return Burst(
             runs,
             list(names),
@@ -178,7 +219,11 @@ class DeviceBursts(Bursts):
         return self._compiled.learn(runs, self._sequences) if self._compiled else [True] * len(runs)
 
     def _traced_run(
-        self, window: Window, activities: list[Activity], names: dict[str, int]
+        self,
+        window: Window,
+        activities: list[Activity],
+        names: dict[str, int],
+        lanes: dict[int, int],
     ) -> TracedRun:
         unknown = Attribution(self._calls_without_kernels, (NO_NODE,) * len(activities))
         attribution = self._sequences.recognise(activities) or unknown
@@ -192,6 +237,7 @@ class DeviceBursts(Bursts):
                 activity.end_ns - activity.start_ns,
                 activity.grid,
                 activity.block,
+                lanes.get(activity.stream, 0),
             )
             for activity, owner in zip(activities, attribution.owners, strict=True)
         ]

@@ -14,14 +14,12 @@ def runs_in_burst(run_s: float) -> int:
     return max(1, min(_MOST_RUNS, int(_BURST_S / run_s)))
 
 
-def share_out(pace: Pace, phases: int) -> list[Pace]:
-    """A pace for each phase. Most goes to the last, which the screen starts with."""
-    shares = [*(_EARLIER_PHASES / (phases - 1) for _ in range(phases - 1)), _LAST_PHASE]
-    return (
-        [Pace(pace.budget * share, pace.shortest_period_s) for share in shares]
-        if phases > 1
-        else [pace]
-    )
+def share_out(pace: Pace, phases: int, *, evenly: bool = False) -> list[Pace]:
+    """A pace for each phase. Unless `evenly`, the last gets most: the screen starts with it."""
+    shares = [1 / phases] * phases
+    if phases > 1 and not evenly:
+        shares = [*[_EARLIER_PHASES / (phases - 1)] * (phases - 1), _LAST_PHASE]
+    return [Pace(pace.budget * share, pace.shortest_period_s) for share in shares]
 
 
 class Pacer:

@@ -1,8 +1,9 @@
 """Tracing each phase of a workload, and sending what is found."""
 
+import functools
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from onnxtop.profiler.protocol.channel import Outbox
 from onnxtop.profiler.protocol.messages import Burst
@@ -13,7 +14,7 @@ from onnxtop.profiler.runner.tracing.device_bursts import DeviceBursts
 from onnxtop.profiler.runner.tracing.node_bursts import NodeBursts
 from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst
 from onnxtop.profiler.runner.tracing.placement import check_placement
-from onnxtop.profiler.runner.workloads.workload import Phase
+from onnxtop.profiler.runner.workloads.workload import Phase, Workload
 
 _COLD_CACHES_MATTER_BELOW_S = 0.1
 _ENOUGH_RUNS = 8
@@ -28,16 +29,15 @@ class PhaseTracing:
     that takes a phase traces the step that is staged, and does nothing without a tracer.
     """
 
-    def __init__(
-        self, bench: Bench, phases: Sequence[Phase], witness: Witness, outbox: Outbox
-    ) -> None:
-        self._bench, self._phases, self._outbox = bench, phases, outbox
+    def __init__(self, bench: Bench, workload: Workload, witness: Witness, outbox: Outbox) -> None:
+        self._bench, self._phases, self._outbox = bench, workload.phases, outbox
         self._tracers = tracers = bench.tracers
         self._traced_runs: Counter[Phase] = Counter()
         self._bursts: dict[Phase, Bursts] = {}
-        for phase in phases:
+        for phase in workload.phases:
             if tracers.device_tracer:
-                self._bursts[phase] = DeviceBursts(phase, tracers.device_tracer, witness)
+                crowd = functools.partial(workload.crowd, phase)
+                self._bursts[phase] = DeviceBursts(phase, tracers.device_tracer, witness, crowd)
             elif tracers.name:
                 self._bursts[phase] = NodeBursts(phase)
             elif not phase.loaded.is_open:

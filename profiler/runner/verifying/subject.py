@@ -24,6 +24,7 @@ from onnxtop.profiler.stages import Stage
 from onnxtop.profiler.units import counted
 
 _MOST_JUDGED_STEPS = 64  # the last ones, which rest on all that came before
+_ONE_OF_A_MIX = "of the mix, one request of the commonest shape was checked"
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Subject:
 
 def run_subject(bench: Bench, against: str | None) -> Subject:
     """Run the model under test. Its reference is the model at `against`, or else itself."""
-    workload = load_workload(bench)
+    workload = load_workload(bench, one_feed=True)
     generates = isinstance(workload, Generating)
     other = against and read_model(locate(against, bench.enter_stage, generates=generates).path)
     if other:
@@ -60,7 +61,9 @@ def run_subject(bench: Bench, against: str | None) -> Subject:
     with workload.loaded.explaining_failures():
         outputs = outputs_of(workload.loaded.bound, bench.provider)
     del workload.loaded.bound
-    return Subject(outputs, workload.loaded, other or workload.loaded.model)
+    loaded = workload.loaded
+    notes = (_ONE_OF_A_MIX,) if bench.settings.mix else ()
+    return Subject(outputs, loaded, other or loaded.model, notes=notes)
 
 
 def _generated(bench: Bench, workload: Generating, other: Export | None) -> Subject:

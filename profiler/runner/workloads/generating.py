@@ -48,7 +48,7 @@ class Generating(Workload):
         self._has_new_tokens = False
 
     def rehearse(self) -> Iterator[tuple[Phase, float]]:
-        self.rewind()
+        self.begin()
         for phase in self.phases:
             for depth in self._depths if phase.name == DECODE else [0]:
                 if depth > self._stepper.depth:
@@ -57,7 +57,7 @@ class Generating(Workload):
                 run_s = phase.loaded.run_without_capture()
                 self._stepper.advance()
                 yield phase, run_s
-        self.rewind()
+        self.begin()
 
     def time_steps(
         self, seconds: float, rounds: int | None = None, until: Container[Phase] = ()
@@ -75,7 +75,7 @@ class Generating(Workload):
                 timed[phase].depths.append(depth)
             if self._made == self.script.lengths.new:
                 self.rounds += 1
-                self.rewind()
+                self.begin()
             if end >= deadline or self.rounds == last_round or self._offers(until):
                 return timed
 
@@ -89,7 +89,7 @@ class Generating(Workload):
     def is_between_rounds(self) -> bool:
         return not self._taken
 
-    def rewind(self) -> None:
+    def begin(self) -> None:
         self._stepper.rewind()
         self._taken = self._made = 0
 
@@ -103,7 +103,7 @@ class Generating(Workload):
 
     def generate_once(self) -> Iterator[tuple[Array, Array]]:
         """Go through a round, and yield each token of the batch with the logits that chose it."""
-        self.rewind()
+        self.begin()
         stepper = self._stepper
         stepper.results[LAST_LOGITS] = None
         while self._made < self.script.lengths.new:

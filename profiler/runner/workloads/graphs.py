@@ -23,7 +23,7 @@ _SHARED_EXPORT = (
 def plan_generation(bench: Bench, export: Export, notes: tuple[str, ...]) -> Script:
     """Start the provider, choose the lengths that it has room for, and say what will run."""
     provider, settings = bench.start_provider(), bench.settings
-    static = _needs_one_program_each(bench) or provider.captures_graph()
+    static = bench.needs_one_program_each or provider.captures_graph()
     script = Script(export, settings, provider.free_bytes(), static=static, halved=_converts(bench))
     _refuse_changing_shapes(bench, script)
     bench.watch(script.files)
@@ -48,16 +48,11 @@ def load_graphs(bench: Bench, script: Script) -> dict[str, LoadedModel]:
         wiring = script.sized.export.graphs[name]
         if wiring not in runnable:
             runnable[wiring] = _runnable(bench, wiring)
-        if wiring not in shared or _needs_one_program_each(bench):
+        if wiring not in shared or bench.needs_one_program_each:
             inputs = script.first_inputs(name)
             shared[wiring] = LoadedModel(bench, runnable[wiring], inputs, source=wiring.model)
         graphs[name] = shared[wiring]
     return graphs
-
-
-def _needs_one_program_each(bench: Bench) -> bool:
-    """Whether a session takes one set of shapes alone, unless it compiles again."""
-    return bench.provider.compiles or bench.settings.fixed_shapes
 
 
 def _converts(bench: Bench) -> bool:
@@ -67,7 +62,7 @@ def _converts(bench: Bench) -> bool:
 def _refuse_changing_shapes(bench: Bench, script: Script) -> None:
     sized, provider = script.sized, bench.provider
     name = sized.graphs[DECODE].wiring.model.path.name
-    if DECODE in script.phases and sized.has(Kind.GROWING) and _needs_one_program_each(bench):
+    if DECODE in script.phases and sized.has(Kind.GROWING) and bench.needs_one_program_each:
         harm = f"{provider.label} would compile again for every token"
         harm = harm if provider.compiles else "its shapes cannot be fixed"
         raise InputError(f"the cache of {name} grows, so {harm}. Use {_SHARED_EXPORT}")

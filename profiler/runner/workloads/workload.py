@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
+from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.ort.runtime import OrtObject
-from onnxtop.profiler.protocol.messages import Message
+from onnxtop.profiler.protocol.messages import ChangeLoad, Message
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 
 
@@ -23,6 +25,8 @@ class Phase:
     """How many of its steps are rehearsed."""
     padded: tuple[str, ...] = ()
     """Operators whose tensors have more room than the step uses."""
+    is_switched_to: bool = False
+    """Its first run after another phase's may plan or search anew, and so stands for no other."""
 
     @cached_property
     def run_options(self) -> OrtObject:
@@ -42,6 +46,14 @@ class Steps:
     durations_ns: "array[int]" = field(default_factory=lambda: array("q"))
     depths: "array[int]" = field(default_factory=lambda: array("q"))
     """How many tokens were cached before each, where steps differ in that."""
+
+
+class Crowd(NamedTuple):
+    """Several runs of one step at once, as under load."""
+
+    size: int
+    run: Callable[[], object]
+    """Starts them together, and waits for all."""
 
 
 class Workload(ABC):
@@ -84,8 +96,27 @@ class Workload(ABC):
     def is_between_rounds(self) -> bool:
         return True
 
-    def rewind(self) -> None:  # noqa: B027 (a round of one step needs none)
-        """Drop the rest of the round."""
+    @property
+    def is_traffic(self) -> bool:
+        """Whether steps follow a schedule, and so go on between calls of `time_steps`."""
+        return False
+
+    def begin(self) -> None:
+        """Drop what is left of the warm-up: the steps from here on count."""
+
+    def change_load(self, change: ChangeLoad) -> None:
+        """Go on under another load, or raise `InputError` and go on as before."""
+        raise InputError("this run takes no load")
+
+    def pause(self) -> None:
+        """Leave the device idle until the next `time_steps`. Staging a step does so too."""
+
+    def wind_up(self) -> None:
+        """Start no more rounds than have fallen due."""
+
+    def crowd(self, phase: Phase, run_s: float) -> Crowd | None:
+        """As many runs of the staged step as are usually in flight, if that is several."""
+        return None
 
     def news(self) -> Message | None:
         """What the front process should know of the steps so far, besides their times."""

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from onnxtop.profiler.accuracy.verdict import Verdict
 from onnxtop.profiler.backends.registry import provider_named
-from onnxtop.profiler.errors import OnnxtopError, RunError
+from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.frame import Frame, Setup
 from onnxtop.profiler.monitor.jobs import NoReferenceError, verify
 from onnxtop.profiler.protocol.verdicts import Verify
@@ -51,6 +51,8 @@ class Tuner:
         tolerance: float | None = None,
         on_progress: Callable[[str, str], None] = lambda job, stage: None,
     ) -> None:
+        if settings.request_rate:
+            raise InputError("tune seeks the highest rate, which --request-rate fixes: use sweep")
         self.setup: Setup | None = None
         self._space = SearchSpace(settings, ())
         self.baseline = Trial(self._space.baseline)

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from onnxtop.profiler.analysis import findings
 from onnxtop.profiler.backends.registry import PROVIDER_NAMES, provider_named
 from onnxtop.profiler.formats.flags import read_flags
-from onnxtop.profiler.frame import CpuUse, Input, Placement, Tensor, Tracing
+from onnxtop.profiler.frame import CpuUse, Input, Load, Placement, Tensor, Tracing
 from onnxtop.profiler.settings import OPTIONS
 from onnxtop.tui.commands.parser import build_parser
+from tests.profiler.analysis.load_frames import mix_frame
 from tests.support import frames
 
 SOURCES = {
@@ -63,6 +64,8 @@ def troubled_runs(provider, **setup):
     attention = frames.chain("attention", ["MatMul", "Softmax", "MatMul"])
     bias = frames.node("e", "Conv", kernels=[frames.kernel("op_generic_tensor_kernel", 1.0)])
     yield troubled(provider, others=[*shapes, *attention, bias], **setup)
+    late = Load(1, 900.0, 50, achieved_rate=300.0, running_ms=2.0, sender_ms=1.0)
+    yield frames.changed(frame, load=late, phases=mix_frame(penalty_ms=9.0).phases)
     yield frames.changed(frame, placement=Placement(provider, {"Det": 1}, 2.0))
 
 

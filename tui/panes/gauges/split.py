@@ -28,17 +28,20 @@ class SplitPane(Pane):
     def draw(self, width: int, height: int) -> list[Line]:
         frame, baseline = self.session.shown, self.session.shown_baseline
         inner = width - BOX_MARGIN
-        name = (self.session.phase or "run").capitalize()
+        name = self.session.phase or ("mean run" if frame.counted_load else "run")
+        name = name if self.session.phase and self.session.frame.is_mix else name.capitalize()
         if not (timing := frame.timing):
             return message_box(name, why_missing(frame), width, height)
-        title = [(f"{name} ", "text bold"), (units.duration(timing.total_ms), "text")]
-        pinned_ms = baseline.timing.total_ms if baseline and baseline.timing else None
-        corner, footnote = change(timing.total_ms, pinned_ms), _excess(timing, frame.profile)
+        run_ms = frame.run_ms or 0
+        title = [(f"{name} ", "text bold"), (units.duration(run_ms), "text")]
+        corner = change(run_ms, baseline.run_ms if baseline else None)
+        footnote = _excess(run_ms, frame.profile)
         if width_of(title + corner) + 3 > inner:
             corner, footnote = [], corner or footnote
         body = self._bars(inner) or wrap(_why_no_split(frame), inner, "muted")
         if height - 7 >= 2 and len(timing.samples_ms) > 1:
-            body += [[]] * (3 - len(body)) + [[("how long runs take", "muted")]]
+            runs = "requests" if frame.counted_load else "runs"
+            body += [[]] * (3 - len(body)) + [[(f"how long {runs} take", "muted")]]
             body += histogram(timing.samples_ms, inner, height - 8, "accent", timing.median_ms)
         body += [[]] * (height - 3 - len(body)) + [_facts(timing, frame.profile, inner)]
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
@@ -67,17 +70,17 @@ def _parts(frame: Frame) -> dict[str, float]:
 
     Traced times can exceed a clean run: overhead is then 0.
     """
-    if not (frame.timing and frame.profile):
+    if not (frame.run_ms and frame.profile):
         return {}
-    overhead = max(frame.timing.total_ms - frame.profile.total_ms, 0.0)
+    overhead = max(frame.run_ms - frame.profile.total_ms, 0.0)
     if frame.profile.launches is None:  # on the CPU or in a report's text, copies are not apart
         return {"kernel": frame.profile.total_ms, "overhead": overhead}
     return {"kernel": frame.profile.kernel_ms, "copy": frame.profile.copy_ms, "overhead": overhead}
 
 
-def _excess(timing: Timing, profile: Profile | None) -> Line:
+def _excess(run_ms: float, profile: Profile | None) -> Line:
     """A remark on how far the traced times exceed a clean run, if they do."""
-    excess = profile.total_ms / timing.total_ms - 1 if profile and timing.total_ms else 0.0
+    excess = profile.total_ms / run_ms - 1 if profile and run_ms else 0.0
     return [(f"traced sum {excess:+.0%}", "muted")] if excess >= 0.01 else []
 
 

@@ -53,6 +53,18 @@ _FIGURES = {
         "phase": "encode, prefill or decode. The table, timeline and roofline show one at a time.",
         "/onnxtop/": "Nodes that onnxtop adds, to choose the next token on the device.",
     },
+    "Load and mixes": {
+        "Rate": "Counted: the inferences that were completed in a second.",
+        "in flight": "How many requests may run at once.",
+        "requests": "Those completed in a second, of those that were offered.",
+        "waiting": "The mean time from when a request was due until it started.",
+        "running": "The mean time from then to its end. The percentiles are of both together.",
+        "backlog": "Requests that are due, and have not started.",
+        "p99 plot": "A point for each level of load so far. The present one is filled.",
+        "Mean run": "Of all requests, or in a mix of each shape by its share.",
+        "steady": "A shape's time alone, after a run of the same shape.",
+        "switched": "The same, after a run of another.",
+    },
     "Device": {
         "Power": "The latest reading, and the cap that the GPU is held to.",
         "J/inf": "Energy for one inference, from the energy counter or else from mean power.",

@@ -118,7 +118,9 @@ class Timeline(ListPane):
     def _title(self, run: _TracedRun) -> Line:
         baseline = self.session.shown_baseline
         pinned_ms = baseline.profile.traced_run_ms if baseline and baseline.profile else None
-        length = [(f"one traced run, {units.duration(run.length_ms)}", "muted")]
+        at_once = run.profile.runs_at_once
+        runs = f"{at_once} runs at once" if at_once > 1 else "one traced run"
+        length = [(f"{runs}, {units.duration(run.length_ms)}", "muted")]
         return joined(
             [
                 phase_title("Timeline", self.session.phase),

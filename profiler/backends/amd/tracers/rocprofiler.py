@@ -183,7 +183,8 @@ class RocprofilerSdk:
             elif header.kind == sdk.BUFFER_TRACING_MEMORY_COPY:
                 copy = sdk.MemoryCopy.from_address(header.payload)
                 name = _COPIES.get(copy.operation, OTHER_COPY)
-                activity = Activity("copy", name, copy.start_timestamp, copy.end_timestamp)
+                times = copy.start_timestamp, copy.end_timestamp
+                activity = Activity("copy", name, *times, stream=copy.thread_id)
                 self._burst.add(copy.correlation_id[0], activity)
             elif header.kind == sdk.BUFFER_TRACING_HIP_RUNTIME_API:
                 call = self._layouts.hip_api_record.from_address(header.payload)
@@ -193,11 +194,12 @@ class RocprofilerSdk:
         info = dispatch.dispatch_info
         kind, name = classify_kernel(self._names.get(info.kernel_id) or UNNAMED_KERNEL)
         times = (dispatch.start_timestamp, dispatch.end_timestamp)
+        stream = dispatch.thread_id  # its queues are the hardware's, which streams share
         if kind != "kernel":
-            return Activity(kind, name, *times)
+            return Activity(kind, name, *times, stream=stream)
         block = tuple(info.workgroup_size)
         x, y, z = (math.ceil(info.grid_size[axis] / max(block[axis], 1)) for axis in range(3))
-        return Activity(kind, name, *times, grid=(x, y, z), block=block)
+        return Activity(kind, name, *times, grid=(x, y, z), block=block, stream=stream)
 
     def _call(self, name: str, *arguments: object) -> None:
         if status := function_of(self._library, f"rocprofiler_{name}")(*arguments):

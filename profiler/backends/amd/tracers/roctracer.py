@@ -144,7 +144,8 @@ class Roctracer:
             if record.domain == DOMAIN_HIP_API:
                 self._burst.add_launch(record.correlation_id, record.begin_ns)
             elif record.domain == DOMAIN_HIP_OPS and record.op in (OP_DISPATCH, OP_COPY):
-                activity = Activity(*_describe(record), record.begin_ns, record.end_ns)
+                times = record.begin_ns, record.end_ns
+                activity = Activity(*_describe(record), *times, stream=record.queue_id)
                 self._burst.add(record.correlation_id, activity)
 
     def _call(self, name: str, *arguments: object) -> None:

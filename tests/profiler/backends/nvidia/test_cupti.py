@@ -23,7 +23,7 @@ def record(kind, *fields):
 
 
 def kernel(name, correlation):
-    sizes = (52, "6i", 7, 2, 1, 128, 1, 1)
+    sizes = (48, "7i", 13, 7, 2, 1, 128, 1, 1)
     address = ctypes.addressof(NAMES[name])
     return record(10, (16, "2Q", 100, 150), sizes, (92, "I", correlation), (104, "Q", address))
 
@@ -61,19 +61,19 @@ def test_kernels_copies_and_fills_get_the_time_of_their_launch(monkeypatch):
     records = [
         kernel("conv", 5),
         record(5, (8, "Q", 40), (32, "I", 5)),
-        record(1, (4, "B", 1), (16, "2Q", 10, 20), (44, "I", 4)),
+        record(1, (4, "B", 1), (16, "2Q", 10, 20), (40, "2I", 14, 4)),
         record(4, (8, "Q", 3), (32, "I", 4)),
-        record(2, (16, "2Q", 60, 70), (44, "I", 9)),
+        record(2, (16, "2Q", 60, 70), (40, "2I", 15, 9)),
         kernel("memset32", 8),
     ]
     monkeypatch.setattr(cupti, "_load_library", lambda: Library(records))
     tracer = cupti.Cupti()
     tracer.start(launches=True)
     assert tracer.stop() == [
-        Activity("kernel", "conv", 100, 150, 40, (7, 2, 1), (128, 1, 1)),
-        Activity("copy", "copy host to device", 10, 20, 3),
-        Activity("fill", "fill", 60, 70),
-        Activity("fill", "fill", 100, 150),
+        Activity("kernel", "conv", 100, 150, 40, (7, 2, 1), (128, 1, 1), 13),
+        Activity("copy", "copy host to device", 10, 20, 3, stream=14),
+        Activity("fill", "fill", 60, 70, stream=15),
+        Activity("fill", "fill", 100, 150, stream=13),
     ]
 
 

@@ -12,7 +12,7 @@ from tests.support.compiling import check_facts
 
 pytestmark = pytest.mark.nvidia
 
-KERNEL_FIELDS = "start end gridX gridY gridZ blockX blockY blockZ correlationId name"
+KERNEL_FIELDS = "start end streamId gridX gridY gridZ blockX blockY blockZ correlationId name"
 DIRECTIONS = {
     activity.HOST_TO_DEVICE: "HTOD",
     activity.DEVICE_TO_HOST: "DTOH",
@@ -49,9 +49,11 @@ def test_cupti(tmp_path, requirements):
         *fields_agree(cupti.KIND, "CUpti_Activity", "kind"),
         *fields_agree(cupti.KERNEL_RECORD, latest("Kernel", flags), KERNEL_FIELDS),
         *fields_agree(
-            cupti.COPY_RECORD, latest("Memcpy", flags), "copyKind start end correlationId"
+            cupti.COPY_RECORD, latest("Memcpy", flags), "copyKind start end streamId correlationId"
         ),
-        *fields_agree(cupti.COPY_RECORD, latest("Memset", flags), "- start end correlationId"),
+        *fields_agree(
+            cupti.COPY_RECORD, latest("Memset", flags), "- start end streamId correlationId"
+        ),
         *fields_agree(cupti.CALL_RECORD, "CUpti_ActivityAPI", "start correlationId"),
         *(f"CUPTI_ACTIVITY_{name} == {value}" for name, value in kinds.items()),
         *(

@@ -79,7 +79,7 @@ def test_a_note_says_when_only_the_first_of_several_data_sets_ran(model, tmp_pat
     assert notes_after_adding(10) == ()
     assert notes_after_adding(2) == (
         "only test_data_set_2 ran, the first of 2 data sets; "
-        f"for the next, give --inputs {tmp_path / 'test_data_set_10'}",
+        f"for all, give --mix inputs, or for the next, --inputs {tmp_path / 'test_data_set_10'}",
     )
 
 

@@ -7,6 +7,7 @@ from onnxtop.profiler.runner.tracing.attribution import (
     Attribution,
     KnownSequences,
     owners_by_launch_time,
+    tell_apart,
 )
 from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent
 
@@ -58,3 +59,38 @@ def test_a_sequence_that_two_branches_share_is_given_to_neither():
     for node in (0, 1, 0):
         known.learn(kernels("add"), Attribution((node,), (node,)))
     assert known.recognise(kernels("add")) is None
+
+
+def overlapping(*launches):
+    """Kernels in the order of their starts, each given as its name and its stream's number."""
+    return [
+        Activity("kernel", name, 10 * at + 1, 10 * at + 25, stream=int(stream))
+        for at, (name, stream) in enumerate(launches)
+    ]
+
+
+def owners_of_runs(activities, runs):
+    known = KnownSequences()
+    known.learn(kernels("a", "b", "a"), Attribution((0, 1, 2), (0, 1, 2)))
+    apart = tell_apart(activities, runs, known)
+    assert sorted(each for run in apart for each in run) == sorted(activities)
+    return [(found.owners if (found := known.recognise(run)) else len(run)) for run in apart]
+
+
+def test_runs_that_overlap_keep_their_nodes_by_their_streams():
+    activities = overlapping("a1", "a2", "b2", "b1", "a2", "a1", "a2", "b2", "a2")
+    assert owners_of_runs(activities, 3) == [(0, 1, 2)] * 3
+
+
+def test_runs_that_interleave_on_one_stream_have_their_launches_and_no_nodes():
+    assert owners_of_runs(overlapping("a1", "a1", "b1", "b1", "a1", "a1"), 2) == [3, 3]
+
+
+def test_an_unknown_run_costs_the_others_nothing():
+    activities = overlapping("a1", "a2", "b1", "x2", "a1", "a2")
+    assert owners_of_runs(activities, 2) == [(0, 1, 2), 3]
+
+
+def test_work_beside_all_the_known_runs_leaves_none_of_them_certain():
+    activities = overlapping("a1", "a2", "b1", "b2", "a1", "a2", "x3", "x3")
+    assert owners_of_runs(activities, 2) == [4, 4]

@@ -36,3 +36,7 @@ def test_phases_share_the_budget_and_the_last_gets_most(phases):
     budgets = [each.budget for each in share_out(Pace(), phases)]
     assert len(budgets) == phases
     assert Pace().budget / 2 < budgets[-1] <= sum(budgets) <= Pace().budget
+
+
+def test_the_shapes_of_a_mix_share_it_evenly():
+    assert share_out(Pace(0.04), 4, evenly=True) == [Pace(0.01)] * 4

@@ -28,6 +28,7 @@ struct command {
     const char *name;
     uint64_t kernel_id, correlation_id, start_ns, end_ns;
     uint32_t threads[3], block[3];
+    uint64_t caller; /* each thread has a stream of its own */
 };
 
 /* How HIP talks to a tracer. */

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
+#include <pthread.h>
 #include <search.h>
 #include <unistd.h>
 
@@ -17,6 +18,11 @@ static const struct gpu {
     {"AMD Instinct MI300X", "gfx942:sramecc+:xnack-", "0000:C1:00.0"},
     {"", "gfx1030", "0000:05:00.0"},
 };
+
+/* Held for the rest of a block. */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static void unlock(int *unused) { pthread_mutex_unlock(&lock); }
+#define LOCKED __attribute__((cleanup(unlock))) int locked = pthread_mutex_lock(&lock)
 
 static const struct hook *hook;
 static int current_device;
@@ -43,6 +49,7 @@ static const struct gpu *visible(int ordinal) {
 }
 
 static void report_all_but(size_t kept) {
+    LOCKED;
     if (unreported_count <= kept) return;
     size_t reported = unreported_count - kept;
     for (size_t i = 0; hook && i < reported; i++) hook->command_finished(&unreported[i]);
@@ -53,7 +60,7 @@ static void report_all_but(size_t kept) {
 static void execute(struct command command, uint64_t duration_ns) {
     uint64_t called_ns = now_ns();
     bool times_calls = hook && hook->times_calls();
-    command.correlation_id = times_calls ? ++last_correlation_id : 0;
+    command.caller = gettid();
     command.start_ns = called_ns + 1000;
     command.end_ns = command.start_ns + duration_ns;
     if (has_fault("host-idles")) { /* so that a busy host cannot open gaps between the commands */
@@ -61,6 +68,8 @@ static void execute(struct command command, uint64_t duration_ns) {
         command.end_ns = now_ns();
     }
     while (now_ns() < command.end_ns) {}
+    LOCKED;
+    command.correlation_id = times_calls ? ++last_correlation_id : 0;
     if (hook && hook->times_commands()) {
         if (unreported_count == COUNT(unreported)) report_all_but(0);
         unreported[unreported_count++] = command;
@@ -72,6 +81,7 @@ static void execute(struct command command, uint64_t duration_ns) {
 static char *loaded[4096];
 
 static uint64_t kernel_id(const char *name) {
+    LOCKED;
     size_t id = 1;
     while (loaded[id] && strcmp(loaded[id], name)) id++;
     if (!loaded[id]) {

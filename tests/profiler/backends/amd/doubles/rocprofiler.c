@@ -102,7 +102,7 @@ static void command_finished(const struct command *c) {
     if (c->name) {
         dispatch_record record = {
             sizeof record, .correlation_id = {c->correlation_id}, .start_timestamp = c->start_ns,
-            .end_timestamp = c->end_ns,
+            .end_timestamp = c->end_ns, .thread_id = c->caller,
             .dispatch_info = {.kernel_id = c->kernel_id,
                               .workgroup_size = {c->block[0], c->block[1], c->block[2]},
                               .grid_size = {c->threads[0], c->threads[1], c->threads[2]}}};
@@ -111,7 +111,7 @@ static void command_finished(const struct command *c) {
         int operation = c->type == HOST_TO_DEVICE ? ROCPROFILER_MEMORY_COPY_HOST_TO_DEVICE
                                                   : ROCPROFILER_MEMORY_COPY_DEVICE_TO_HOST;
         memory_copy_record record = {sizeof record, .operation = operation, {c->correlation_id},
-                                     .start_timestamp = c->start_ns, c->end_ns};
+                                     c->caller, c->start_ns, c->end_ns};
         write_record(ROCPROFILER_BUFFER_TRACING_MEMORY_COPY, &record, sizeof record);
     }
 }

@@ -65,7 +65,7 @@ static void command_finished(const struct command *command) {
     activity_record_t record = {ACTIVITY_DOMAIN_HIP_OPS, kinds[command->type], op,
                                 .correlation_id = command->correlation_id,
                                 .begin_ns = command->start_ns, .end_ns = command->end_ns,
-                                .device_id = 7};
+                                .device_id = 7, .queue_id = command->caller};
     if (op == OP_COPY) record.bytes = 4096; /* where a kernel has a pointer */
     else if (!has_fault("roctracer-nameless")) record.kernel_name = strdup(command->name);
     write_record(record);

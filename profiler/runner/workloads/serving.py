@@ -1,0 +1,234 @@
+"""Requests to one model: a fixed feed back to back, or the load and the mix of a service."""
+
+import threading
+import time
+from array import array
+from collections.abc import Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from onnxtop.profiler import frame
+from onnxtop.profiler.backends.sharing import sessions_for
+from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.model.fp16.converter import convert_to_fp16
+from onnxtop.profiler.model.graph.model_file import Model
+from onnxtop.profiler.model.inputs.mixing import (
+    MAX_PHASES,
+    Group,
+    group_by_shape,
+    make_feeds,
+    shapes_of,
+)
+from onnxtop.profiler.protocol.messages import ChangeLoad, LoadChanged, Served, Switched
+from onnxtop.profiler.runner.session.bench import Bench
+from onnxtop.profiler.runner.session.binding import can_bind
+from onnxtop.profiler.runner.session.loaded_model import LoadedModel
+from onnxtop.profiler.runner.workloads.schedule import Schedule
+from onnxtop.profiler.runner.workloads.sessions import Sessions
+from onnxtop.profiler.runner.workloads.switching import time_switching
+from onnxtop.profiler.runner.workloads.traffic import Completed, Traffic
+from onnxtop.profiler.runner.workloads.workload import Crowd, Phase, Steps, Workload
+from onnxtop.profiler.settings import MAX_CONCURRENCY
+from onnxtop.profiler.stages import Stage
+
+_WARM_UP_S = 0.3
+_LAST_CALL_S = 1.0  # past capacity, the backlog might take for ever
+
+
+class Serving(Workload):
+    """Each round is one request. A mix has a phase for each shape, and one feed has no name."""
+
+    def __init__(
+        self, bench: Bench, model: Model, notes: tuple[str, ...], *, one_feed: bool
+    ) -> None:
+        self._bench, settings = bench, bench.settings
+        feeds = make_feeds(model, settings, lambda done: bench.enter_stage(Stage.MIXING, done))
+        groups = group_by_shape(feeds) if settings.mix else [Group("", feeds)]
+        commonest = max(groups, key=lambda group: len(group.feeds))
+        if one_feed:
+            groups = [commonest := Group("", [commonest.typical])]
+        sources = (path for g in groups for path in (*g.typical.files, *g.typical.configs))
+        bench.watch([*model.files, *sources])
+        provider = bench.start_provider()
+        notes += (*commonest.typical.notes, *_check(bench, groups))
+        outlines = tuple(_outline(group, len(feeds)) for group in groups if group.name)
+        bench.announce(model, commonest.typical, notes, outlines)
+
+        self.loaded = LoadedModel(bench, model, commonest.typical)
+        """The graph of the commonest shape."""
+        if settings.fp16 and not provider.converts_precision:
+            bench.enter_stage(Stage.CONVERTING)
+            self.loaded.path = convert_to_fp16(model, self.loaded.scratch)
+        self._groups: dict[Phase, Group] = {}
+        for group in groups:
+            is_apart = bench.needs_one_program_each and group is not commonest
+            loaded = self.loaded.for_other_shapes(group.typical) if is_apart else self.loaded
+            switches = len(groups) > 1
+            phase = Phase(group.name, loaded, provider.captures_graph(), is_switched_to=switches)
+            self._groups[phase] = group
+        self.phases = list(self._groups)
+        self._feeds = [feed for group in groups for feed in group.feeds]
+        self._number = {id(feed): number for number, feed in enumerate(self._feeds)}
+        self._batches = np.array([feed.batch for feed in self._feeds])
+        self._phase_of = np.repeat(range(len(groups)), [len(group.feeds) for group in groups])
+        self._sessions = Sessions(self._feeds, [self.phases[at].loaded for at in self._phase_of])
+        self._pool = ThreadPoolExecutor(MAX_CONCURRENCY)  # it starts only the threads that it needs
+        self._settings = settings
+        self._traffic: Traffic | None = None
+        self._news: Served | None = None
+        self._ends_by: float | None = None
+
+    @property
+    def is_traffic(self) -> bool:
+        return self._traffic is not None
+
+    @property
+    def is_between_rounds(self) -> bool:
+        if not (self._traffic and self._ends_by):
+            return True
+        return self._traffic.is_done or time.monotonic() > self._ends_by
+
+    def rehearse(self) -> Iterator[tuple[Phase, float]]:
+        return ((phase, phase.loaded.run_without_capture()) for phase in self.stage_rehearsed())
+
+    def stage_rehearsed(self) -> Iterator[Phase]:
+        return map(self._staged, self.phases)
+
+    def stage_next(self, wanted: Container[Phase]) -> Phase | None:
+        return next((self._staged(phase) for phase in self.phases if phase in wanted), None)
+
+    def begin(self) -> None:
+        if len(self.phases) > 1:
+            self._bench.tell(Switched(dict(self._time_switching())))
+        if self._settings.serves:
+            self.change_load(ChangeLoad(self._settings.concurrency, self._settings.request_rate))
+
+    def change_load(self, change: ChangeLoad) -> None:
+        settings = change.applied_to(self._settings)
+        sessions = sessions_for(self._bench.provider, settings)
+        self.pause()
+        self._sessions.open(sessions)
+        self._settings, feeds = settings, len(self._feeds)
+        # Streams and arenas grow with the requests in flight, so all workers warm up together.
+        self._traffic = Traffic(Schedule(feeds, None, settings.seed), settings.workers, self._pool)
+        self._serve(self._traffic, _WARM_UP_S)
+        self.pause()
+        schedule = Schedule(feeds, settings.request_rate, settings.seed)
+        self._traffic, self.rounds = Traffic(schedule, settings.workers, self._pool), 0
+        self._bench.tell(LoadChanged(change, sessions))
+
+    def pause(self) -> None:
+        if self._traffic:
+            with self.loaded.explaining_failures():
+                self._traffic.pause()
+
+    def wind_up(self) -> None:
+        if self._traffic:
+            self._traffic.end_schedule()
+            self._ends_by = time.monotonic() + _LAST_CALL_S
+
+    def time_steps(
+        self, seconds: float, rounds: int | None = None, until: Container[Phase] = ()
+    ) -> dict[Phase, Steps]:
+        if not (traffic := self._traffic):
+            phase = self._staged(self.phases[0])
+            with phase.loaded.explaining_failures():
+                durations_ns = phase.loaded.bound.time_runs(seconds, rounds)
+            return self._counted({phase: Steps(durations_ns)})
+        if rounds and not self._ends_by:
+            traffic.schedule.most = self.rounds + rounds
+        done = self._serve(traffic, seconds)
+        self._news = self._served(done, traffic.backlog)
+        places = self._phase_of[done.feeds]
+        timed = {
+            self.phases[at]: Steps(array("q", done.running_ns[places == at].tobytes()))
+            for at in np.unique(places)
+        }
+        return self._counted(timed)
+
+    def news(self) -> Served | None:
+        return self._news
+
+    def crowd(self, phase: Phase, run_s: float) -> Crowd | None:
+        workers, rate = self._settings.workers, self._settings.request_rate
+        in_flight = min(workers, round(rate * run_s)) if rate else workers
+        if in_flight < 2:
+            return None
+        feed = self._number[id(self._groups[phase].typical)]
+        runs = [stage(feed) for stage in self._sessions.stages(in_flight)]
+        together = threading.Barrier(in_flight)
+
+        def run_one(worker: int) -> None:
+            together.wait()
+            runs[worker]()
+
+        return Crowd(in_flight, lambda: list(self._pool.map(run_one, range(in_flight))))
+
+    def _staged(self, phase: Phase) -> Phase:
+        self.pause()
+        self._sessions.stage(self._number[id(self._groups[phase].typical)])
+        return phase
+
+    def _serve(self, traffic: Traffic, seconds: float) -> Completed:
+        with self.loaded.explaining_failures():
+            if traffic.is_paused:
+                traffic.resume(self._sessions.stages(self._settings.workers))
+            traffic.serve(seconds)
+        return traffic.collect()
+
+    def _counted(self, timed: dict[Phase, Steps]) -> dict[Phase, Steps]:
+        self.rounds += sum(len(steps.durations_ns) for steps in timed.values())
+        return timed
+
+    def _served(self, done: Completed, backlog: int) -> Served:
+        ended = time.monotonic()
+        return Served(
+            ended - done.wall_ns / 1e9,
+            ended,
+            (done.waiting_ns + done.running_ns).tobytes(),
+            inferences=int(self._batches[done.feeds].sum()),
+            waiting_ns=int(done.waiting_ns.sum()),
+            sender_ns=int(done.sender_ns.sum()),
+            backlog=backlog,
+        )
+
+    def _time_switching(self) -> Iterator[tuple[str, frame.Switching]]:
+        def time_ms(feed: object) -> float:
+            return self._sessions.stage(self._number[id(feed)]).run_without_capture() * 1000
+
+        groups = list(self._groups.values())
+        return zip((group.name for group in groups), time_switching(groups, time_ms), strict=True)
+
+
+def _outline(group: Group, feeds: int) -> frame.Phase:
+    typical = group.typical
+    return frame.Phase(
+        group.name, typical.specs, batch=typical.batch, share=len(group.feeds) / feeds
+    )
+
+
+def _check(bench: Bench, groups: Sequence[Group]) -> Iterator[str]:
+    """Refuse what the provider cannot run safely, and give notes on what it will do."""
+    settings, provider = bench.settings, bench.provider
+    sessions_for(provider, settings)
+    stays = can_bind(groups[0].typical.values)
+    if provider.captures_graph() and (settings.offload_copy or not stays):
+        raise InputError(
+            "graph capture needs inputs that stay on the device: "
+            "numeric tensors, and no --enable-offload-copy"
+        )
+    if not stays:
+        yield "times include passing inputs and outputs: only numeric tensors can stay"
+    shapes = len({shapes_of(feed) for group in groups for feed in group.feeds})
+    if shapes > 1 and bench.needs_one_program_each:
+        cause = f"{provider.label} compiles again whenever a session's shapes change"
+        cause = cause if provider.compiles else "--fixed-shapes ties a session to its shapes"
+        if shapes > MAX_PHASES:
+            raise InputError(
+                f"{cause}, so --mix takes at most {MAX_PHASES} shapes, not {shapes}: "
+                "pad the inputs to a few sizes"
+            )
+        yield f"each shape has sessions of its own, since {cause}"
+    if not provider.on_gpu and (settings.sessions or 1) > 1 and not settings.threads:
+        yield "each session has a thread for every core: share the cores out with --threads"
