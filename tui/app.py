@@ -106,7 +106,8 @@ class OnnxtopApp(App[None]):
             if session.refusal:
                 self.exit()
                 return
-        if session.notice and session.notice.expires < time.monotonic():
+        notice = session.notice
+        if notice and (notice.expires < time.monotonic() or not notice.holds(session.frame)):
             session.notice = None
         self.redraw()
 
@@ -210,8 +211,15 @@ class OnnxtopApp(App[None]):
         if self.session.latest().status.failure:
             self.announce("Ceilings are measured by the runner: press R to restart it.")
         elif self._has_figures("compare ceilings with"):
+            before = self.session.latest().ceilings
             self._live.send(MeasureCeilings())
-            self.announce("Measuring the ceilings. The model waits meanwhile.")
+            self.session.notice = Notice(
+                "Measuring the ceilings. The model waits meanwhile.",
+                is_error=False,
+                expires=time.monotonic() + _NOTICE_S,
+                holds=lambda frame: frame.ceilings == before and not frame.status.failure,
+            )
+            self.redraw()
 
     def action_options(self) -> None:
         self._ask(OptionsDialog(self._live), self._restart_with)

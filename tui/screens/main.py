@@ -90,7 +90,7 @@ class MainScreen(FullScreen):
             table["filter"],
             *self.offered("unpin" if self.session.baseline else "pin", "options", "pause"),
             table["open"],
-            *self.offered("page('timeline')", "page('roofline')"),
+            *self.offered("page('timeline')", "page('roofline')", "page('history')"),
             table["sort(1)"],
             *self.offered("reset", "page('devices')", "page('info')", "palette"),
             *self.offered("page('help')", "quit"),

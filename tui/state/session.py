@@ -29,6 +29,8 @@ class Notice:
     is_error: bool
     expires: float
     """When it goes, on the monotonic clock."""
+    holds: Callable[[Frame], bool] = lambda _: True
+    """Whether it is still so. It goes at once when it is not."""
 
 
 class Session:

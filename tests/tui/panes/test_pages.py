@@ -62,7 +62,10 @@ async def test_roofline_has_no_roof_until_it_is_measured():
         assert user.line("A Conv").endswith("50.0 100 500 n/a │")
         await user.press("c")
         assert user.script.calls[-1] == ("measure_ceilings",)
+        await user.show(frame)
+        assert "Measuring the ceilings" in user.text
         await user.show(changed(frame, ceilings=Ceilings({"f32": 100.0}, 1000.0)))
+        assert "Measuring the ceilings" not in user.text
         assert user.line("A Conv").endswith("50% compute │")
         assert user.line("B Add").endswith("80% memory │")
         assert "f32 100 TFLOP/s · 1,000 GB/s" in user.text

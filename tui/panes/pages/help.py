@@ -68,7 +68,9 @@ _FIGURES = {
     "Device": {
         "Power": "The latest reading, and the cap that the GPU is held to.",
         "J/inf": "Energy for one inference, from the energy counter or else from mean power.",
-        "Busy, CPU": "The share of time in which the device had work, from any process.",
+        "Busy, Cores": "The share of time in which the device had work, from any process. On the "
+        "CPU, a pillar is a core, or a few where there is no room.",
+        "Ours": "The cores that the runner keeps busy, against all of the host's.",
         "VRAM, RAM": "Memory in use by all processes, and the total.",
         "this run": "Memory that the runner holds, workspace included, without the tracer's.",
         "Clock, Temp": "The clock of the compute units, and the temperature of the GPU.",
@@ -80,7 +82,8 @@ _FIGURES = {
         "Time": "Their time in one run, over all calls.",
         "Share": "Their part of the time of all rows. Bars are drawn against the slowest row.",
         "Trend": "The time in each recent traced run. One step is 10%.",
-        "vs pinned": "The change from the baseline, with an arrow from 3%; or new, or gone.",
+        "vs pinned": "The change from the baseline, or new, or gone. From 3%, ✓ marks a gain "
+        "and ✗ a loss.",
         "TFLOP/s": "Arithmetic counted from the shapes, over the time.",
         "GB/s": "Bytes that the inputs and outputs hold, over the time. Caches can raise it.",
         "Type": "The type of the arithmetic, or mix for several.",
