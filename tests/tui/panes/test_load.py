@@ -62,7 +62,7 @@ async def test_past_capacity_the_pane_says_so():
 @in_event_loop
 async def test_a_mix_opens_on_its_mean_request_and_p_goes_round_its_shapes():
     async with browse([mix_frame()]) as user:
-        for title in ("Mean run 2.367", "batch=1 2.000", "batch=2 2.100", "batch=8 3.000", "Mean"):
+        for title in ("Mean run 2.367", "Run 2.000", "Run 2.100", "Run 3.000", "Mean"):
             assert title in user.line("Rate")
             await user.press("p")
 

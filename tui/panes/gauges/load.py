@@ -14,6 +14,7 @@ from onnxtop.tui.render.drawing import (
     first_that_fits,
     fit,
     fit_name,
+    joined,
     message_box,
     spread,
 )
@@ -111,24 +112,33 @@ class ShapesPane(Pane):
         if not frame.is_mix:
             return []
         inner, rows = width - BOX_MARGIN, max(height - 2, 1)
-        longest = max(len(phase.name) for phase in frame.phases)
+        names = [phase.name for phase in frame.phases]
+        size = _common_size(names)
+        longest = max(len(name.removeprefix(f"{size}=")) for name in names)
         room = inner - len(" 100%") - min(longest, max(inner // 3, _SHORTEST_NAME))
         columns = _SHAPE_COLUMNS[: max(room // _TIME_WIDTH, 1)]
-        names = [phase.name for phase in frame.phases]
         first = max(names.index(chosen) - rows + 1, 0) if chosen else 0
         shown = frame.phases[first : first + rows]
-        body = [_shape(phase, len(columns), phase.name == chosen, inner) for phase in shown]
+        body = [_shape(phase, size, len(columns), phase.name == chosen, inner) for phase in shown]
+        headings = "".join(name.rjust(_TIME_WIDTH) for name in columns).lstrip()
+        facts = (size and f"by {size}", f"{len(shown)} of {len(names)}" * (shown != frame.phases))
         return box(
             body,
             width,
             height,
             title=[("Shapes", "text bold")],
-            corner=[("".join(name.rjust(_TIME_WIDTH) for name in columns).lstrip(), "muted")],
-            footnote=[(f"{len(shown)} of {len(names)}", "muted")] if shown != frame.phases else [],
+            corner=[(headings, "muted")],
+            footnote=joined([(fact, "muted")] for fact in facts if fact),
         )
 
 
-def _shape(phase: Phase, columns: int, is_chosen: bool, width: int) -> Line:
+def _common_size(names: Sequence[str]) -> str:
+    """The name of the size that varies, if it is one alone: `seq`, of `seq=16` and `seq=17..20`."""
+    size, *others = {name.rpartition("=")[0] for name in names}
+    return "" if others or "=" in size else size
+
+
+def _shape(phase: Phase, size: str, columns: int, is_chosen: bool, width: int) -> Line:
     alone = phase.switching
     times = (
         phase.timing.median_ms if phase.timing else None,
@@ -138,7 +148,7 @@ def _shape(phase: Phase, columns: int, is_chosen: bool, width: int) -> Line:
     )
     share = fit(whole_percent(phase.share or 0), 5, right=True)
     figures = "".join(map(_time, times[:columns]))
-    name = fit_name(phase.name, width - len(share + figures))
+    name = fit_name(phase.name.removeprefix(f"{size}="), width - len(share + figures))
     return [(name, "accent bold" if is_chosen else "text"), (share, "muted"), (figures, "text")]
 
 

@@ -28,8 +28,8 @@ class SplitPane(Pane):
     def draw(self, width: int, height: int) -> list[Line]:
         frame, baseline = self.session.shown, self.session.shown_baseline
         inner = width - BOX_MARGIN
-        name = self.session.phase or ("mean run" if frame.counted_load else "run")
-        name = name if self.session.phase and self.session.frame.is_mix else name.capitalize()
+        phase = self.session.phase if frame.generation else None  # a shape's name is too long
+        name = (phase or ("mean run" if frame.counted_load else "run")).capitalize()
         if not (timing := frame.timing):
             return message_box(name, why_missing(frame), width, height)
         run_ms = frame.run_ms or 0
