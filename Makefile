@@ -6,7 +6,7 @@ FOLDERS := profiler samples themes tui
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: run test test-amd test-nvidia test-gpu test-models lint format bench clean
+.PHONY: run test test-amd test-nvidia test-openvino test-gpu test-models lint format bench clean
 
 run: $(VENV)/.installed
 	$(BIN)/onnxtop $(MODEL)
@@ -14,7 +14,7 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest
 
-test-amd test-nvidia test-gpu: test-%: $(VENV)/.installed-dev
+test-amd test-nvidia test-openvino test-gpu: test-%: $(VENV)/.installed-dev
 	$(BIN)/pytest -m $*
 
 test-models: $(VENV)/.installed-dev

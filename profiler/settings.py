@@ -27,6 +27,7 @@ from onnxtop.profiler.options import (
 )
 
 GemmLibrary = Literal["rocblas", "hipblaslt"]
+OptimizationLevel = Literal["none", "basic", "extended", "all"]
 
 MAX_SIZE = 2**31 - 1
 MAX_THREADS = 4096
@@ -58,7 +59,8 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     # fmt: off
     provider: Annotated[str, Option(
-        _WHERE, "--provider", Syntax(), "auto takes the best one that loads, gpu the best GPU's",
+        _WHERE, "--provider", Syntax(metavar="NAME"),
+        "auto, gpu, migraphx, rocm, cuda, cpu, or any other that doctor lists",
         Trait.HEADLINE,
     )] = "auto"
     device: Annotated[_Size, Option(
@@ -73,6 +75,15 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         _WHERE, "--provider-option", Assignments(), "passed to the provider",
         Trait.CHANGES_PROGRAM | Trait.TUNES_DEVICE,
     )] = {}
+    session_options: Annotated[dict[str, str], Option(
+        _WHERE, "--session-option", Assignments(), "a config entry or attribute of the session",
+        Trait.CHANGES_PROGRAM | Trait.TUNES_DEVICE,
+    )] = {}
+    optimization: Annotated[OptimizationLevel | None, Option(
+        _WHERE, "--optimization", Syntax(choices=get_args(OptimizationLevel)),
+        "how far ONNX Runtime optimises the graph (default: all)",
+        Trait.CHANGES_PROGRAM,
+    )] = None
     custom_op_libraries: Annotated[tuple[str, ...], Option(
         _WHERE, "--custom-op-library", Repeated("FILE"), "load custom operators",
         Trait.PATH | Trait.CHANGES_PROGRAM,

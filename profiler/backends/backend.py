@@ -41,6 +41,8 @@ class Backend:
     """The start of its devices' names, which a short name leaves out."""
     builds: ClassVar[Mapping[str, Build]] = {}
     """By the name of each provider, the best first. That is also the name of onnxtop's extra."""
+    adopts: ClassVar[str | None] = None
+    """A pattern for the names of other providers that are measured with its tracers and sensors."""
     tracer_names: ClassVar[Sequence[str]] = ()
     """As `--tracer` takes them, the best first."""
     driver: ClassVar[Driver | None] = None
@@ -68,6 +70,10 @@ class Backend:
     def providers(self) -> "Sequence[type[Provider]]":
         """Its providers: one for each of `builds`, in that order."""
         return ()
+
+    def other_provider(self) -> "type[Provider]":
+        """What stands for each provider that it `adopts`."""
+        raise NotImplementedError
 
     def device_tracers(self) -> "Mapping[str, type[DeviceTracer]]":
         """Its tracers by name. A name with none stands for ONNX Runtime's profile of the nodes."""

@@ -72,10 +72,10 @@ class Remedies:
 class Provider(ABC):
     """An execution provider, set up for one run's settings."""
 
-    name: ClassVar[str]
+    name: str
     """As `--provider` takes it."""
-    label: ClassVar[str]
-    runtime_name: ClassVar[str]
+    label: str
+    runtime_name: str
     """As ONNX Runtime calls it."""
     vendor: ClassVar[str]
     on_gpu: ClassVar[bool] = True
@@ -83,6 +83,8 @@ class Provider(ABC):
     """Which of the options that only some providers have it honours."""
     compiles: ClassVar[bool] = False
     """Building a session compiles the graph, so the graph as executed cannot be saved."""
+    compiles_each_shape: ClassVar[bool] = False
+    """Inputs of another shape make it compile again."""
     converts_precision: ClassVar[bool] = False
     """It lowers the precision itself. Others are given a converted model."""
     hides_nodes: ClassVar[bool] = False
@@ -106,6 +108,11 @@ class Provider(ABC):
         for field in self.settings.given(*options_with(Trait.PROVIDER_FEATURE)):
             if field not in self.features:
                 raise InputError(f"the {self.label} provider has no {OPTIONS[field].flag}")
+
+    @property
+    def may_leave_nodes(self) -> bool:
+        """Whether nodes that it does not take go to the CPU provider."""
+        return self.runtime_name != CPU_PROVIDER
 
     def is_installed(self) -> bool:
         """Whether this build of ONNX Runtime has the provider. Loads no GPU library."""

@@ -1,5 +1,6 @@
 """The list of backends, and finding one by its vendor, its provider or this machine's GPUs."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ from onnxtop.profiler.backends.backend import Backend
 from onnxtop.profiler.backends.cpu.backend import Cpu
 from onnxtop.profiler.backends.driver import ROOT
 from onnxtop.profiler.backends.nvidia.backend import Nvidia
+from onnxtop.profiler.ort.offers import short_name
 
 if TYPE_CHECKING:
     from onnxtop.profiler.backends.provider import Provider
@@ -37,8 +39,19 @@ def backend_with(provider: str) -> Backend:
 
 
 def provider_named(name: str) -> "type[Provider]":
-    """The provider of one of `PROVIDER_NAMES`. No other vendor's code is imported for it."""
-    return next(provider for provider in backend_with(name).providers() if provider.name == name)
+    """The provider that `--provider` names, whether or not it is on offer.
+
+    No other vendor's code is imported for it.
+    """
+    name = short_name(name)
+    known = (provider for provider in backend_with(name).providers() if provider.name == name)
+    return next(known, None) or other_provider_named(name)
+
+
+def other_provider_named(name: str) -> "type[Provider]":
+    """The general description that stands for a provider, from the backend that adopts it."""
+    adopting = (each for each in BACKENDS if each.adopts and re.match(each.adopts, name))
+    return next(adopting).other_provider()
 
 
 def gpu_backends(root: Path = ROOT) -> list[Backend]:

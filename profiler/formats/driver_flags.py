@@ -6,7 +6,7 @@ Some say what a run option says, or what holds anyway. Each of the rest gets one
 import argparse
 from typing import Any, NoReturn
 
-from onnxtop.profiler.backends.registry import ANY_GPU, GPU_PROVIDER_NAMES
+from onnxtop.profiler.backends.registry import ANY_GPU
 from onnxtop.profiler.errors import InputError
 
 _ALWAYS_SO = {
@@ -58,10 +58,10 @@ def add_driver_flags(parser: argparse.ArgumentParser) -> None:
 
 
 class _AskForGpu(argparse.Action):
-    """Rules out the CPU, and keeps a GPU provider that has been named already."""
+    """Rules out the CPU, and keeps any other provider that has been named already."""
 
     def __call__(self, parser: Any, args: Any, values: Any, flag: str | None = None) -> None:
-        if args.provider not in GPU_PROVIDER_NAMES:
+        if args.provider in (None, "auto", "cpu"):
             args.provider = ANY_GPU
 
 

@@ -11,10 +11,10 @@ from onnxtop.profiler.formats.driver_flags import add_driver_flags
 from onnxtop.profiler.settings import OPTIONS, RunSettings
 from onnxtop.profiler.text import unknown_name
 
-CHOICES = {
-    "provider": (*PROVIDER_GROUPS, *PROVIDER_NAMES),
-    "tracer": ("auto", *TRACER_NAMES, "none"),
-}
+USUAL_PROVIDERS = (*PROVIDER_GROUPS, *PROVIDER_NAMES)
+"""Only a runner knows which others are on offer, so it is the one to refuse a name."""
+
+CHOICES = {"tracer": ("auto", *TRACER_NAMES, "none")}
 """The values of the options that name a part of a backend.
 
 They are listed here because `settings` lies below the backends, and cannot import them.

@@ -15,6 +15,8 @@ FOLDER = ROOT / "build" / "wheels"
 MIGRAPHX = "onnxruntime-migraphx==1.27.1"
 OLDER_MIGRAPHX = "onnxruntime-migraphx==1.23.2"
 ROCM = "onnxruntime-rocm==1.22.2.post3"
+OPENVINO = "onnxruntime-openvino==1.24.1"
+OPENVINO_PLUGIN = "onnxruntime-ep-openvino==1.8.1"
 AMDSMI_6 = "amdsmi==6.2.4"
 AMDSMI_7 = "amdsmi==7.0.2"
 

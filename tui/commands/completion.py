@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onnxtop.profiler.errors import EXIT_OK
+from onnxtop.profiler.formats.flags import USUAL_PROVIDERS
 from onnxtop.samples import SAMPLES
 from onnxtop.tui.commands.parser import COMMANDS, LIVE, build_parser
 from onnxtop.tui.console.output import result
@@ -42,11 +43,12 @@ def _arguments(command: str) -> list[_Argument]:
         metavars = action.metavar if isinstance(action.metavar, tuple) else (action.metavar,)
         samples = [f"sample:{name}" for name in SAMPLES if "MODEL" in metavars]
         themes = load_themes().colors if action.dest == "theme" else {}
+        providers = USUAL_PROVIDERS if "--provider" in action.option_strings else ()
         argument = _Argument(
             flags=tuple(action.option_strings),
             summary=(action.help or "").replace("%%", "%"),
             takes_value=action.nargs != 0,
-            words=(*map(str, action.choices or ()), *samples, *themes),
+            words=(*map(str, action.choices or ()), *samples, *themes, *providers),
             takes_paths=action.type is Path or not _PATH_METAVARS.isdisjoint(metavars),
         )
         if action.help != argparse.SUPPRESS:

@@ -12,7 +12,7 @@ from textual.widget import Widget
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.flags import (
-    CHOICES,
+    USUAL_PROVIDERS,
     read_flags,
 )
 from onnxtop.profiler.frame import Frame, Generation
@@ -113,7 +113,7 @@ class OptionsDialog(Dialog[RunSettings]):
         self._generation = _GenerationFields(settings, loaded.generation)
         precision = "+".join(settings.precisions) or _AS_SAVED
         self._precision = Switch(session, [_AS_SAVED, *PRECISIONS], precision)
-        self._provider = Switch(session, CHOICES["provider"], settings.provider)
+        self._provider = Switch(session, USUAL_PROVIDERS, settings.provider)
         self._device = _number_field(settings.device, None)
         self._others = settings.given(*_OTHER_OPTIONS)
         flags = shlex.join(settings.flags(*_OTHER_OPTIONS))

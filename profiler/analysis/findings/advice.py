@@ -76,6 +76,10 @@ class Flags:
     def channels_last(self) -> str | None:
         return self._switch_on(self._provider.remedies.channels_last)
 
+    def all_optimisations(self) -> str | None:
+        is_held_back = self._settings.optimization in ("none", "basic")
+        return self._offer(optimization="all") if is_held_back else None
+
     def fused_bias(self) -> str | None:
         return self._switch_on(self._provider.remedies.fused_bias)
 

@@ -196,6 +196,7 @@ def _unfused_elementwise(frame: Frame, setup: Setup, profile: Profile) -> Iterat
         return
     flags = Flags(frame, setup)
     offers = {
+        "Let ONNX Runtime fuse what it can: {}": flags.all_optimisations(),
         "Have the convolutions add their own bias: {}": flags.fused_bias()
         if in_convolutions
         else None,

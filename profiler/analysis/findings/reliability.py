@@ -69,7 +69,8 @@ def _cpu_fallback(frame: Frame, setup: Setup) -> Iterator[Finding]:
         evidence = f"It left {nodes}, and was passed over"
     else:
         share = min(placement.cpu_ms / frame.timing.total_ms, 1)
-        headline = f"About {percent(share)} of a run is on the CPU, and not on the GPU"
+        meant = "on the GPU" if setup.device.is_gpu else f"in {label}"
+        headline = f"About {percent(share)} of a run is on the CPU, and not {meant}"
         evidence = (
             f"{label} left {nodes} there: {duration(placement.cpu_ms)} of host time, measured at"
             f" start-up, where a run takes {duration(frame.timing.total_ms)}"

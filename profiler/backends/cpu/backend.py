@@ -15,12 +15,18 @@ class Cpu(Backend):
     vendor = "cpu"
     label = "CPU"
     builds = {"cpu": Build("onnxruntime")}
+    adopts = ".*"
     tracer_names = ("nodes",)
 
     def providers(self) -> "Sequence[type[Provider]]":
         from onnxtop.profiler.backends.cpu.provider import CpuProvider
 
         return (CpuProvider,)
+
+    def other_provider(self) -> "type[Provider]":
+        from onnxtop.profiler.backends.cpu.provider import OtherHostProvider
+
+        return OtherHostProvider
 
     def sensors(self) -> "Sequence[Callable[[Device], Sensor]]":
         from onnxtop.profiler.backends.cpu.sensor import HostSensor

@@ -8,6 +8,7 @@ from typing import Any
 
 import psutil
 
+from onnxtop.profiler.backends.other_provider import OtherProvider
 from onnxtop.profiler.backends.provider import CPU_PROVIDER, Provider, SessionModel, Tweak
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
@@ -19,6 +20,7 @@ _UNSAFE_FOR_FP16 = (
     # Gives a cubic Resize channels last, which its kernel refuses. In fp32 it is folded away first.
     "TransposeOptimizer_CPUExecutionProvider",
 )
+_DISABLED = "optimization.disable_specified_optimizers"
 
 
 class CpuProvider(Provider):
@@ -42,9 +44,8 @@ class CpuProvider(Provider):
 
     def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any]:
         if self.settings.fp16:
-            session_options.add_session_config_entry(
-                "optimization.disable_specified_optimizers", ";".join(_UNSAFE_FOR_FP16)
-            )
+            names = [*_UNSAFE_FOR_FP16, self.settings.session_options.get(_DISABLED, "")]
+            session_options.add_session_config_entry(_DISABLED, ";".join(filter(None, names)))
         return [CPU_PROVIDER]
 
     def bind_output(self, binding: OrtObject, name: str) -> None:
@@ -60,6 +61,30 @@ class CpuProvider(Provider):
             *(Tweak("threads", f"threads {count}", {"threads": count}) for count in counts),
             Tweak("shapes", "fixed shapes", {"fixed_shapes": True}),
             Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True),
+        )
+
+
+class OtherHostProvider(OtherProvider):
+    """Any provider that no vendor adopts. Whatever it runs on, it is measured from the host."""
+
+    vendor = "cpu"
+    on_gpu = False
+
+    def load(self) -> tuple[Device, ...]:
+        hardware = [each.device for each in self._plugin_devices()]
+        names = [
+            _processor_name() if each.type.name == "CPU" else f"{each.vendor} {each.type.name}"
+            for each in hardware
+        ]
+        return tuple(Device("cpu", name, n) for n, name in enumerate(names or [_processor_name()]))
+
+    def free_bytes(self) -> int:
+        return psutil.virtual_memory().available
+
+    def notes(self) -> tuple[str, ...]:
+        return (
+            f"{self.label} is measured from the host: whatever it compiles is one node, times "
+            "include any copies to its device, and the sensors are the host's",
         )
 
 

@@ -20,6 +20,7 @@ class Nvidia(Backend):
     label = "NVIDIA"
     brand = "NVIDIA "
     builds = {"cuda": Build("onnxruntime-gpu", f"{_WITH_LIBRARIES} nvidia-cuda-cupti")}
+    adopts = ".*(tensorrt|cuda).*"
     tracer_names = ("cupti",)
     driver = DRIVER
     visibility_variables = ("CUDA_VISIBLE_DEVICES",)
@@ -46,6 +47,11 @@ class Nvidia(Backend):
         from onnxtop.profiler.backends.nvidia.provider import CudaProvider
 
         return (CudaProvider,)
+
+    def other_provider(self) -> "type[Provider]":
+        from onnxtop.profiler.backends.nvidia.provider import OtherNvidiaProvider
+
+        return OtherNvidiaProvider
 
     def device_tracers(self) -> "Mapping[str, type[DeviceTracer]]":
         from onnxtop.profiler.backends.nvidia.cupti import Cupti

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from onnxtop.profiler.backends.nvidia.access import DRIVER
 from onnxtop.profiler.backends.nvidia.cuda_driver import CudaDriver, DriverError
+from onnxtop.profiler.backends.other_provider import OtherProvider
 from onnxtop.profiler.backends.provider import (
     Provider,
     ProviderUnavailableError,
@@ -15,6 +16,7 @@ from onnxtop.profiler.backends.provider import (
     Tweak,
 )
 from onnxtop.profiler.frame import Device
+from onnxtop.profiler.ort.offers import Offer, offers
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 
 _FIRST_MAJOR_WITH_TF32 = 8
@@ -46,7 +48,7 @@ class CudaProvider(Provider):
         )
 
     def options(self, model: SessionModel | None) -> dict[str, str]:
-        return self.settings.provider_options | {"device_id": str(self.settings.device)}
+        return self.settings.provider_options | self._on_the_device
 
     def to_device(self, array: NDArray[Any]) -> OrtObject:
         return load_runtime().OrtValue.ortvalue_from_numpy(array, "cuda", self.settings.device)
@@ -80,3 +82,52 @@ class CudaProvider(Provider):
             Tweak("layout", "NHWC", {"provider_options": {"prefer_nhwc": "1"}}),
             Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True),
         )
+
+    @property
+    def _on_the_device(self) -> dict[str, str]:
+        return {"device_id": str(self.settings.device)}
+
+
+class OtherNvidiaProvider(OtherProvider, CudaProvider):
+    """Another provider for NVIDIA's GPUs, such as TensorRT.
+
+    Where the build has the CUDA provider, that takes the nodes which it leaves, and holds the
+    inputs and outputs on the device.
+    """
+
+    compiles_each_shape = True
+    remedies = Remedies()
+
+    def load(self) -> tuple[Device, ...]:
+        devices = super().load()
+        return devices[: len(self._plugin_devices()) or None]
+
+    def options(self, model: SessionModel | None) -> dict[str, str]:
+        options = super().options(model)
+        if self.name == "tensorrt" and self.settings.fp16:  # or it widens the converted model again
+            options = {"trt_fp16_enable": "True"} | options
+        return options if self.offer.package else options | self._on_the_device
+
+    def attach(self, session_options: OrtObject, options: dict[str, str]) -> list[Any] | None:
+        providers = super().attach(session_options, options)
+        if providers and self._has_cuda:
+            providers.insert(1, (CudaProvider.runtime_name, self._on_the_device))
+        return providers
+
+    def to_device(self, array: NDArray[Any]) -> OrtObject:
+        return (CudaProvider if self._has_cuda else Provider).to_device(self, array)
+
+    def bind_output(self, binding: OrtObject, name: str) -> None:
+        (CudaProvider if self._has_cuda else OtherProvider).bind_output(self, binding, name)
+
+    def captures_graph(self) -> bool:
+        options = self.settings.provider_options
+        return any("cuda_graph" in key and options[key].lower() in ("1", "true") for key in options)
+
+    def notes(self) -> tuple[str, ...]:
+        copies = "times include copying the outputs: keeping them needs the CUDA provider"
+        return () if self._has_cuda else (copies,)
+
+    @property
+    def _has_cuda(self) -> bool:
+        return Offer(CudaProvider.runtime_name) in offers().values()

@@ -40,7 +40,7 @@ class Bench:
     @property
     def needs_one_program_each(self) -> bool:
         """Whether a session takes one set of shapes alone, unless it compiles again."""
-        return self.provider.compiles or self.settings.fixed_shapes
+        return self.provider.compiles_each_shape or self.settings.fixed_shapes
 
     def tell(self, message: Message) -> None:
         self._outbox.send(message)

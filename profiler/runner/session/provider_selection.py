@@ -10,16 +10,19 @@ from onnxtop.profiler.backends.registry import (
     ANY_GPU,
     PROVIDER_GROUPS,
     PROVIDER_NAMES,
+    other_provider_named,
     provider_named,
 )
-from onnxtop.profiler.errors import InputError, RunError
+from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.causes import plain_cause
 from onnxtop.profiler.ort.log import recording_output
+from onnxtop.profiler.ort.offers import offers, short_name
 from onnxtop.profiler.ort.runtime import load_runtime
 from onnxtop.profiler.protocol.messages import Probe, ProviderProbe
 from onnxtop.profiler.runner.session.calibration import time_empty_run
-from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.settings import OPTIONS, RunSettings
+from onnxtop.profiler.text import unknown_name
 
 _MISSING_LIBRARY = re.compile(r"([\w.+-]+\.so[.\d]*): cannot open shared object file")
 
@@ -38,20 +41,11 @@ def select_provider(
     settings: RunSettings, given_up: Mapping[str, str], before_load: Callable[[Provider], None]
 ) -> Selection:
     """The provider that was named, or the best one that works and has not crashed a runner."""
-    names = PROVIDER_GROUPS.get(settings.provider, [settings.provider])
-    providers = [provider_named(name)(settings) for name in names]
-    installed = [provider for provider in providers if provider.is_installed()]
+    group = [provider_named(name)(settings) for name in PROVIDER_GROUPS.get(settings.provider, ())]
+    installed = [provider for provider in group or [_named(settings)] if provider.is_installed()]
     version = load_runtime().__version__
-    if not installed and settings.provider == ANY_GPU:
-        raise RunError(
-            f"ONNX Runtime {version} was built without a GPU provider. "
-            "'onnxtop doctor' says which one this machine needs"
-        )
     if not installed:
-        raise RunError(
-            f"ONNX Runtime {version} was built without the {providers[0].label} provider. "
-            f"Uninstall it, then: {install_command(settings.provider)}"
-        )
+        raise _not_on_offer(settings.provider, version)
     notes = []
     if settings.provider == "auto" and len(installed) == 1:
         notes.append(f"running on the CPU: this ONNX Runtime ({version}) has no GPU provider")
@@ -78,8 +72,36 @@ def select_provider(
 
 
 def probe_providers() -> Probe:
-    providers = [provider_named(name)(RunSettings(model="")) for name in PROVIDER_NAMES]
+    names = dict.fromkeys([*PROVIDER_NAMES, *offers()])
+    providers = [_named(RunSettings(model="", provider=name)) for name in names]
     return Probe(load_runtime().__version__, tuple(map(_probe, providers)))
+
+
+def _named(settings: RunSettings) -> Provider:
+    """The provider of that name. A plugin can bring one that onnxtop knows only as built in."""
+    provider = provider_named(settings.provider)(settings)
+    if not provider.is_installed() and provider.name in offers():
+        return other_provider_named(provider.name)(settings)
+    return provider
+
+
+def _not_on_offer(asked: str, version: str) -> OnnxtopError:
+    lacks, name = f"ONNX Runtime {version} was built without", short_name(asked)
+    if name == ANY_GPU:
+        return RunError(
+            f"{lacks} a GPU provider. 'onnxtop doctor' says which one this machine needs"
+        )
+    if name in PROVIDER_NAMES:
+        label = provider_named(name).label
+        return RunError(
+            f"{lacks} the {label} provider. Uninstall it, then: {install_command(name)}"
+        )
+    if name in map(short_name, load_runtime().get_all_providers()):
+        return RunError(
+            f"{lacks} the {name} provider, and no plugin brings it. It has {', '.join(offers())}"
+        )
+    known = dict.fromkeys([*PROVIDER_GROUPS, *PROVIDER_NAMES, *offers()])
+    return InputError(f"--provider: {unknown_name('provider', asked, known)}")
 
 
 def _probe(provider: Provider) -> ProviderProbe:
@@ -101,10 +123,10 @@ def _start(provider: Provider) -> tuple[tuple[Device, ...], float]:
     try:
         return devices, _prove(provider)
     except ProviderUnavailableError as error:
-        if not settings.provider_options:
+        if not (suspect := next(iter(settings.given("session_options", "provider_options")), None)):
             raise
-        _start(type(provider)(settings.changed(provider_options={})))
-        raise InputError(f"--provider-option was refused: {error}") from None
+        _start(type(provider)(settings.without(suspect)))
+        raise InputError(f"{OPTIONS[suspect].flag} was refused: {error}") from None
 
 
 def _prove(provider: Provider) -> float:

@@ -16,7 +16,7 @@ import psutil
 
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
 from onnxtop.profiler.errors import OnnxtopError, RunError
-from onnxtop.profiler.ort.options import turn_off_optimisation
+from onnxtop.profiler.ort.options import set_optimisation
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.protocol.messages import Burst, Call, TracedRun
 from onnxtop.profiler.runner.session.binding import BoundSession
@@ -27,6 +27,7 @@ from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS
 
 _COLD_START_MATTERS_BELOW_S = 1.0
 _QUICK_RUN_S = 0.1
+_SPIN = "session.intra_op.spin_duration_us"
 _LONGEST_BURST_S = 1.0
 _EVENTS_IN_A_BURST = 100  # each costs tens of microseconds, which is better spent on fresher bursts
 # Recording a node costs microseconds and kilobytes: minutes and gigabytes for a long Loop.
@@ -65,8 +66,9 @@ class NodeBursts(Bursts):
     def _session_options(self) -> OrtObject:
         # Its idle threads would spin for 0.1 s, on the cores that a burst is being timed on.
         # Within a run they never wait this long. Older runtimes ignore the setting.
-        options = self._loaded.options()
-        options.add_session_config_entry("session.intra_op.spin_duration_us", "10000")
+        options = self._loaded.options(profiled=self._loaded.provider.may_leave_nodes)
+        if _SPIN not in self._loaded.settings.session_options:
+            options.add_session_config_entry(_SPIN, "10000")
         return options
 
     def _open(self) -> None:
@@ -89,7 +91,7 @@ class NodeBursts(Bursts):
         if loaded.optimised and self._fits_twice:
             with contextlib.suppress(OnnxtopError, MemoryError):
                 options = loaded.options(profiled=True)
-                turn_off_optimisation(options)
+                set_optimisation(options, "none")
                 return self._profile(loaded.bind(loaded.optimised, options), runs, run_s)
             self._fits_twice = False
         # Replace the main session, so that weights and activations are in memory only once.
@@ -130,11 +132,21 @@ class NodeBursts(Bursts):
             timer.cancel()
 
     def _traced_run(self, run: ProfiledRun) -> TracedRun:
+        if self._loaded.provider.compiles:
+            self._rename_subgraphs(run)
         calls = [
             Call(number, event.start_ns - run.start_ns, event.own_ns)
             for number, event in zip(self._nodes.observe(run), run.nodes, strict=True)
         ]
         return TracedRun(run.start_ns, run.duration_ns, calls)
+
+    def _rename_subgraphs(self, run: ProfiledRun) -> None:
+        """A provider names what it compiles anew in each session. Only the last number lasts."""
+        provider = self._loaded.provider
+        for event in run.nodes:
+            if event.name.startswith(f"{provider.runtime_name}_"):
+                event.arguments.op_name = f"{provider.label} subgraph"
+                event.name = f"{event.arguments.op_name} {event.name.rpartition('_')[2]}"
 
     def _drop_dead_inputs(self, path: Path) -> None:
         """Mend the saved graph so that it asks for no input that it does not use.

@@ -41,7 +41,7 @@ class PhaseTracing:
             elif tracers.name:
                 self._bursts[phase] = NodeBursts(phase)
             elif not phase.loaded.is_open:
-                phase.loaded.open(phase.loaded.options(profiled=bench.provider.on_gpu))
+                phase.loaded.open(phase.loaded.options(profiled=bench.provider.may_leave_nodes))
 
     @property
     def untraced_bytes(self) -> int | None:
@@ -56,7 +56,7 @@ class PhaseTracing:
 
     def end_survey(self, run_s: Mapping[Phase, float]) -> None:
         """Turn the profilers off, which would slow the clean runs, and send the first pictures."""
-        is_profiled = self._bench.provider.on_gpu or self._tracers.device_tracer
+        is_profiled = self._bench.provider.may_leave_nodes or self._tracers.device_tracer
         graphs = dict.fromkeys(phase.loaded for phase in self._phases if is_profiled)
         profiles = {loaded: check_placement(loaded) for loaded in graphs}
         is_untold = self._bench.provider.compiles and not self._bursts  # a survey says so itself

@@ -1,4 +1,4 @@
-"""Where the nodes of a GPU run really ran.
+"""Where the nodes really ran, under any provider but the CPU's.
 
 A provider leads a session's list even if it has taken no node, so only a profile tells.
 """
@@ -36,7 +36,7 @@ def check_placement(loaded: LoadedModel) -> list[ProfiledRun]:
     except TracerUnavailableError as error:
         loaded.bench.note(f"it is not known where the nodes ran: {error}")
         return []
-    if loaded.provider.on_gpu:
+    if loaded.provider.may_leave_nodes:
         _judge(loaded, runs)
     return runs
 

@@ -21,7 +21,7 @@ from onnxtop.profiler.model.graph.model_file import Model, read_model
 from onnxtop.profiler.model.graph.protos import all_nodes, byte_size, numpy_type
 from onnxtop.profiler.ort.causes import plain_cause
 from onnxtop.profiler.ort.log import ERRORS_ONLY
-from onnxtop.profiler.ort.options import session_options, turn_off_optimisation
+from onnxtop.profiler.ort.options import session_options, set_optimisation
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.runner.session.binding import BoundSession
 from onnxtop.profiler.runner.session.building import build_session
@@ -55,7 +55,7 @@ class Side:
                 f"--against: {model.path.name} takes the input {lacking[0]!r}, "
                 f"and {loaded.model.path.name} does not"
             )
-        settings = loaded.settings.without("provider_options")
+        settings = loaded.settings.without("provider_options", "session_options")
         return cls(loaded, model, provider_named("cpu")(settings), is_reference=True)
 
     @cached_property
@@ -67,7 +67,8 @@ class Side:
     def optimised_graph(self) -> onnx.GraphProto:
         """The graph after ONNX Runtime's fusions, short of changes of layout, which rename all."""
         options, copy = self._options(), self.loaded.scratch / "optimised.onnx"
-        options.graph_optimization_level = load_runtime().GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        level = self.loaded.settings.optimization
+        set_optimisation(options, level if level in ("none", "basic") else "extended")
         options.optimized_model_filepath = str(copy)
         options.log_severity_level = ERRORS_ONLY
         options.add_session_config_entry(
@@ -102,8 +103,8 @@ class Side:
     def _options(self) -> OrtObject:
         if not self.is_reference:
             return self.loaded.options()
-        options = session_options(self.loaded.settings)
-        turn_off_optimisation(options)
+        options = session_options(self.loaded.settings.without("session_options"))
+        set_optimisation(options, "none")
         return options
 
     def _bind(self, path: Path, options: OrtObject) -> BoundSession:

@@ -48,11 +48,11 @@ def run_subject(bench: Bench, against: str | None) -> Subject:
     if other:
         bench.files.add(other.files)
     graphs = dict.fromkeys(phase.loaded for phase in workload.phases)
-    on_gpu = bench.provider.on_gpu
+    may_leave_nodes = bench.provider.may_leave_nodes
     for loaded in graphs:
         on_device = generates or bench.provider.captures_graph()
-        loaded.open(loaded.options(profiled=on_gpu), on_device=on_device)
-    if on_gpu:
+        loaded.open(loaded.options(profiled=may_leave_nodes), on_device=on_device)
+    if may_leave_nodes:
         deque(workload.rehearse(), maxlen=0)
         for loaded in graphs:
             check_placement(loaded)

@@ -64,7 +64,7 @@ def _refuse_changing_shapes(bench: Bench, script: Script) -> None:
     name = sized.graphs[DECODE].wiring.model.path.name
     if DECODE in script.phases and sized.has(Kind.GROWING) and bench.needs_one_program_each:
         harm = f"{provider.label} would compile again for every token"
-        harm = harm if provider.compiles else "its shapes cannot be fixed"
+        harm = harm if provider.compiles_each_shape else "its shapes cannot be fixed"
         raise InputError(f"the cache of {name} grows, so {harm}. Use {_SHARED_EXPORT}")
     if provider.captures_graph() and any(c.kind is not Kind.SHARED for c in sized.carried.values()):
         raise InputError(

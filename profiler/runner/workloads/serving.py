@@ -223,7 +223,9 @@ def _check(bench: Bench, groups: Sequence[Group]) -> Iterator[str]:
     shapes = len({shapes_of(feed) for group in groups for feed in group.feeds})
     if shapes > 1 and bench.needs_one_program_each:
         cause = f"{provider.label} compiles again whenever a session's shapes change"
-        cause = cause if provider.compiles else "--fixed-shapes ties a session to its shapes"
+        cause = (
+            cause if provider.compiles_each_shape else "--fixed-shapes ties a session to its shapes"
+        )
         if shapes > MAX_PHASES:
             raise InputError(
                 f"{cause}, so --mix takes at most {MAX_PHASES} shapes, not {shapes}: "

@@ -7,7 +7,7 @@ from pathlib import Path
 from onnxtop.profiler.backends.backend import Backend
 from onnxtop.profiler.backends.driver import ROOT
 from onnxtop.profiler.backends.install import installed_runtimes, reinstall_command
-from onnxtop.profiler.backends.registry import gpu_backends
+from onnxtop.profiler.backends.registry import PROVIDER_NAMES, gpu_backends
 from onnxtop.profiler.errors import OnnxtopError
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.monitor.jobs import probe
@@ -67,7 +67,9 @@ class Doctor:
             return
         yield Check("ok", "runtime", f"ONNX Runtime {found.runtime_version}")
         yield from check_providers(found.providers, gpus, reinstall)
-        self._working = [provider.name for provider in found.providers if provider.devices]
+        self._working = [
+            each.name for each in found.providers if each.devices and each.name in PROVIDER_NAMES
+        ]
 
 
 def check_providers(
@@ -76,6 +78,10 @@ def check_providers(
     for provider in providers:
         if not provider.installed:
             yield Check("n/a", "provider", f"{provider.label} is not in this build")
+        elif provider.name not in PROVIDER_NAMES:  # `auto` never takes it, so it need not work
+            state = f"cannot run: {provider.problem}" if provider.problem else "loads"
+            detail = f"{provider.label} (--provider {provider.name}) {state}"
+            yield Check("n/a" if provider.problem else "ok", "provider", detail)
         elif provider.problem:
             yield failure("provider", f"{provider.label}: {provider.problem}")
         else:

@@ -171,6 +171,18 @@ def test_a_provider_that_auto_has_passed_over_is_not_advised():
     assert "--provider migraphx" not in advice_of(troubled("rocm"), provider="auto")
 
 
+def test_optimisations_that_were_held_back_are_advised_first():
+    assert "--optimization all" in advice_of(troubled("cuda"), optimization="basic")
+    assert "--optimization" not in advice_of(troubled("cuda"))
+
+
+def test_a_provider_with_no_special_description_gets_the_general_advice():
+    frame = troubled("cuda")
+    for name in ("tensorrt", "openvino"):
+        advice = advice_of(replace(frame, setup=replace(frame.setup, provider=name)), provider=name)
+        assert ("--batch 8" in advice, "--provider-option" in advice) == (True, False)
+
+
 def test_a_longer_run_is_longer_than_this_one():
     timing = frames.timing(100.0, runs=600, drift=0.1, settled=False)
     assert set(re.findall(r"--duration (\d+)", advice_of(troubled("cpu", timing=timing)))) == {

@@ -61,7 +61,7 @@ def test_values_that_contradict_each_other_fail_only_their_point():
         (["batch=1", "batch=2"], "given twice"),
         (["@seq=big"], "'big' is not a size"),
         (["fp16=maybe"], "give on or off"),
-        (["provider=tpu"], "invalid choice"),
+        (["tracer=tpu"], "invalid choice"),
         (["fill0=x --fp16"], "cannot hold other flags"),
         (['prompt="a'], "check the quotes"),
         ([f"@d{n}=1,2" for n in range(40)], "1,099,511,627,776 points, and the limit is 256"),

@@ -51,7 +51,7 @@ class MigraphxProvider(AmdProvider):
     features = frozenset(
         {"fp16", "bf16", "fp8", "int8", "calibration_table", "exhaustive_tune", "gemm"}
     )
-    compiles = converts_precision = hides_nodes = True
+    compiles = compiles_each_shape = converts_precision = hides_nodes = True
     # Only the plugin has it. A frame does not tell which form ran, so it is not among the remedies.
     graph_capture_option = "hip_graph_enable"
     flag_options: ClassVar[Mapping[str, str]] = {

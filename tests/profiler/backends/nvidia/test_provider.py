@@ -51,3 +51,29 @@ def test_tf32_is_claimed_only_where_it_is_used(load, settings, variables, tf32):
 
 def test_the_drivers_own_words_say_why_there_is_no_gpu(load):
     assert load(CUDA_VISIBLE_DEVICES="") == "the NVIDIA driver says: no device is detected"
+
+
+TENSORRT = """
+import onnxruntime
+from onnxtop.profiler.backends.registry import backend_of, provider_named
+from onnxtop.profiler.settings import RunSettings
+
+onnxruntime.preload_dlls = lambda: None
+onnxruntime.get_available_providers = lambda: [f"{{name}}ExecutionProvider" for name in {built}]
+settings = RunSettings(model="m", provider="TensorRT", device=1, fp16=True)
+provider = provider_named(settings.provider)(settings)
+device, backend = provider.load()[1], backend_of(provider.vendor)
+result = (
+    provider.attach(None, provider.options(None)),
+    [device.pci_address, *backend.tracer_names, backend.sensors()[0].name],
+    len(provider.notes()),
+)
+"""
+
+
+def test_tensorrt_keeps_the_gpus_tracer_and_sensor_and_leaves_nodes_to_cuda(on_driver):
+    own = ["TensorrtExecutionProvider", {"trt_fp16_enable": "True", "device_id": "1"}]
+    cuda, cpu = ["CUDAExecutionProvider", {"device_id": "1"}], "CPUExecutionProvider"
+    parts = ["0000:c1:00.0", "cupti", "NVML"]
+    assert on_driver(TENSORRT.format(built=("Tensorrt", "CUDA"))) == [[own, cuda, cpu], parts, 0]
+    assert on_driver(TENSORRT.format(built=("Tensorrt",))) == [[own, cpu], parts, 1]
