@@ -142,9 +142,8 @@ class Rows:
                 times = {each.name: each.time_ms for each in self.profile.instructions}
             else:
                 times = {row.key: row.time_ms for row in self.flat(grouping)}
-            for each in self._nodes_matching(filter_text) if grouping == "module" else ():
-                for key in _enclosing_modules(each.node.module) if each.node else ():
-                    times[key] = times.get(key, 0.0) + each.time_ms
+            if grouping == "module":
+                times |= _module_times(self._nodes_matching(filter_text))
             self._times[grouping] = filter_text, times
         return self._times[grouping][1]
 
@@ -197,6 +196,18 @@ def _children(instructions: Sequence[Instruction], depth: int) -> dict[str, list
         modules = _enclosing_modules(each.node.module) if each.node else ()
         members[modules[depth] if depth < len(modules) else each.name].append(each)
     return members
+
+
+def _module_times(instructions: Sequence[Instruction]) -> dict[str, float]:
+    """The time of each module, with those inside it."""
+    own: defaultdict[str, float] = defaultdict(float)
+    for each in instructions:
+        own[each.node.module if each.node else ""] += each.time_ms
+    times: defaultdict[str, float] = defaultdict(float)
+    for module, time_ms in own.items():
+        for key in _enclosing_modules(module):
+            times[key] += time_ms
+    return times
 
 
 @lru_cache(maxsize=REMEMBERED_MODULES)

@@ -63,6 +63,7 @@ class Columns:
         self._short_names = abbreviate(row.name for row in rows) if names_kernels else {}
         self._name_width = max((len(row.name) + 2 * row.depth for row in rows), default=0) + 2
         contents = source.contents
+        self._has_nodes_on_cpu = contents.nodes_on_cpu
         self._name_width += len(" 99 on CPU") * contents.nodes_on_cpu
         self._widths = {column.name: column.width for column in _COLUMNS}
         self._widths["library"] = max(map(len, ["Library", *contents.libraries])) + 1
@@ -147,7 +148,7 @@ class Columns:
         if self._query.grouping == "module":
             fold = {True: "▾ ", False: "▸ ", None: "  "}[row.unfolded]
             indent = ("  " * row.depth + fold)[-max(width // 2, 2) :]
-        on_cpu = sum(each.on_cpu for each in row.instructions)
+        on_cpu = self._has_nodes_on_cpu and sum(each.on_cpu for each in row.instructions)
         tag = "" if not on_cpu else " on CPU" if row.group.on_cpu else f" {on_cpu} on CPU"
         room = width - len(indent) - len(tag)
         if len(row.name) > room and self._query.grouping == "role":
