@@ -286,6 +286,10 @@ class Device(msgspec.Struct, frozen=True):
         return self.vendor != "cpu"
 
 
+UTILISATION = {"sm_percent": "SMs", "tensor_percent": "tensor cores", "bandwidth_percent": "memory"}
+"""The fields of a `Reading` that say how much of a busy GPU works, and what each is of."""
+
+
 class Reading(msgspec.Struct, frozen=True):
     """One poll of a sensor. On the CPU, load and memory are the host's."""
 
@@ -303,6 +307,14 @@ class Reading(msgspec.Struct, frozen=True):
     """Active causes, such as `power` and `temperature`. Empty when there is none."""
     processes: int | None = None
     """Processes with memory on the GPU, ours included. Their ids mean nothing in a container."""
+    sm_percent: float | None = None
+    """The share of the compute units that had work, since the poll before. Waiting counts."""
+    tensor_percent: float | None = None
+    """The share of that time in which the tensor cores worked."""
+    bandwidth_percent: float | None = None
+    """The share of the memory's bandwidth in use, or of its controller's time."""
+    throttled_percent: float | None = None
+    """The share of that time spent throttled, where the device counts it."""
     missing: dict[str, str] = {}
     """For a field that is None, the reason."""
 
@@ -315,8 +327,8 @@ class Reading(msgspec.Struct, frozen=True):
     @property
     def failure(self) -> str | None:
         """Why nothing at all was read, if that is so."""
-        cause = next(iter(self.missing.values()), "")
-        return cause if self == self.failed(cause) else None
+        causes = set(self.missing.values())
+        return causes.pop() if len(causes) == 1 and self == Reading(missing=self.missing) else None
 
 
 class Poll(msgspec.Struct, frozen=True):
@@ -337,7 +349,7 @@ class Sensors(msgspec.Struct, frozen=True):
     energy_per_inference_j: float | None = None
     energy_source: Literal["counter", "power samples"] | None = None
     throttled_share: float | None = None
-    """The share of polls in that time which saw throttling."""
+    """The share of that time spent throttled or, where that is not counted, of its polls."""
     throttle_causes: tuple[str, ...] = ()
     run_memory_bytes: int | None = None
     """What the runner holds, workspace included: on the GPU, or on the CPU until it traces."""
@@ -347,6 +359,12 @@ class Sensors(msgspec.Struct, frozen=True):
     memory_history_bytes: tuple[int, ...] = ()
     clock_history_mhz: tuple[float, ...] = ()
     temperature_history_c: tuple[float, ...] = ()
+    utilisation: dict[str, float] = {}
+    """Those of `UTILISATION` that were read, as means over the time of the runs."""
+
+    def describe_utilisation(self) -> str:
+        known = (field for field in UTILISATION if field in self.utilisation)
+        return ", ".join(f"{UTILISATION[field]} {self.utilisation[field]:.0f}%" for field in known)
 
 
 class Setup(msgspec.Struct, frozen=True):

@@ -31,10 +31,14 @@ RUN_FIGURES = {
     "energy_total_j": Figure("energy_joules_total", "Energy by the device's own counter"),
     "power_w": Figure("power_watts", "The device's power"),
     "busy_percent": Figure("busy_ratio", "How busy the device is", 0.01),
+    "sm_percent": Figure("sm_active_ratio", "The share of the SMs that have work", 0.01),
+    "tensor_percent": Figure("tensor_active_ratio", "How busy the tensor cores are", 0.01),
+    "bandwidth_percent": Figure("memory_active_ratio", "How busy the device's memory is", 0.01),
     "memory_used_bytes": Figure("memory_used_bytes", "The device's memory in use"),
     "clock_mhz": Figure("clock_hertz", "The device's clock", 1e6),
     "temperature_c": Figure("temperature_celsius", "The device's temperature"),
     "throttled": Figure("throttled", "1 while the device is throttled, else 0"),
+    "throttled_percent": Figure("throttled_ratio", "The share of the time spent throttled", 0.01),
 }
 FACTS = ("host", "device", "model", "provider", "precision", "batch")
 

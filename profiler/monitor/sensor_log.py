@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Literal, TypeVar
 
-from onnxtop.profiler.frame import Device, Poll, Reading, Sensors
+from onnxtop.profiler.frame import UTILISATION, Device, Poll, Reading, Sensors
 from onnxtop.profiler.monitor.run_window import HISTORY_POINTS
 from onnxtop.profiler.monitor.sensors import watch_sensors
 
@@ -46,6 +46,10 @@ class SensorLog:
         during = [timed for timed in readings if span and span[0] <= timed[0] <= span[1]]
         power_w, energy_source = _mean_power(during)
         throttling = _known(reading.throttling for _, reading in during)
+        throttled = _mean_between_polls(during, "throttled_percent")
+        if throttled is None and throttling:
+            throttled = 100 * statistics.fmean(map(bool, throttling))
+        utilisation = {field: _mean_between_polls(during, field) for field in UTILISATION}
         latest = readings[-1][1]
         return Sensors(
             source=self.source,
@@ -55,10 +59,11 @@ class SensorLog:
             and seconds_per_inference
             and power_w * seconds_per_inference,
             energy_source=energy_source,
-            throttled_share=statistics.fmean(map(bool, throttling)) if throttling else None,
+            throttled_share=throttled and throttled / 100,
             throttle_causes=tuple(sorted({cause for causes in throttling for cause in causes})),
             # The device's use is the runner's own only while nobody else is on it.
             run_memory_bytes=latest.memory_used_bytes if latest.processes == 1 else None,
+            utilisation={field: mean for field, mean in utilisation.items() if mean is not None},
             power_history_w=_known(reading.power_w for reading in history),
             busy_history_percent=_known(reading.busy_percent for reading in history),
             memory_history_bytes=_known(reading.memory_used_bytes for reading in history),
@@ -84,6 +89,16 @@ class SensorPoller:
 
 def _known(values: Iterable[_T | None]) -> tuple[_T, ...]:
     return tuple(value for value in values if value is not None)
+
+
+def _mean_between_polls(readings: list[_Timed], field: str) -> float | None:
+    """The mean of a figure that covers the time since the poll before.
+
+    The first of `readings` reaches back to before the runs, so its own figure is left out.
+    """
+    steps = [(getattr(b, field), now - then) for (then, _), (now, b) in pairwise(readings)]
+    known = [(value, seconds) for value, seconds in steps if value is not None and seconds]
+    return statistics.fmean(*zip(*known, strict=True)) if known else None
 
 
 def _mean_power(

@@ -8,6 +8,7 @@ import pytest
 
 from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
 from onnxtop.profiler.backends.registry import backend_of, provider_named
+from onnxtop.profiler.frame import UTILISATION
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.protocol.commands import WatchGpus
@@ -145,7 +146,10 @@ def test_arithmetic_on_shapes_is_no_fallback_and_no_run_is_taken_for_incomplete(
 
 def test_the_sensor_sees_the_run(resnet):
     sensors, reading = resnet.sensors, resnet.sensors.latest
-    assert reading.missing.keys() <= MAY_BE_MISSING[resnet.setup.device.vendor]
+    assert (
+        reading.missing.keys() - {*UTILISATION, "throttled_percent"}
+        <= MAY_BE_MISSING[resnet.setup.device.vendor]
+    )
     assert 0.2 < sensors.mean_power_w / reading.power_cap_w < 1.2
     assert sensors.mean_power_w == pytest.approx(max(sensors.power_history_w), rel=0.35)
     assert sensors.energy_per_inference_j * resnet.timing.rate == (
@@ -155,6 +159,15 @@ def test_the_sensor_sees_the_run(resnet):
     assert 100e6 < reading.memory_used_bytes < reading.memory_total_bytes  # the weights at least
     assert 15 < reading.temperature_c < 110
     assert 200 < reading.clock_mhz < 4000
+
+
+def test_the_counters_see_less_work_than_busy_says(resnet):
+    sensors = resnet.sensors
+    if not sensors.utilisation:
+        pytest.skip(sensors.latest.missing["bandwidth_percent"])
+    assert 5 < sensors.utilisation["bandwidth_percent"] < 95
+    if resnet.setup.device.vendor == "nvidia":
+        assert 0 < sensors.utilisation["tensor_percent"] < sensors.utilisation["sm_percent"] <= 100
 
 
 def test_the_run_names_its_device_and_driver(resnet):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from onnxtop.profiler.analysis.findings.bottlenecks import find_bottlenecks
 from onnxtop.profiler.analysis.findings.reliability import find_unreliability
 from onnxtop.profiler.analysis.findings.serving import find_serving_limits
+from onnxtop.profiler.analysis.findings.utilisation import find_poor_utilisation
 from onnxtop.profiler.frame import Finding, Frame, Setup
 from onnxtop.profiler.units import duration, percent
 
@@ -26,6 +27,7 @@ def find(frame: Frame) -> tuple[Finding, ...]:
     if frame.timing and frame.run_ms:  # the wait for a turn is no part of a run
         frame = replace(frame, timing=replace(frame.timing, total_ms=frame.run_ms))
     found += (*find_unreliability(frame, setup), *find_bottlenecks(frame, setup))
+    found += find_poor_utilisation(frame, setup)
     if frame.generation:
         found = _of_a_generation(found, frame, setup)
     return tuple(sorted(found, key=_stake, reverse=True))

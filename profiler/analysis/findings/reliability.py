@@ -12,7 +12,7 @@ from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.units import counted, duration, percent, rate, tally
 
 THROTTLED_SHARE = 0.10
-"""The share of the sensor's polls that must see throttling for it to count."""
+"""The share of the time, or of the sensor's polls, that must see throttling for it to count."""
 RESIDUAL = 0.03
 """The slowdown from a tracer that cannot detach, as a share, from which it counts."""
 INFLATION = 1.5
@@ -178,7 +178,8 @@ def _throttling(frame: Frame, setup: Setup) -> Iterator[Finding]:
     if sensors is None or (share := sensors.throttled_share or 0) < THROTTLED_SHARE:
         return
     causes = " and ".join(sensors.throttle_causes) or "an unnamed cause"
-    evidence = f"{percent(share)} of the sensor's polls saw throttling"
+    whole = "the sensor's polls" if sensors.latest.throttled_percent is None else "the time"
+    evidence = f"{percent(share)} of {whole} saw throttling"
     if sensors.mean_power_w and sensors.latest.power_cap_w:
         evidence += f", at {sensors.mean_power_w:.0f} of {sensors.latest.power_cap_w:.0f} W"
     if sensors.latest.temperature_c is not None:

@@ -4,9 +4,12 @@ import contextlib
 
 import psutil
 
-from onnxtop.profiler.frame import Device, Reading
+from onnxtop.profiler.frame import UTILISATION, Device, Reading
 
-_GPU_ONLY = ("power_w", "power_cap_w", "energy_j", "memory_clock_mhz", "throttling", "processes")
+_GPU_ONLY = (
+    "power_w", "power_cap_w", "energy_j", "memory_clock_mhz", "throttling", "processes",
+    *UTILISATION,
+)  # fmt: skip
 _CPU_CHIPS = ("coretemp", "k10temp", "cpu_thermal")
 
 

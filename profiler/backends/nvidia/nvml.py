@@ -1,9 +1,11 @@
 """NVIDIA's sensors, through NVML."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
+from onnxtop.profiler.backends.nvidia.gpm import METRICS, Gpm
 from onnxtop.profiler.backends.sensor import SensorUnavailableError
 from onnxtop.profiler.frame import Device, Reading
 
@@ -19,7 +21,7 @@ class NvmlSensor:
         try:
             gpu = nvml.nvmlDeviceGetHandleByPciBusId(device.pci_address)
         except nvml.NVMLError as error:
-            self.close()
+            _stop(nvml)
             raise SensorUnavailableError(
                 f"NVML has no GPU at {device.pci_address}: {error}"
             ) from None
@@ -27,6 +29,7 @@ class NvmlSensor:
         def memory() -> Any:
             return nvml.nvmlDeviceGetMemoryInfo(gpu, nvml.nvmlMemory_v2)  # less the driver's share
 
+        self._gpm = Gpm(nvml, gpu)
         self._metrics: dict[str, Callable[[], Any]] = {
             "power_w": lambda: nvml.nvmlDeviceGetPowerUsage(gpu) / 1000,
             "power_cap_w": lambda: nvml.nvmlDeviceGetEnforcedPowerLimit(gpu) / 1000,
@@ -40,12 +43,14 @@ class NvmlSensor:
             "temperature_c": lambda: float(_temperature(nvml, gpu)),
             "throttling": lambda: _causes(nvml.nvmlDeviceGetCurrentClocksEventReasons(gpu)),
             "processes": lambda: len(nvml.nvmlDeviceGetComputeRunningProcesses(gpu)),
+            **{field: functools.partial(self._gpm.percent, field) for field in METRICS},
             # Last, so that it is nearest to the moment that the reading is stamped with.
             "energy_j": lambda: nvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000,
         }
 
     def read(self) -> Reading:
         values, missing = {}, {}
+        self._gpm.sample()
         for field, metric in self._metrics.items():
             try:
                 values[field] = metric()
@@ -54,8 +59,8 @@ class NvmlSensor:
         return Reading(**values, missing=missing)
 
     def close(self) -> None:
-        with contextlib.suppress(self._nvml.NVMLError):
-            self._nvml.nvmlShutdown()  # counted, so other sensors stay open
+        self._gpm.close()
+        _stop(self._nvml)
 
 
 def list_devices() -> tuple[Device, ...]:
@@ -82,6 +87,11 @@ def _start() -> Any:
     except pynvml.NVMLError as error:
         raise SensorUnavailableError(f"NVML: {error}") from None
     return pynvml
+
+
+def _stop(nvml: Any) -> None:
+    with contextlib.suppress(nvml.NVMLError):
+        nvml.nvmlShutdown()  # counted, so other sensors stay open
 
 
 def _temperature(nvml: Any, gpu: Any) -> Any:

@@ -10,7 +10,7 @@ from onnxtop.profiler.analysis.findings.reliability import count_operators
 from onnxtop.profiler.analysis.precision import audit, describe_shares
 from onnxtop.profiler.formats.report import generating, serving
 from onnxtop.profiler.formats.report.dialect import GREPPED_WORDS
-from onnxtop.profiler.frame import Frame, Input, Profile, Sensors, Setup, Tracing
+from onnxtop.profiler.frame import UTILISATION, Frame, Input, Profile, Sensors, Setup, Tracing
 from onnxtop.profiler.layers import fold_layers
 from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS, percentiles_beyond
 from onnxtop.profiler.units import MISSING, counted, duration, energy, percent, size, tally
@@ -22,7 +22,7 @@ LABELS = (
     "Model", "Provider", "Device", "Input", "Failure", "Runs", "Instructions", "Tracer",
     "Libraries", "On the CPU", "Power", "Energy", "Memory", "Throttling", "Precision", "Note",
     "Finding", *UNDER_A_FINDING, "Command", "First input", "Budget", *generating.LABELS,
-    *serving.LABELS,
+    *serving.LABELS, "Utilisation",
 )  # fmt: skip
 """The labels of the section's lines.
 
@@ -68,10 +68,7 @@ def _lines(frame: Frame) -> _Lines:
         yield "Instructions", _missing(frame.tracing.unavailable or "no run has been traced")
         if frame.placement and (operators := frame.placement.cpu_operators):
             yield "On the CPU", f"{counted(sum(operators.values()), 'node')} ({tally(operators)})"
-    if frame.sensors:
-        yield from _sensors(frame.sensors, frame.unit)
-    else:
-        yield "Power", _missing("no sensor was read")
+    yield from _device(frame)
     yield from _precision(frame)
     for note in frame.setup.notes if frame.setup else ():
         yield "Note", note
@@ -186,6 +183,15 @@ def _library_shares(profile: Profile) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
+def _device(frame: Frame) -> _Lines:
+    if not frame.sensors:
+        yield "Power", _missing("no sensor was read")
+        return
+    yield from _sensors(frame.sensors, frame.unit)
+    if frame.setup and frame.setup.device.is_gpu:
+        yield "Utilisation", _utilisation(frame.sensors)
+
+
 def _sensors(sensors: Sensors, unit: str) -> _Lines:
     latest = sensors.latest
     no_power = _missing(latest.missing.get("power_w", "no reading during the runs"))
@@ -203,7 +209,18 @@ def _sensors(sensors: Sensors, unit: str) -> _Lines:
         yield "Memory", f"{size(sensors.run_memory_bytes)} held by the run"
     if sensors.throttled_share:
         causes = ", ".join(sensors.throttle_causes) or "no cause given"
-        yield "Throttling", f"in {percent(sensors.throttled_share)} of polls ({causes})"
+        whole = "polls" if latest.throttled_percent is None else "the time"
+        yield "Throttling", f"in {percent(sensors.throttled_share)} of {whole} ({causes})"
+
+
+def _utilisation(sensors: Sensors) -> str:
+    reasons: dict[str, list[str]] = {}
+    for field, name in UTILISATION.items():
+        if field not in sensors.utilisation:
+            reason = sensors.latest.missing.get(field, "no reading during the runs")
+            reasons.setdefault(reason, []).append(name)
+    lacking = (f"{', '.join(names)} {_missing(reason)}" for reason, names in reasons.items())
+    return "; ".join(filter(None, [sensors.describe_utilisation(), *lacking]))
 
 
 def _precision(frame: Frame) -> _Lines:

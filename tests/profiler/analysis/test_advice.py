@@ -60,6 +60,9 @@ def troubled_runs(provider, **setup):
     frame = troubled(provider, **setup)
     shared = replace(frame.sensors, latest=replace(frame.sensors.latest, processes=2))
     yield frames.changed(frame, sensors=shared)
+    for utilisation in ({"bandwidth_percent": 90}, {"sm_percent": 1}, {"tensor_percent": 0}):
+        sensors = frames.gpu_sensors(utilisation=utilisation)
+        yield frames.changed(troubled(provider, 0.8, **setup), sensors=sensors)
     shapes = [frames.shape_node(f"s{index}", host_ms=0.01) for index in range(50)]
     attention = frames.chain("attention", ["MatMul", "Softmax", "MatMul"])
     bias = frames.node("e", "Conv", kernels=[frames.kernel("op_generic_tensor_kernel", 1.0)])

@@ -18,6 +18,20 @@ def test_the_energy_counter_is_preferred_and_only_the_time_of_the_runs_counts():
     assert sensors.energy_per_inference_j == pytest.approx(4)
 
 
+def test_utilisation_is_of_the_time_between_polls_that_lies_within_the_runs():
+    percents = (0, 5, 80, 90, 3)
+    sensors = summary([Reading(sm_percent=each) for each in percents], span=(1, 3))
+    assert sensors.utilisation == {"sm_percent": 85}
+    assert summary([Reading(sm_percent=50)]).utilisation == {}
+
+
+def test_time_that_is_counted_as_throttled_is_preferred_to_polls():
+    assert summary([Reading(throttling=("power",))] * 3).throttled_share == 1
+    assert (
+        summary([Reading(throttling=("power",), throttled_percent=2)] * 3).throttled_share == 0.02
+    )
+
+
 def test_a_counter_that_wraps_loses_that_step_alone():
     sensors = summary([Reading(energy_j=joules) for joules in (100, 400, 5, 305, 605)])
     assert sensors.mean_power_w == 300

@@ -30,6 +30,19 @@ async def test_the_smallest_usual_screen_has_every_figure():
         assert "overhead ───── 4%" in user.line("overhead")
 
 
+@in_event_loop
+async def test_what_really_works_is_shown_beside_busy_at_any_size():
+    sensors = gpu_sensors()
+    latest = replace(sensors.latest, sm_percent=89, tensor_percent=13, bandwidth_percent=45)
+    async with watch(gpu_frame(sensors=replace(sensors, latest=latest)), (80, 24)) as user:
+        assert "SM 89% TC 13% BW 45%" in user.text
+        await user.resize(160, 24)
+        assert "SM 89% TC 13% BW 45% · 1980 MHz · 71°C" in user.text
+        await user.resize(160, 50)
+        assert "│ TC 13% ━━━━" in user.line(" TC ")
+        assert all(text in user.text for text in ("71°C", "this run holds"))
+
+
 @pytest.mark.parametrize(
     ("total_ms", "latency", "unit"), [(0.01, "p50 10.0", "µs"), (30_000, "p50 30.0", "s")]
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from onnxtop.profiler import units
 from onnxtop.profiler.frame import Frame, Reading, Sensors
 from onnxtop.tui.panes.base import Pane
-from onnxtop.tui.render.charts import graph
+from onnxtop.tui.render.charts import graph, meter
 from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     Line,
@@ -48,11 +48,15 @@ class DevicePane(Pane):
         shown, spare = gauges[:rows], gauges[rows:]
         text_width = max((len(gauge.text or "") for gauge in shown), default=0)
         body: list[Line] = []
-        extra_rows = rows - len(shown)
+        working = _utilisation(sensors.latest)
+        metered = working if len(working) <= rows - len(shown) else {}
+        extra_rows = rows - len(shown) - len(metered)
         for gauge in shown:
             tall = extra_rows if gauge.history and gauge.text else 0
             extra_rows -= tall
             body += _lines(gauge, sensors.latest, inner, max(text_width, 3), 1 + tall)
+            if gauge.field == "busy_percent":
+                body += (_meter(*each, inner, max(text_width, 3)) for each in metered.items())
         title = [(name, "text bold")]
         if causes := sensors.latest.throttling:
             title += [(" · ", "muted"), (f"throttled: {', '.join(causes)}", "warning bold")]
@@ -62,7 +66,25 @@ class DevicePane(Pane):
         corner = _energy(sensors, pinned, per, inner - width_of(title) - 3)
         footnote = joined([(gauge.text, "text")] for gauge in spare if gauge.text)
         footnote = footnote or _run_memory(sensors, pinned, inner)
+        if working and not metered:  # it says more than a clock does, so it is the last to go
+            brief = [(" ".join(f"{name} {share:.0%}" for name, share in working.items()), "text")]
+            footnote = first_that_fits([joined([brief, footnote]), brief], inner)
         return box(body, width, height, title=title, corner=corner, footnote=footnote)
+
+
+def _utilisation(reading: Reading) -> dict[str, float]:
+    percents = {
+        "SM": reading.sm_percent,
+        "TC": reading.tensor_percent,
+        "BW": reading.bandwidth_percent,
+    }
+    return {name: percent / 100 for name, percent in percents.items() if percent is not None}
+
+
+def _meter(name: str, share: float, width: int, text_width: int) -> Line:
+    figure = fit(f"{share:.0%}", text_width, right=True) + " "
+    bar = meter(share, max(width - 6 - len(figure), 0), "kernel")
+    return [(fit(f" {name}", 6), "muted"), (figure, "text"), *bar]
 
 
 def _energy(sensors: Sensors, pinned: Sensors | None, per: str, width: int) -> Line:

@@ -71,6 +71,9 @@ _FIGURES = {
         "Busy, Cores": "The share of time in which the device had work, from any process. On the "
         "CPU, a pillar is a core, or a few where there is no room.",
         "Ours": "The cores that the runner keeps busy, against all of the host's.",
+        "SM": "The share of the compute units with work, which may be waiting for memory.",
+        "TC": "The share of the time in which the tensor cores work.",
+        "BW": "The share of the memory's bandwidth in use; on AMD, of its controller's time.",
         "VRAM, RAM": "Memory in use by all processes, and the total.",
         "this run": "Memory that the runner holds, workspace included, without the tracer's.",
         "Clock, Temp": "The clock of the compute units, and the temperature of the GPU.",

@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from onnxtop.profiler.backends.amd.sensors.amdsmi_package import describe_error, load_amdsmi
-from onnxtop.profiler.backends.amd.sensors.sysfs import DRIVER_FOLDER, SysfsSensor, matching_address
+from onnxtop.profiler.backends.amd.sensors.sysfs import (
+    DRIVER_FOLDER,
+    NEEDS_A_PROFILER,
+    SysfsSensor,
+    matching_address,
+)
 from onnxtop.profiler.backends.sensor import SensorUnavailableError
 from onnxtop.profiler.frame import Device, Reading
 
@@ -108,6 +113,8 @@ class AmdsmiSensor:
             "memory_clock_mhz": lambda: self._metric("current_uclk", high=_MAX_MHZ),
             "temperature_c": self._temperature,
             "throttling": self._throttling,
+            "throttled_percent": self._throttled_percent,
+            "bandwidth_percent": lambda: self._metric("average_umc_activity", low=0, high=100),
             "processes": lambda: _process_counts.of(self._smi, self._handle),
         }
 
@@ -126,7 +133,7 @@ class AmdsmiSensor:
             if value is None:
                 missing[field] = reason
             values[field] = value
-        return Reading(**values, missing=missing)
+        return Reading(**values, missing=missing | NEEDS_A_PROFILER)
 
     def close(self) -> None:
         pass
@@ -192,15 +199,22 @@ class AmdsmiSensor:
     def _temperature(self) -> float | None:
         return self._metric("temperature_hotspot", "temperature_edge", high=_MAX_CELSIUS)
 
+    def _rise(self, counter: str) -> int:
+        return int(getattr(self._table, counter) - getattr(self._previous_table, counter))
+
+    def _throttled_percent(self) -> float | None:
+        """Causes can overlap, so it is that of the commonest."""
+        if not self._metric("accumulation_counter") or self._previous_table is None:
+            return None
+        if (ticks := self._rise("accumulation_counter")) <= 0:  # the table is still the same
+            return None
+        return min(100 * max(0, *map(self._rise, _THROTTLE_COUNTERS)) / ticks, 100.0)
+
     def _throttling(self) -> tuple[str, ...] | None:
         if self._metric("accumulation_counter"):
             if self._previous_table is None:
                 return None
-            causes = [
-                cause
-                for counter, cause in _THROTTLE_COUNTERS.items()
-                if getattr(self._table, counter) > getattr(self._previous_table, counter)
-            ]
+            causes = [cause for name, cause in _THROTTLE_COUNTERS.items() if self._rise(name) > 0]
             return tuple(dict.fromkeys(causes))
         bits = self._table.indep_throttle_status
         if bits in _ALL_ONES[1:]:

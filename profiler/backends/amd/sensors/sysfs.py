@@ -26,6 +26,7 @@ _SOURCES = {
     "power_w": _Source(("hwmon/*/power1_input", "hwmon/*/power1_average"), 10**6, 1, 10**10),
     "power_cap_w": _Source(("hwmon/*/power1_cap",), 10**6),
     "busy_percent": _Source(("gpu_busy_percent",), 1, 0, 100),
+    "bandwidth_percent": _Source(("mem_busy_percent",), 1, 0, 100),
     "memory_used_bytes": _Source(("mem_info_vram_used",), 1, 0),
     "memory_total_bytes": _Source(("mem_info_vram_total",)),
     "clock_mhz": _Source(("hwmon/*/freq1_input",), 10**6, 0, 10**10),
@@ -34,6 +35,9 @@ _SOURCES = {
     "temperature_c": _Source(("hwmon/*/temp2_input", "hwmon/*/temp1_input"), 1000, 1, 200_000),
 }
 _NEEDS_AMDSMI = dict.fromkeys(("energy_j", "throttling", "processes"), "only amdsmi reports it")
+NEEDS_A_PROFILER = dict.fromkeys(
+    ("sm_percent", "tensor_percent"), "AMD tells it only to a profiler"
+)
 
 
 def list_devices(driver: Path = DRIVER_FOLDER) -> tuple[Device, ...]:
@@ -70,7 +74,7 @@ class SysfsSensor:
             for field, value in values.items()
             if value is None
         }
-        return Reading(**values, missing=missing | _NEEDS_AMDSMI)
+        return Reading(**values, missing=missing | _NEEDS_AMDSMI | NEEDS_A_PROFILER)
 
     def read_field(self, field: str) -> float | None:
         """One field of a `Reading`."""

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from onnxtop.profiler.backends.amd.sensors.sysfs import NEEDS_A_PROFILER
 from tests.support import wheels
 
 pytestmark = pytest.mark.amd
@@ -29,7 +30,17 @@ def each_version(request, node):
 
 
 def read(node, address):
-    return node.python(f"{PRELUDE}result = open_at({address!r}).read()")
+    """A reading, less what no card of AMD's has."""
+    reading = node.python(f"{PRELUDE}result = open_at({address!r}).read()")
+    for field in ("sm_percent", "tensor_percent"):
+        assert (reading.pop(field), reading["missing"].pop(field)) == (
+            None,
+            NEEDS_A_PROFILER[field],
+        )
+    if address != MI300:  # only it counts the time
+        assert reading.pop("throttled_percent") is None
+        del reading["missing"]["throttled_percent"]
+    return reading
 
 
 def refusal(node, address=MI300):
@@ -56,7 +67,11 @@ def test_mi300_gives_every_figure_in_our_units(node, each_version):
         "temperature_c": 71,
         "throttling": [] if has_counters else None,
         "processes": 1,
-        "missing": {} if has_counters else {"throttling": "this GPU does not report it"},
+        "bandwidth_percent": 38,
+        "throttled_percent": 0 if has_counters else None,
+        "missing": {}
+        if has_counters
+        else dict.fromkeys(("throttling", "throttled_percent"), "this GPU does not report it"),
     }
 
 
@@ -86,7 +101,7 @@ result = [sensor.read().power_w for sensor in sensors]
     ("address", "absent"),
     [
         (MI200_SECOND_DIE, {"power_w", "power_cap_w", "energy_j"}),
-        (APU, {"power_w", "power_cap_w", "energy_j", "busy_percent"}),
+        (APU, {"power_w", "power_cap_w", "energy_j", "busy_percent", "bandwidth_percent"}),
         (RADEON, {"energy_j"}),
     ],
 )
@@ -110,6 +125,15 @@ def test_what_a_card_lacks_has_a_reason_and_is_never_zero(node, address, absent)
 def test_throttling(node, address, faults, causes):
     node.set_faults(*faults)
     assert read(node, address)["throttling"] == causes
+
+
+@pytest.mark.parametrize(
+    ("faults", "percent"),
+    [(["smi-hot"], 10), (["smi-at-cap"], 25), (["smi-at-cap", "smi-hot"], 25)],
+)
+def test_the_throttled_share_is_the_counters_rise_over_the_clocks(node, faults, percent):
+    node.set_faults(*faults)
+    assert read(node, MI300)["throttled_percent"] == percent
 
 
 @pytest.mark.usefixtures("each_version")

@@ -10,6 +10,7 @@ ADDRESS = "0000:c1:00.0"
 MI300 = {
     "product_name": "AMD Instinct MI300X OAM",
     "gpu_busy_percent": 0,
+    "mem_busy_percent": 38,
     "mem_info_vram_used": 3 * 2**30,
     "mem_info_vram_total": 192 * 2**30,
     "hwmon/hwmon4/power1_input": 569_500_000,
@@ -37,7 +38,9 @@ def test_figures_are_in_our_units(tmp_path):
     assert (reading.power_w, reading.power_cap_w, reading.busy_percent) == (569.5, 750, 0)
     assert (reading.memory_used_bytes, reading.memory_total_bytes) == (3 * 2**30, 192 * 2**30)
     assert (reading.clock_mhz, reading.memory_clock_mhz, reading.temperature_c) == (2100, 1300, 71)
-    assert set(reading.missing) == {"energy_j", "throttling", "processes"}
+    assert reading.bandwidth_percent == 38
+    unread = {"energy_j", "throttling", "processes", "sm_percent", "tensor_percent"}
+    assert set(reading.missing) == unread
 
 
 def test_older_cards_have_average_power_and_an_edge_sensor(tmp_path):

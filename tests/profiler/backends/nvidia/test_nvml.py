@@ -2,15 +2,21 @@
 
 import pytest
 
+from onnxtop.profiler.frame import UTILISATION
+
 pytestmark = pytest.mark.nvidia
 
 PRELUDE = """
+import time
 import pynvml
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.monitor.sensors import DeviceSensors, list_gpus
 
 def read(address="0000:18:00.0"):
-    return DeviceSensors(Device("nvidia", "GPU", 0, address)).poll().reading
+    sensors = DeviceSensors(Device("nvidia", "GPU", 0, address))
+    sensors.poll()
+    time.sleep(0.12)
+    return sensors.poll().reading
 """
 READING = {
     "power_w": 569,
@@ -24,6 +30,10 @@ READING = {
     "temperature_c": 71,
     "throttling": [],
     "processes": 2,
+    "sm_percent": 89,
+    "tensor_percent": 13,
+    "bandwidth_percent": 45,
+    "throttled_percent": None,
     "missing": {},
 }
 
@@ -54,6 +64,35 @@ def test_a_call_that_a_later_package_lacks_costs_its_figure_alone(nvml):
 def test_a_figure_that_the_gpu_lacks_has_the_reason(nvml):
     lacking = {"energy_j": None, "missing": {"energy_j": "NVML: Not Supported"}}
     assert nvml(DOUBLE_FAULT="no-energy") == READING | lacking
+
+
+def test_each_metric_of_gpm_has_its_own_status(nvml):
+    lacking = {"tensor_percent": None, "missing": {"tensor_percent": "NVML: Not Supported"}}
+    assert nvml(DOUBLE_FAULT="no-tensor") == READING | lacking
+
+
+def test_an_older_gpu_has_no_utilisation_and_says_why(nvml):
+    missing = nvml("result = read('0000:c1:00.0').missing")
+    assert missing == dict.fromkeys(
+        UTILISATION, "NVML: this GPU has no GPM, which came with Hopper"
+    )
+
+
+def test_gpm_is_never_sampled_too_soon_and_its_buffers_are_freed(nvml):
+    code = """
+import ctypes
+sensors = DeviceSensors(Device("nvidia", "GPU", 0, "0000:18:00.0"))
+seen, end = [], time.monotonic() + 0.4
+while time.monotonic() < end or len(seen) < 3:
+    reading = sensors.poll().reading
+    seen.append(reading.sm_percent or reading.missing["sm_percent"])
+    time.sleep(0.02)
+allocated = ctypes.c_int.in_dll(ctypes.CDLL("libnvidia-ml.so.1"), "double_samples")
+before = allocated.value
+sensors.close()
+result = list(dict.fromkeys(seen)), before, allocated.value
+"""
+    assert nvml(code) == [["NVML: it takes two polls", 89], 2, 0]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +130,7 @@ def test_listing_the_gpus_leaves_an_open_sensor_working(nvml):
 sensors = DeviceSensors(Device("nvidia", "GPU", 0, "0000:18:00.0"))
 sensors.poll()
 gpus = [(gpu.name, gpu.ordinal, gpu.pci_address) for gpu in list_gpus() if gpu.vendor == "nvidia"]
+time.sleep(0.12)
 result = gpus, sensors.poll().reading
 """
     gpus = [["NVIDIA H200", 0, "0000:18:00.0"], ["NVIDIA L4", 1, "0000:c1:00.0"]]

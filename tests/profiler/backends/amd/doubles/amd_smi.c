@@ -56,6 +56,7 @@ int amdsmi_get_gpu_metrics_info(struct card *card, amdsmi_gpu_metrics_t *table) 
     bool hot = has_fault("smi-hot");
     memset(table, 0xff, sizeof *table);
     table->average_gfx_activity = 97;
+    table->average_umc_activity = 38;
     table->current_uclk = 1300;
     table->temperature_hotspot = hot ? 105 : 71;
     if (card->family == MI300) {
@@ -65,8 +66,8 @@ int amdsmi_get_gpu_metrics_info(struct card *card, amdsmi_gpu_metrics_t *table) 
         table->throttle_status = 0;
 #ifdef HAS_THROTTLE_COUNTERS
         table->accumulation_counter = 1000 * ++card->polls;
-        table->ppt_residency_acc = 40 + (has_fault("smi-at-cap") ? card->polls : 0);
-        table->socket_thm_residency_acc = hot ? card->polls : 0;
+        table->ppt_residency_acc = 40 + (has_fault("smi-at-cap") ? 250 * card->polls : 0);
+        table->socket_thm_residency_acc = hot ? 100 * card->polls : 0;
         table->vr_thm_residency_acc = table->prochot_residency_acc = 0;
 #endif
     } else {
@@ -76,6 +77,7 @@ int amdsmi_get_gpu_metrics_info(struct card *card, amdsmi_gpu_metrics_t *table) 
         table->indep_throttle_status = (has_fault("smi-at-cap") ? POWER_BIT : 0) |
                                        (hot || card->family == RADEON ? HOTSPOT_BIT : 0);
     }
+    if (card->family == APU) table->average_umc_activity = 0xffff;
     if (card->family == APU) table->temperature_hotspot = table->average_gfx_activity = 0xffff;
     return SUCCESS;
 }

@@ -2,12 +2,14 @@
  *
  * DRIVER is the release of the driver. TemperatureV is absent from an old one, and the calls that
  * CUDA 14 removes from any other. The environment gives DOUBLE_REASONS, the name of a reason for
- * lowered clocks, and DOUBLE_FAULT, which is `no-driver`, `no-energy` or `lost`.
+ * lowered clocks, and DOUBLE_FAULT, which is `no-driver`, `no-energy`, `no-tensor` or `lost`.
  */
 #include <nvml.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 struct nvmlDevice_st {
     const char *name;
@@ -129,3 +131,51 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t gpu, nvmlTemperatureSensors_t
     return state();
 }
 #endif
+
+/* GPM. The first GPU has it, with the figures of ResNet-50 at batch 64. */
+struct nvmlGpmSample_st {
+    double taken_s;
+};
+int double_samples;
+
+nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t gpu, nvmlGpmSupport_t *support) {
+    if (support->version != NVML_GPM_SUPPORT_VERSION) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    support->isSupportedDevice = gpu == gpus;
+    return state();
+}
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample) {
+    *sample = calloc(1, sizeof **sample);
+    double_samples++;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) {
+    free(sample);
+    double_samples--;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t gpu, nvmlGpmSample_t sample) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    sample->taken_s = now.tv_sec + now.tv_nsec / 1e9;
+    return gpu == gpus ? state() : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request) {
+    if (request->version != NVML_GPM_METRICS_GET_VERSION) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    double first_s = request->sample1->taken_s;
+    if (!first_s || request->sample2->taken_s - first_s <= 0.1) return NVML_ERROR_INVALID_ARGUMENT;
+    for (unsigned i = 0; i < request->numMetrics; i++) {
+        nvmlGpmMetric_t *each = &request->metrics[i];
+        bool is_tensor = each->metricId == NVML_GPM_METRIC_ANY_TENSOR_UTIL;
+        bool is_lacking = is_tensor && is("DOUBLE_FAULT", "no-tensor");
+        each->nvmlReturn = is_lacking ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+        each->value = is_tensor                                        ? 13
+                      : each->metricId == NVML_GPM_METRIC_SM_UTIL      ? 89
+                      : each->metricId == NVML_GPM_METRIC_DRAM_BW_UTIL ? 45
+                                                                       : 1;
+    }
+    return state();
+}
