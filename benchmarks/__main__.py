@@ -3,6 +3,8 @@
 import argparse
 
 from benchmarks import (
+    fleet_alarms,
+    fleet_scale,
     gate,
     generation,
     kernel_sum,
@@ -28,6 +30,8 @@ QUICK = {
 BENCHMARKS = QUICK | {
     "soak": soak.run,
     "gate": gate.run,
+    "fleet-scale": fleet_scale.run,
+    "fleet-alarms": fleet_alarms.run,
     "saved-program": saved_program.run,
     "generation": generation.run,
     "tokens": soak.run_tokens,

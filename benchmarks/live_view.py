@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import termios
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,14 +65,14 @@ class LiveView:
 
 
 @contextlib.contextmanager
-def live_view(case: RunSettings) -> Iterator[LiveView]:
+def live_view(case: RunSettings, command: Sequence[str] = ()) -> Iterator[LiveView]:
     terminal, child_end = os.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", _ROWS, _COLUMNS, 0, 0))
     with tempfile.TemporaryDirectory() as folder:
         environment = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LC_ALL": "C.UTF-8"}
         environment |= {"XDG_STATE_HOME": folder, "XDG_CONFIG_HOME": folder}
         process = subprocess.Popen(
-            [*ONNXTOP, *case.arguments(), "--snapshot-dir", folder],
+            [*ONNXTOP, *command, *case.arguments(), "--snapshot-dir", folder],
             stdin=child_end,
             stdout=child_end,
             stderr=child_end,

@@ -50,11 +50,14 @@ def profile(
     *,
     iterations: SupportsIndex | None = None,
     duration: SupportsFloat | None = None,
+    host: str | None = None,
+    remote_command: str | None = None,
     **options: Any,
 ) -> Snapshot:
     """Measure `model` in a process of its own. `options` are the run options, such as `batch=8`."""
     from onnxtop.profiler.formats.flags import refuse_unknown_choices
     from onnxtop.profiler.monitor.measure import measure
+    from onnxtop.profiler.monitor.remote.launchers import launcher_for
     from onnxtop.profiler.settings import RunSettings
 
     runs, seconds = _plain(iterations), _plain(duration)
@@ -66,7 +69,8 @@ def profile(
         raise InputError(f"duration must be a number of seconds above 0, not {seconds!r}")
     settings = RunSettings.checked(**_plain({"model": model, **options}))
     refuse_unknown_choices(settings)
-    return Snapshot(measure(settings, iterations=runs, duration=seconds))
+    launcher = launcher_for(host, _plain(remote_command))
+    return Snapshot(measure(settings, iterations=runs, duration=seconds, launcher=launcher))
 
 
 def _plain(value: Any) -> Any:

@@ -47,7 +47,7 @@ def _run(words: list[str]) -> int:
 
     command = words.pop(0) if words and words[0] in COMMANDS else LIVE
     try:
-        args = build_parser(command).parse_args(words)
+        args = build_parser(command).parse_words(words)
         status: int = args.run(args)
     except OnnxtopError as error:
         note(f"onnxtop: {error}")

@@ -71,7 +71,7 @@ class _Launch:
         if isinstance(session, LiveSession) and session.source:
             frame = session.latest()
             session.source.stop()  # first, since the disk may be slow
-            if frame.timing and (self._signal or crashed):
+            if frame.timing and (self._signal or crashed or session.source.is_cut_off):
                 self._save_recovery(frame)
             if frame.status.state == "failed" and (failure := frame.status.failure):
                 self._say(f"onnxtop: {failure.message}")

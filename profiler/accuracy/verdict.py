@@ -1,6 +1,6 @@
-"""What `verify` concludes. A suite keeps it, so a new field needs a default."""
+"""What the checks of accuracy give. A suite keeps a verdict, so a new field needs a default."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -8,6 +8,22 @@ Status = Literal["passed", "failed", "inconclusive"]
 
 MOST_DECIBELS = 150.0
 """Where the scale of SQNR ends either way. Above it, fp32 values are equal to their last bit."""
+
+SKETCH_SUMS = 32
+MOST_SKETCHES = 16
+
+
+class Sketch(msgspec.Struct, frozen=True):
+    """One output in a few numbers, to compare with another card's. See `sketches.py`."""
+
+    form: str
+    """What must be just the same: its shape, and how many values are not finite."""
+    sums: Annotated[tuple[float, ...], msgspec.Meta(min_length=SKETCH_SUMS, max_length=SKETCH_SUMS)]
+    is_labels: bool
+
+
+Sketches = Annotated[dict[str, Sketch], msgspec.Meta(max_length=MOST_SKETCHES)]
+"""Those of a model's first outputs, by name."""
 
 
 class OutputCheck(msgspec.Struct, frozen=True):

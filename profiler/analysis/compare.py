@@ -141,7 +141,7 @@ def compare(
     `problems` says why a side is None, or whatever else the reader should be warned of. With
     `beyond_noise`, a change within the noise is not marked.
     """
-    rate_old, rate_new = _rate(old), _rate(new)
+    rate_old, rate_new = compared_rate(old), compared_rate(new)
     batch = next((frame.batch for frame in (new, old) if frame and frame.batch), None)
     warnings = [*problems, *_reliability_warnings("old", old), *_reliability_warnings("new", new)]
     if not (old and new and old.timing and new.timing and rate_old and rate_new):
@@ -179,7 +179,7 @@ def compare(
         noise,
         within_noise,
         causes=causes,
-        warnings=(*differences(_conditions(old), _conditions(new)), *warnings),
+        warnings=(*differences(conditions(old), conditions(new)), *warnings),
         noise_from=noise_from,
     )
 
@@ -192,7 +192,7 @@ def verdict(comparisons: Iterable[Comparison]) -> Verdict:
     return "check" if "faster" in marks else "ok"
 
 
-def _rate(frame: Frame | None) -> float | None:
+def compared_rate(frame: Frame | None) -> float | None:
     """A frame's rate.
 
     Wherever the batch is known it comes from the total time, as MIGraphX's CI takes it. Under load
@@ -274,7 +274,7 @@ def listed_shapes(shapes: Iterable[tuple[str, str]]) -> str:
     return ", ".join(f"{names} {shape}".strip() for names, shape in sorted(fold_layers(shapes)))
 
 
-def _conditions(frame: Frame) -> dict[str, str]:
+def conditions(frame: Frame) -> dict[str, str]:
     """What must be alike for two rates to be comparable, as far as the frame tells."""
     conditions = {"batch size": str(frame.batch or "not stated")}
     if setup := frame.setup:
@@ -318,7 +318,11 @@ def _reliability_warnings(side: str, frame: Frame | None) -> Iterator[str]:
     if timing is None:
         yield f"the {side} report has no total time"
         return
-    if not frame.counted_load and (rate := _rate(frame)) and abs(timing.rate / rate - 1) > 0.001:
+    if (
+        not frame.counted_load
+        and (rate := compared_rate(frame))
+        and abs(timing.rate / rate - 1) > 0.001
+    ):
         yield f"the {side} report's rate, {timing.rate:g}, is not its batch over its total time"
     if frame.load and frame.load.is_overloaded:
         yield f"the {side} run was past its capacity, so its rate is the most that it completes"

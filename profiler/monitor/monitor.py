@@ -18,7 +18,7 @@ from onnxtop.profiler.monitor.runner_process import RunnerProcess
 from onnxtop.profiler.monitor.source import SOLE, Source
 from onnxtop.profiler.protocol import failures
 from onnxtop.profiler.protocol.commands import Command, Reset, Restart, WatchGpus
-from onnxtop.profiler.protocol.evidence import Evidence, OnEvidence
+from onnxtop.profiler.protocol.evidence import Evidence, EvidenceKind, OnEvidence
 from onnxtop.profiler.protocol.messages import (
     ChangeLoad,
     GaveUp,
@@ -49,7 +49,9 @@ class Monitor(Source):
         plan: Plan | None = None,
         pace: Pace | None = None,
         on_evidence: OnEvidence | None = None,
+        evidence: EvidenceKind = "records",
     ) -> None:
+        self._evidence = evidence if on_evidence else None
         self._plan, self._pace, self._on_evidence = plan, pace or Pace(), on_evidence
         self._attempt = self._new_attempt(settings, after=None)
         self._ceilings = KnownCeilings()
@@ -115,7 +117,7 @@ class Monitor(Source):
             self._stop_watching = sensors.watch_sensors(sensors.list_gpus, _GPU_POLL_S, deliver)
 
     def _new_attempt(self, settings: RunSettings, after: "_Attempt | None") -> "_Attempt":
-        request = Measure(settings, self._plan, self._pace, wants_evidence=bool(self._on_evidence))
+        request = Measure(settings, self._plan, self._pace, evidence=self._evidence)
         return _Attempt(request, after, self._on_evidence)
 
 

@@ -22,6 +22,11 @@ class Source(ABC):
     gpus: Sequence[Poll] | None = None
     """The node's GPUs, once `WatchGpus` has had them polled."""
 
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the link to its host is lost."""
+        return False
+
     @abstractmethod
     def start(self) -> None: ...
 

@@ -1,10 +1,11 @@
 """What a runner adds to a measurement that is to be examined, here or on another machine."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
+from onnxtop.profiler.accuracy.verdict import Sketches
 from onnxtop.profiler.activity import Activity, Window
 
 
@@ -25,5 +26,13 @@ class FilesInUse(msgspec.Struct, frozen=True, tag=True):
     """The paths of what the provider compiled the model to."""
 
 
-Evidence = RawBurst | FilesInUse
+class Sketched(msgspec.Struct, frozen=True, tag=True):
+    """What the model has just computed."""
+
+    sketches: Sketches
+
+
+Evidence = RawBurst | FilesInUse | Sketched
+EvidenceKind = Literal["records", "outputs"]
+"""What is wanted: the files and the tracer's records, or sketches of the outputs now and then."""
 OnEvidence = Callable[[Evidence], None]

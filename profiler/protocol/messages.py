@@ -19,7 +19,7 @@ from onnxtop.profiler.frame import (
     Setup,
     Switching,
 )
-from onnxtop.profiler.protocol.evidence import Evidence
+from onnxtop.profiler.protocol.evidence import Evidence, EvidenceKind
 from onnxtop.profiler.protocol.file_stamps import FileStamps
 from onnxtop.profiler.protocol.verdicts import NoReference, Verified, Verify
 from onnxtop.profiler.settings import RunSettings
@@ -55,7 +55,7 @@ class Measure(msgspec.Struct, tag=True):
     pace: Pace = Pace()
     given_up: dict[str, str] = {}
     """Tracers and providers that earlier runners gave up on, with the cause."""
-    wants_evidence: bool = False
+    evidence: EvidenceKind | None = None
 
 
 class ProbeProviders(msgspec.Struct, tag=True):

@@ -48,7 +48,7 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     began = time.monotonic()
     bench = Bench(request.settings, request.given_up, outbox)
     workload = load_workload(bench)
-    witness = Witness(bench, outbox if request.wants_evidence else None)
+    witness = Witness(bench, outbox, request.evidence)
     witness.tell_files(())  # in case the compile is what crashes
     with bench.files.being_loaded():
         tracing = PhaseTracing(bench, workload, witness, outbox)
@@ -58,7 +58,7 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     if request.plan:
         loop.run_to_plan(request.plan)
     else:
-        loop.run_until_renewal(request.pace, LeakGuard(time.monotonic() - began))
+        loop.run_until_renewal(request.pace, LeakGuard(time.monotonic() - began), witness)
     outbox.send(Finished() if request.plan else NeedsRenewal())
     outbox.drain()
     inbox.receive(None)  # hold the model until dismissed, so that the last reading still shows it
@@ -100,7 +100,7 @@ class _Loop:
         self._workload.begin()
         bench.enter_stage(Stage.MEASURING)
 
-    def run_until_renewal(self, pace: Pace, leaks: LeakGuard) -> None:
+    def run_until_renewal(self, pace: Pace, leaks: LeakGuard, witness: Witness) -> None:
         """Time and trace for ever, or until the tracer has leaked and a new runner must follow."""
         # A tracer cannot detach from a captured graph, so the clean figure is taken first.
         wait_s = _BEFORE_ATTACH_S if self._bench.provider.captures_graph() else _SLICE_S
@@ -110,6 +110,7 @@ class _Loop:
         )
         pacers = {phase: Pacer(own, time.monotonic() + wait_s) for phase, own in paces}
         while True:
+            witness.tell_outputs(self._workload.outputs)
             waits_s = {phase: pacer.due - time.monotonic() for phase, pacer in pacers.items()}
             until_burst_s = min((s for s in waits_s.values() if s > 0), default=_SLICE_S)
             self._clean_slice(min(until_burst_s, _LIVE_SLICE_S), until=self._due(pacers))

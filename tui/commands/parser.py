@@ -16,6 +16,7 @@ COMMANDS = {
     "suite": "measure many models into a folder of snapshots",
     "tune": "find the fastest settings that stay accurate",
     "sweep": "measure every combination of some settings, and pick the best",
+    "fleet": "run a model on many GPUs or hosts, and find the slow and the wrong",
     "configs": "print a model's rocMLIR problem configs",
     "doctor": "check what works on this machine",
     "completion": "print a shell completion script",
@@ -28,8 +29,16 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see '{self.prog} --help')")
 
+    def parse_words(self, words: list[str]) -> argparse.Namespace:
+        """Parse them. The word after a flag that takes `ARGS` is its value, even if it is `-p`."""
+        flags = {
+            flag for each in self._actions if each.metavar == "ARGS" for flag in each.option_strings
+        }
+        rest = iter(words)
+        return self.parse_args([f"{w}={next(rest, '')}" if w in flags else w for w in rest])
 
-def build_parser(command: str) -> argparse.ArgumentParser:
+
+def build_parser(command: str) -> _Parser:
     """The parser of one sub-command, or of the live view."""
     if command == LIVE:
         listing = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())

@@ -1,6 +1,8 @@
 """`onnxtop perf`: measure a model and print one report."""
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +12,12 @@ from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.console.numbers import count, seconds
 from onnxtop.tui.console.output import Progress, deliver, note, result
 from onnxtop.tui.console.recording import add_record_options, open_logbook
+from onnxtop.tui.console.remote_options import add_host_options, read_host
 
 if TYPE_CHECKING:
     from onnxtop.profiler.frame import Frame
     from onnxtop.profiler.monitor.long_runs.logbook import Logbook
+    from onnxtop.profiler.monitor.remote.launchers import Launcher
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save", type=Path, metavar="FILE", help="also save a snapshot: FILE and its .json")
     add("--trace", type=Path, metavar="FILE", help="also save the last burst, for Perfetto")
     add_run_options(parser)
+    add_host_options(parser)
     add_record_options(parser)
 
 
@@ -34,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     from onnxtop.profiler import files
     from onnxtop.profiler.formats.snapshot.writing import check_can_save
 
-    settings = run_settings(args)
+    settings, launcher = run_settings(args), read_host(args)
     _check_outputs_differ(args)
     if args.save:
         check_can_save(args.save)
@@ -43,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
             raise InputError("--trace has nothing to write with --tracer none")
         files.check_can_write(args.trace)
     with open_logbook(args) as logbook:
-        _deliver(_measure(settings, logbook, args.iterations, args.duration), args)
+        _deliver(_measure(settings, launcher, logbook, args.iterations, args.duration), args)
     return EXIT_OK
 
 
@@ -73,11 +78,11 @@ def _deliver(frame: "Frame", args: argparse.Namespace) -> None:
     deliver([print_report, save_snapshot, save_trace])
 
 
-def report(settings: RunSettings, logbook: "Logbook") -> int:
+def report(settings: RunSettings, launcher: "Launcher | None", logbook: "Logbook") -> int:
     """Run `perf` with none of its own flags. The live view does this without a terminal."""
     from onnxtop.profiler.formats.report.writing import write_report
 
-    result(write_report(_measure(settings, logbook)))
+    result(write_report(_measure(settings, launcher, logbook)))
     return EXIT_OK
 
 
@@ -95,6 +100,7 @@ def _check_outputs_differ(args: argparse.Namespace) -> None:
 
 def _measure(
     settings: RunSettings,
+    launcher: "Launcher | None",
     logbook: "Logbook",
     iterations: int | None = None,
     duration: float | None = None,
@@ -102,7 +108,7 @@ def _measure(
     from onnxtop.profiler.monitor.measure import measure
     from onnxtop.tui.console.progress import show_progress
 
-    with Progress() as progress:
+    with _keeping_what_arrived(), Progress() as progress:
         on_progress, logbook.on_loss = show_progress(progress), progress.note
         frame = measure(
             settings,
@@ -110,7 +116,23 @@ def _measure(
             duration=duration,
             on_progress=on_progress,
             logbook=logbook,
+            launcher=launcher,
         )
     if frame.tracing.unavailable and settings.tracer != "none":
         note(f"no kernel times: {frame.tracing.unavailable}")
     return frame
+
+
+@contextmanager
+def _keeping_what_arrived() -> Iterator[None]:
+    from onnxtop.profiler.monitor.remote.source import LostLinkError
+    from onnxtop.tui.state.recovery import save_recovery
+
+    try:
+        yield
+    except LostLinkError as error:
+        try:
+            note(f"saved a recovery snapshot: {save_recovery(error.frame, fallback=Path())}")
+        except InputError as refusal:
+            note(f"onnxtop: no recovery snapshot: {refusal}")
+        raise

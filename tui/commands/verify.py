@@ -4,6 +4,7 @@ import argparse
 import math
 import shutil
 from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 
@@ -12,6 +13,7 @@ from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
 from onnxtop.profiler.formats.flags import add_run_options, run_settings
 from onnxtop.profiler.text import printable
 from onnxtop.tui.console.output import Progress, note, result
+from onnxtop.tui.console.remote_options import add_host_options, read_host
 
 _LISTED_OUTPUTS = 10
 _BAR_CELLS, _DECIBELS_PER_CELL = 20, 4
@@ -33,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layers", action="store_true", help="show where the error enters")
     parser.add_argument("--json", action="store_true", help="print every output's result as JSON")
     add_run_options(parser)
+    add_host_options(parser)
 
 
 def add_tolerance_option(parser: argparse.ArgumentParser) -> None:
@@ -46,11 +49,13 @@ def add_tolerance_option(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from onnxtop.profiler.monitor.jobs import verify
+    from onnxtop.profiler.monitor.remote.source import verify_on
     from onnxtop.profiler.protocol.verdicts import Verify
 
     request = Verify(run_settings(args), args.tolerance, args.against, args.layers)
+    judge = partial(verify_on, launcher) if (launcher := read_host(args)) else verify
     with Progress() as progress:
-        verdict = verify(request, progress.show)
+        verdict = judge(request, progress.show)
     if not verdict.against:
         verdict = msgspec.structs.replace(verdict, notes=(*verdict.notes, _ARITHMETIC_ONLY))
     for text in verdict.notes:

@@ -35,6 +35,7 @@ class Header(FittedPane):
         frame, baseline = session.frame, session.baseline
         state = [*self._state(), (" ", "text")]
         name = frame.setup.model_name if frame.setup else self._requested_model()
+        name = f"{session.host}:{name}" if session.host else name
         name = fit_name(session.opened or name, max(width // 3, 16)).rstrip()
         facts = [(f" {name}  ", "accent bold"), ("  ".join(_facts(frame)), "text")]
         if frame.timing and self.screen.size.height < HEIGHT_FOR_GAUGES:

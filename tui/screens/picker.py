@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -22,12 +22,14 @@ _OF_GENERATORS = ("genai_config.json", "generation_config.json")
 
 
 def model_picker(session: Session) -> Menu:
+    """The picker. This machine's files and home folder mean nothing to a run on another host."""
+    expand: Callable[[str], str] = str if session.host else os.path.expanduser
     picker = Menu(
         session,
         "onnxtop · run a model",
-        model_items(),
+        _samples() if session.host else model_items(),
         placeholder="type to search, or a file, a folder or hf://OWNER/REPO",
-        typed=lambda text: MenuItem(os.path.expanduser(text), text, "as typed"),  # noqa: PTH111
+        typed=lambda text: MenuItem(expand(text), text, "as typed"),
     )
     return picker.set_class(session.is_choosing, "alone")
 
@@ -40,12 +42,16 @@ def model_items() -> list[MenuItem]:
     found = [
         *map(_recent, recent_models()),
         *(_file(path, "nearby") for path in sorted(_nearby())),
-        *(MenuItem(f"sample:{name}", f"sample:{name}", s.summary) for name, s in SAMPLES.items()),
+        *_samples(),
     ]
     items: dict[str, MenuItem] = {}
     for item in filter(None, found):
         items.setdefault(item.value, item)
     return list(items.values())
+
+
+def _samples() -> list[MenuItem]:
+    return [MenuItem(f"sample:{name}", f"sample:{name}", s.summary) for name, s in SAMPLES.items()]
 
 
 def _recent(model: str) -> MenuItem | None:

@@ -43,6 +43,8 @@ class Session:
         self.paused = False
         self.opened: str | None = SOLE
         """The name of the run that the panes show. None on an overview."""
+        self.host: str | None = None
+        """Where the model and its files are, unless that is this machine."""
         self.notice: Notice | None = None
         self.saved: list[Path] = []
         self._chosen_phase: str | None = None
@@ -154,13 +156,14 @@ class LiveSession(Session):
         baseline: Frame | None = None,
         snapshot_dir: Path = Path(),
         logbook: Logbook | None = None,
+        host: str | None = None,
     ) -> None:
         """Set up the session. Its model starts when the session is entered.
 
         With an empty `settings.model`, the user picks one, and the other settings apply.
         """
         super().__init__(Frame(), baseline, snapshot_dir)
-        self.settings = settings
+        self.settings, self.host = settings, host
         self.source: Source | None = None
         self.refusal: Failure | None = None
         """The failure that bad input on the command line caused. It ends the session."""
@@ -256,7 +259,7 @@ class LiveSession(Session):
             self.frame = frame
         if frame.timing:
             self._quits_on_bad_input = False
-            if self._remembered != self.settings.model and self.takes(Restart):
+            if self._remembered != self.settings.model and self.takes(Restart) and not self.host:
                 self._remembered = self.settings.model
                 remember_model(self._remembered)
         elif self._quits_on_bad_input and failure and failure.exit_status == EXIT_BAD_INPUT:

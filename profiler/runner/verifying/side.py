@@ -1,31 +1,29 @@
 """One side of a comparison: a model on a provider, run as it is or with its graph edited."""
 
-import ctypes
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import onnx
 import onnx.inliner
-from numpy.typing import NDArray
 
 from onnxtop.profiler.accuracy.outputs import Outputs
 from onnxtop.profiler.backends.provider import Provider, SessionModel
 from onnxtop.profiler.backends.registry import provider_named
 from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.model.graph.model_file import Model, read_model
-from onnxtop.profiler.model.graph.protos import all_nodes, byte_size, numpy_type
+from onnxtop.profiler.model.graph.protos import all_nodes, numpy_type
 from onnxtop.profiler.ort.causes import plain_cause
 from onnxtop.profiler.ort.log import ERRORS_ONLY
 from onnxtop.profiler.ort.options import session_options, set_optimisation
-from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.runner.session.binding import BoundSession
 from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
+from onnxtop.profiler.runner.session.outputs import as_arrays
 
 Edit: TypeAlias = Callable[[onnx.GraphProto], None]
 
@@ -132,29 +130,10 @@ class Side:
 
 
 def outputs_of(bound: BoundSession, provider: Provider) -> Outputs:
-    """Items of sequences and maps are named `output[0]`. Types that numpy lacks are float32."""
     for _ in range(_RUNS_BEFORE_A_REPLAY if provider.captures_graph() else 0):
         bound.outputs()
-    return dict(pair for name, value in bound.outputs().items() for pair in _arrays(name, value))
+    return as_arrays(bound.outputs())
 
 
 def _inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
     return onnx.inliner.inline_local_functions(proto) if proto.functions else proto
-
-
-def _arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
-    if isinstance(value, list | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _arrays(f"{name}[{key}]", item)
-    elif isinstance(value, load_runtime().OrtValue):
-        yield name, _decoded(value)
-    elif value is not None:  # an optional output may be absent
-        array = np.asarray(value)
-        yield name, array.astype(str) if array.dtype == object else array
-
-
-def _decoded(value: OrtObject) -> NDArray[Any]:
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
-    data = ctypes.string_at(value.data_ptr(), byte_size(dtype.name, value.shape()))
-    tensor = onnx.TensorProto(dims=value.shape(), data_type=value.element_type(), raw_data=data)
-    return onnx.numpy_helper.to_array(tensor).astype(np.float32)

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 
 import numpy as np
 
+from onnxtop.profiler.accuracy.outputs import Outputs
 from onnxtop.profiler.model.generation.cache import WRITES_IN_PLACE, Kind
 from onnxtop.profiler.model.generation.export import DECODE, Export
 from onnxtop.profiler.model.generation.greedy import LAST_LOGITS
@@ -17,6 +18,7 @@ from onnxtop.profiler.runner.workloads.stepping import Stepper
 from onnxtop.profiler.runner.workloads.workload import Phase, Steps, Workload
 
 _REHEARSED_DEPTHS = 6
+_COMPARED_TOKENS = 8  # few, since rounding can flip a near tie, and all after it
 
 
 class Generating(Workload):
@@ -92,6 +94,11 @@ class Generating(Workload):
     def begin(self) -> None:
         self._stepper.rewind()
         self._taken = self._made = 0
+
+    def outputs(self) -> Outputs | None:
+        count = min(_COMPARED_TOKENS, self.script.lengths.new)
+        tokens = self._token_ids[:count]
+        return {"tokens": np.array(tokens)} if len(tokens) == count else None
 
     def news(self) -> Generated:
         tokenizer, ids = self.script.prompt.tokenizer, self._token_ids

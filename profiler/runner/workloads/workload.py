@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from onnxtop.profiler.accuracy.outputs import Outputs
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import ChangeLoad, Message
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
+from onnxtop.profiler.runner.session.outputs import as_arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +119,11 @@ class Workload(ABC):
     def crowd(self, phase: Phase, run_s: float) -> Crowd | None:
         """As many runs of the staged step as are usually in flight, if that is several."""
         return None
+
+    def outputs(self) -> Outputs | None:
+        """Results that are the same on every sound card. None while there are none yet."""
+        phase = self.stage_next(self.phases[:1])
+        return as_arrays(phase.loaded.bound.outputs()) if phase else None
 
     def news(self) -> Message | None:
         """What the front process should know of the steps so far, besides their times."""

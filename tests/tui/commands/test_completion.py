@@ -114,4 +114,4 @@ def test_every_flag_of_every_parser_is_offered(shell, folder):
     lines = [f"{command} --" for command in COMMANDS] + ["--"]
     for command, offers in zip([*COMMANDS, LIVE], fish_completions(lines, folder), strict=True):
         flags = build_parser(command)._option_string_actions.keys() - " ".join(ADVICE).split()
-        assert set(offers) == {flag for flag in flags if flag.startswith("--")}
+        assert set(offers) == {flag for flag in flags if flag.startswith("--")} - {"--agent"}

@@ -93,6 +93,7 @@ static uint64_t kernel_id(const char *name) {
 
 static void launch(enum command_type type, const char *name, uint64_t duration_ns) {
     uint64_t id = kernel_id(name);
+    if (has_fault("first-gpu-slow") && current_device == 0 && strstr(name, "gemm")) duration_ns *= 3;
     execute((struct command){type, loaded[id], id, .threads = {1000, 2, 1}, .block = {256, 1, 1}},
             duration_ns);
 }
@@ -123,6 +124,7 @@ hipError_t hipGetDevice(int *ordinal) {
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int ordinal) {
     const struct gpu *gpu = visible(ordinal);
     if (!gpu) return hipErrorInvalidDevice;
+    if (has_fault("like-gpus")) gpu = &gpus[0];
     *properties = (hipDeviceProp_t){.major = 9, .warpSize = 64, .maxThreadsPerBlock = 1024,
                                     .maxGridSize = {1 << 30, 1 << 16, 1 << 16},
                                     .multiProcessorCount = 304};

@@ -248,13 +248,21 @@ int migraphx_load(void **out, const char *path, void *options) {
     return SUCCESS;
 }
 
+/* The byte that every output is made of. */
+static int fill(void) {
+    int hipGetDevice(int *), device;
+    hipGetDevice(&device);
+    return has_fault("second-gpu-wrong") && device == 1 ? 0x3f : 0;
+}
+
 int migraphx_program_run_async(void **out, struct program *program, struct arguments *given) {
     REQUIRE(program->compiled, "a program is compiled before it runs");
     REQUIRE(given->count == program->parameters.count, "every parameter is given");
     struct arguments outputs = {0};
     for (size_t i = 0; i < given->count; i++) {
         if (!strstr(given->items[i].shape.name, "#output_")) continue;
-        if (!has_fault("host-idles")) memset(given->items[i].data, 0, given->items[i].shape.bytes);
+        size_t bytes = given->items[i].shape.bytes;
+        if (bytes <= 4096 || !has_fault("host-idles")) memset(given->items[i].data, fill(), bytes);
         APPEND(&outputs, given->items[i]);
     }
     FILE *script = open_script(program, "kernels");

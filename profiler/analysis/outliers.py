@@ -1,0 +1,50 @@
+"""Which of many like cards are slow.
+
+Healthy cards differ, and the slowest of many is always well behind. So a card must be past the
+threshold, and also further out than the fleet's own spread puts any card by chance.
+"""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+DEFAULT_THRESHOLD = 0.10
+FEWEST_PEERS = 3
+"""Two cards give a difference, and no culprit."""
+
+_FALSE_ALARMS = 0.005  # for a whole fleet. More happen, since few cards tell their spread badly
+_OWN_DEVIATIONS = 2
+_NORMAL = statistics.NormalDist()
+
+
+class Speed(NamedTuple):
+    rate: float
+    seconds: Sequence[float] = ()
+    """The rate in each second of the measurement."""
+
+
+def slow_cards(
+    cards: Mapping[str, Speed], threshold: float = DEFAULT_THRESHOLD, baseline: float | None = None
+) -> set[str]:
+    """Those that are slow against a baseline's rate, or else against their median."""
+    rates = [card.rate for card in cards.values()]
+    has_peers = len(rates) >= FEWEST_PEERS
+    if not (rates and (baseline or has_peers)):
+        return set()
+    usual = baseline or statistics.median(rates)
+    by_chance = _NORMAL.inv_cdf(1 - _FALSE_ALARMS / len(rates)) * spread(rates) if has_peers else 0
+    return {
+        name
+        for name, card in cards.items()
+        if card.rate < (1 - threshold) * usual
+        and math.log(usual / card.rate) > max(by_chance, _OWN_DEVIATIONS * spread(card.seconds))
+    }
+
+
+def spread(rates: Sequence[float]) -> float:
+    """The relative standard deviation, estimated so that outliers do not widen it."""
+    if not (logs := [math.log(rate) for rate in rates if rate > 0]):
+        return 0.0
+    centre = statistics.median(logs)
+    return statistics.median(abs(each - centre) for each in logs) / _NORMAL.inv_cdf(0.75)

@@ -1,0 +1,1 @@
+"""`fleet`: one model on many cards, and which of them are slow, wrong or gone."""

@@ -1,0 +1,112 @@
+"""The real agent, over cards that replay a ResNet-50 on an H100 with fresh noise in every figure.
+
+Run as a module with FILE and HOST, it plays that host's cards from a JSON file, where
+each is the keywords of a `Replayed`.
+"""
+
+import json
+import random
+import sys
+import time
+from collections import deque
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from onnxtop.profiler.accuracy.sketches import sketch_outputs
+from onnxtop.profiler.frame import CpuUse, Failure, Frame, Status
+from onnxtop.profiler.monitor.remote import agent
+from onnxtop.profiler.monitor.remote.launchers import Launcher
+from onnxtop.profiler.protocol.commands import Reset
+from onnxtop.profiler.protocol.evidence import Sketched
+from tests.support import frames
+from tests.support.project import ROOT
+
+RUN_MS, BATCH = 11.0, 64
+
+
+def launcher_template(folder, hosts):
+    """What `--launcher` takes to play these hosts, each a list of cards."""
+    (folder / "replay.json").write_text(json.dumps(hosts))
+    module = [sys.executable, "-m", "tests.support.hosts.replayed_agent"]
+    return ["env", f"PYTHONPATH={ROOT}", *module, str(folder / "replay.json"), "{host}"]
+
+
+def launchers(folder, hosts):
+    *words, _ = launcher_template(folder, hosts)
+    return [Launcher(host, (*words, host)) for host in hosts]
+
+
+@cache
+def _recording(slowdown):
+    return frames.gpu_frame(RUN_MS * slowdown)
+
+
+class Replayed:
+    """Stands in for a Monitor. It compiles while the file `compiling` exists."""
+
+    gpus = None
+
+    def __init__(self, settings, on_evidence, slowdown=1.0, output=1.0, compiling="", failure=""):
+        self._settings, self._compiling, self._failure = settings, compiling, failure
+        self._whole = _recording(slowdown)
+        self._since = time.monotonic()
+        self._rates = deque(maxlen=300)
+        self._joules = 0.0
+        on_evidence(Sketched(sketch_outputs({"logits": np.arange(1000.0) * output})))
+
+    def start(self):
+        pass
+
+    def stop(self):
+        pass
+
+    def send(self, command):
+        if command == Reset():
+            self._since = time.monotonic()
+
+    def frame(self):
+        if self._failure:
+            return Frame(status=Status("failed", failure=Failure(self._failure, 3)))
+        if self._compiling and Path(self._compiling).exists():
+            return frames.starting_frame()
+        whole, noise = self._whole, partial(random.gauss, 1, 0.003)
+        elapsed_s = time.monotonic() - self._since
+        timing = frames.timing(whole.timing.total_ms * noise(), BATCH, seed=random.random())
+        cpu = CpuUse(noise(), noise() / 100, 0.0)
+        runs = int(elapsed_s * 1000 / RUN_MS)
+        timing = replace(timing, drift=noise() - 1, cpu=cpu, completed=runs)
+        self._rates.append(timing.rate)
+        sensors = frames.gpu_sensors(power_w=569 * noise(), rate=timing.rate)
+        self._joules += sensors.mean_power_w
+        latest = replace(sensors.latest, energy_j=self._joules, temperature_c=71 * noise())
+        device = replace(whole.setup.device, ordinal=self._settings.device)
+        return replace(
+            whole,
+            taken_at=time.time(),
+            status=Status("running", stage_s=random.random() / 5, elapsed_s=elapsed_s),
+            settings=self._settings,
+            setup=replace(whole.setup, device=device),
+            timing=timing,
+            rate_history=tuple(self._rates),
+            sensors=replace(sensors, latest=latest),
+        )
+
+
+def main():
+    cards = json.loads(Path(sys.argv[1]).read_text())[sys.argv[2]]
+
+    def runs_on_every_card(settings, probe):
+        return len(cards), [settings.changed(device=number) for number in range(len(cards))]
+
+    def monitor(settings, on_evidence, evidence):
+        return Replayed(settings, on_evidence, **cards[settings.device])
+
+    agent.runs_on_every_card, agent.Monitor = runs_on_every_card, monitor
+    agent.serve()
+
+
+if __name__ == "__main__":
+    main()
