@@ -11,21 +11,19 @@ from textual.containers import Horizontal
 from textual.widget import Widget
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.flags import (
-    USUAL_PROVIDERS,
-    read_flags,
-)
+from onnxtop.profiler.formats.flags import USUAL_PROVIDERS, read_flags
 from onnxtop.profiler.frame import Frame, Generation
 from onnxtop.profiler.options import Trait
 from onnxtop.profiler.settings import PRECISIONS, RunSettings, options_without
 from onnxtop.tui.panes.base import Pane
-from onnxtop.tui.render.drawing import Line
+from onnxtop.tui.render.drawing import Line, width_of
 from onnxtop.tui.screens.dialog import Dialog, Field, Words
 from onnxtop.tui.state.session import LiveSession, Session
 
 _AS_SAVED = "as saved"
 _MOST_DIMS = 8
-_OTHER_OPTIONS = (*options_without(Trait.HEADLINE), "generate")
+_GAP = 2
+_OTHER_OPTIONS = (*(f for f in options_without(Trait.HEADLINE) if f != "threads"), "generate")
 
 
 class Switch(Pane, can_focus=True):
@@ -115,6 +113,7 @@ class OptionsDialog(Dialog[RunSettings]):
         self._precision = Switch(session, [_AS_SAVED, *PRECISIONS], precision)
         self._provider = Switch(session, USUAL_PROVIDERS, settings.provider)
         self._device = _number_field(settings.device, None)
+        self._threads = _number_field(settings.threads, None)
         self._others = settings.given(*_OTHER_OPTIONS)
         flags = shlex.join(settings.flags(*_OTHER_OPTIONS))
         self._flags = Field(flags, "such as --fixed-shapes or --input-dim @x 1 64")
@@ -130,11 +129,15 @@ class OptionsDialog(Dialog[RunSettings]):
             ("Precision", self._precision),
             ("Provider", self._provider),
             ("Device", self._device),
+            ("Threads", self._threads),
             ("Other flags", self._flags),
         ]
+        label_width = max(width_of([(label, "text")]) for label, _ in rows) + _GAP
         with self.window("Options", "↑↓ field · ← → change · enter restart · esc cancel"):
             for label, widget in rows:
-                yield Horizontal(Words(label, classes="label"), widget, classes="row")
+                words = Words(label, classes="label")
+                words.styles.width = label_width
+                yield Horizontal(words, widget, classes="row")
             yield Words(self._hint, classes="spaced hint")
             yield self._problem
 
@@ -162,6 +165,7 @@ class OptionsDialog(Dialog[RunSettings]):
             "dim_params": {name: size for name, size in dims.items() if size is not None},
             "provider": self._provider.value,
             "device": _number("Device", self._device) or 0,
+            "threads": _number("Threads", self._threads),
             **{name: name in precisions for name in PRECISIONS},
             **self._generation.fields(),
             **(self._others if untouched else _parse_flags(self._flags.value)),

@@ -16,7 +16,7 @@ async def test_restarts_in_place_with_the_previous_run_pinned():
         assert "Dim seq automatic: 128" in user.line("Dim seq")
         assert "Dim N" not in user.text
         await user.press(
-            "8", "down", "3", "2", "down", "right", "down", "left", "down", "1", "down"
+            "8", "down", "3", "2", "down", "right", "down", "left", "down", "1", "down", "4", "down"
         )
         await user.paste("--fixed-shapes --provider-option a=b")
         await user.press("enter")
@@ -27,6 +27,7 @@ async def test_restarts_in_place_with_the_previous_run_pinned():
             fp16=True,
             provider="cpu",
             device=1,
+            threads=4,
             fixed_shapes=True,
             provider_options={"a": "b"},
         )
@@ -120,3 +121,11 @@ async def test_a_file_generates_until_the_flag_is_taken_out(given, keys, expecte
     async with watch(generation_frame(settings=RunSettings(model="lm.onnx", **given))) as user:
         await user.press("o", *keys, "enter")
         assert user.script.calls[-1] == ("restart", RunSettings(model="lm.onnx", **expected))
+
+
+@pytest.mark.parametrize(("width", "name"), [(80, "past_sequence_length"), (160, "a" * 40)])
+@in_event_loop
+async def test_a_label_is_whole_where_there_is_room(width, name):
+    async with watch(gpu_frame(setup=setup(dims={name: 7})), (width, 24)) as user:
+        await user.press("o")
+        assert f"Dim {name} automatic: 7" in user.line("Dim ")
