@@ -34,8 +34,9 @@ def backend_of(vendor: str) -> Backend:
 
 
 def backend_with(provider: str) -> Backend:
-    """The backend that has a provider. A user's program may use one that is not known here."""
-    return next((backend for backend in BACKENDS if provider in backend.builds), _UNKNOWN)
+    """The backend that has a provider of that short name, or else adopts it."""
+    own = (backend for backend in BACKENDS if provider in backend.builds)
+    return next(own, None) or _adopter_of(provider)
 
 
 def provider_named(name: str) -> "type[Provider]":
@@ -50,8 +51,11 @@ def provider_named(name: str) -> "type[Provider]":
 
 def other_provider_named(name: str) -> "type[Provider]":
     """The general description that stands for a provider, from the backend that adopts it."""
-    adopting = (each for each in BACKENDS if each.adopts and re.match(each.adopts, name))
-    return next(adopting).other_provider()
+    return _adopter_of(name).other_provider()
+
+
+def _adopter_of(provider: str) -> Backend:
+    return next(each for each in BACKENDS if each.adopts and re.match(each.adopts, provider))
 
 
 def gpu_backends(root: Path = ROOT) -> list[Backend]:

@@ -1,6 +1,7 @@
 """What every GPU tracer offers."""
 
 import ctypes
+import time
 from typing import Any, ClassVar, Protocol
 
 from onnxtop.profiler.activity import Activity
@@ -28,8 +29,14 @@ class DeviceTracer(Protocol):
     hooks_in_at_once: ClassVar[bool]
     """Whether building it already changes the process, so that it can be why a provider crashes."""
 
+    detach_leak_bytes: ClassVar[int | None]
+    """What each `detach` is known to lose. None where `stop` leaves no cost to remove."""
+
     def __init__(self, *, launches: bool = True) -> None:
         """Without `launches`, no burst will ask for them, so host calls need no hook."""
+
+    def refuse_if_in_use(self) -> None:
+        """Raise `TracerUnavailableError` if it would take another profiler's records."""
 
     def start(self, *, launches: bool = False) -> None:
         """Begin a burst. With `launches`, also record host calls, to map kernels to nodes."""
@@ -42,3 +49,10 @@ class DeviceTracer(Protocol):
 
     def detach(self) -> None:
         """Remove whatever cost remains after `stop`. Never called while a captured graph exists."""
+
+
+def clock_skew_ns(tracer: DeviceTracer) -> int:
+    """The system clock minus the tracer's, from the quickest of a few readings."""
+    readings = [(time.time_ns(), tracer.now_ns(), time.time_ns()) for _ in range(20)]
+    before, tracer_ns, after = min(readings, key=lambda reading: reading[2] - reading[0])
+    return (before + after) // 2 - tracer_ns

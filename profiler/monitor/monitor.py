@@ -17,7 +17,7 @@ from onnxtop.profiler.monitor.record import Record
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
 from onnxtop.profiler.monitor.source import SOLE, Source
 from onnxtop.profiler.protocol import failures
-from onnxtop.profiler.protocol.commands import Command, Reset, Restart, WatchGpus
+from onnxtop.profiler.protocol.commands import Command, Reset, Restart, RunCommand, WatchGpus
 from onnxtop.profiler.protocol.evidence import Evidence, EvidenceKind, OnEvidence
 from onnxtop.profiler.protocol.messages import (
     ChangeLoad,
@@ -41,7 +41,7 @@ _HANG_S, _HANG_FACTOR = 20.0, 20
 class Monitor(Source):
     """The source of a model that runs on this machine: until it is stopped, or to a `plan`."""
 
-    commands = get_args(Command)
+    commands = get_args(RunCommand)
 
     def __init__(
         self,

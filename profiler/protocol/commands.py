@@ -22,4 +22,14 @@ class WatchGpus(msgspec.Struct, frozen=True, tag=True):
     wanted: bool
 
 
-Command = Reset | Restart | MeasureCeilings | ChangeLoad | WatchGpus
+class TakeBurst(msgspec.Struct, frozen=True, tag=True):
+    """Trace the next calls that a program makes."""
+
+
+class CaptureFeeds(msgspec.Struct, frozen=True, tag=True):
+    """Save the inputs of the next calls that a program makes."""
+
+
+RunCommand = Reset | Restart | MeasureCeilings | ChangeLoad | WatchGpus
+"""Those for a run of onnxtop's own."""
+Command = RunCommand | TakeBurst | CaptureFeeds

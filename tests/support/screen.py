@@ -13,7 +13,7 @@ from textual import events
 from textual.binding import Binding
 
 from onnxtop.profiler.monitor.source import SOLE, Source
-from onnxtop.profiler.protocol.commands import Command
+from onnxtop.profiler.protocol.commands import RunCommand
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui.app import OnnxtopApp
 from onnxtop.tui.keys import key_name
@@ -24,7 +24,7 @@ from onnxtop.tui.terminal.typeahead import Typeahead, has_work
 class Script(Source):
     """Stands in for a Monitor: it gives the frame that the test set, and records the calls."""
 
-    commands = get_args(Command)
+    commands = get_args(RunCommand)
 
     def __init__(self, frame):
         self.next_frame = frame

@@ -8,6 +8,9 @@ import sys
 import traceback
 from types import FrameType
 
+USERS_ENVIRONMENT = dict(os.environ)
+"""As it was before onnxtop changed it."""
+
 _SPELL_OUT = "onnxtop.spell_out"
 
 

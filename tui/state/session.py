@@ -182,6 +182,11 @@ class LiveSession(Session):
         return None if self.opened is None else histories.get(self.opened)
 
     @property
+    def is_over(self) -> bool:
+        """Whether the screen should close by itself."""
+        return self.refusal is not None
+
+    @property
     def is_starting(self) -> bool:
         """Whether the first figures are about to arrive."""
         frame = self.frame

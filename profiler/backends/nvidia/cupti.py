@@ -41,10 +41,14 @@ _BufferRequested = ctypes.CFUNCTYPE(
 _BufferCompleted = ctypes.CFUNCTYPE(
     None, ctypes.c_void_p, ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t
 )
+_Subscriber = ctypes.CFUNCTYPE(
+    None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.c_void_p
+)
 
 
 class Cupti:
     hooks_in_at_once: ClassVar[bool] = False
+    detach_leak_bytes: ClassVar[int | None] = 78_000
 
     def __init__(self, *, launches: bool = True) -> None:
         self._library = _load_library()
@@ -53,6 +57,13 @@ class Cupti:
         self._free: list[int] = []
         self._filled: list[tuple[int, int]] = []
         self._kinds: tuple[int, ...] = ()
+
+    def refuse_if_in_use(self) -> None:
+        """CUPTI takes one subscriber, and PyTorch's and NVIDIA's profilers each are one."""
+        handle, callback = ctypes.c_void_p(), _Subscriber(lambda *_: None)
+        if function_of(self._library, "cuptiSubscribe")(ctypes.byref(handle), callback, None):
+            raise TracerUnavailableError("another profiler in the program has subscribed to it")
+        self._call("cuptiUnsubscribe", handle)
 
     def start(self, *, launches: bool = False) -> None:
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks)

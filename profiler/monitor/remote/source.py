@@ -12,7 +12,7 @@ from onnxtop.profiler.frame import Failure, Frame
 from onnxtop.profiler.monitor.remote.launchers import Launcher
 from onnxtop.profiler.monitor.remote.link import Link
 from onnxtop.profiler.monitor.source import SOLE, Source
-from onnxtop.profiler.protocol.commands import Command, Restart
+from onnxtop.profiler.protocol.commands import Command, Restart, RunCommand
 from onnxtop.profiler.protocol.messages import Plan
 from onnxtop.profiler.protocol.remote import Run, Steer
 from onnxtop.profiler.protocol.verdicts import Verify
@@ -36,7 +36,7 @@ class LostLinkError(RunError):
 class RemoteMonitor(Source):
     """A `Monitor` on the launcher's host. A restart connects again if it must."""
 
-    commands = get_args(Command)
+    commands = get_args(RunCommand)
 
     def __init__(self, launcher: Launcher, settings: RunSettings, plan: Plan | None = None) -> None:
         require_utf8(*settings.arguments())

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from onnxtop.profiler.attribution.node_table import NodeTable
 from onnxtop.profiler.errors import OnnxtopError
 from onnxtop.profiler.ort.log import ERRORS_ONLY
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import Burst
-from onnxtop.profiler.runner.tracing.node_table import NodeTable
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun
 from onnxtop.profiler.runner.workloads.workload import Phase
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from onnxtop.profiler.activity import Activity
+from onnxtop.profiler.attribution.kernels import Attribution, KnownSequences
+from onnxtop.profiler.attribution.node_table import NodeTable
 from onnxtop.profiler.backends.compiled import CompiledModel, MismatchError
 from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.protocol.messages import NO_NODE
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
-from onnxtop.profiler.runner.tracing.attribution import Attribution, KnownSequences
-from onnxtop.profiler.runner.tracing.node_table import NodeTable
 
 # A slow model's survey has a single run, which may have lost a record.
 _RUNS_TO_GIVE_UP = 2

@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from onnxtop.profiler.activity import Activity, Window, split_into_runs
-from onnxtop.profiler.backends.lost_records import FEWEST_RUNS, LostRecords, Runs
-from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableError
-from onnxtop.profiler.ort.runtime import OrtObject
-from onnxtop.profiler.protocol.messages import NO_NODE, Burst, Call, Launch, TracedRun
-from onnxtop.profiler.runner.session.witness import Witness
-from onnxtop.profiler.runner.tracing.attribution import (
+from onnxtop.profiler.attribution.kernels import (
     Attribution,
     KnownSequences,
+    device_run,
     owners_by_launch_time,
     tell_apart,
 )
+from onnxtop.profiler.backends.lost_records import FEWEST_RUNS, LostRecords, Runs
+from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableError, clock_skew_ns
+from onnxtop.profiler.ort.runtime import OrtObject
+from onnxtop.profiler.protocol.messages import NO_NODE, Burst, TracedRun
+from onnxtop.profiler.runner.session.witness import Witness
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.compiled_runs import CompiledRuns
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun
@@ -66,7 +67,7 @@ class DeviceBursts(Bursts):
         runs = _BRANCHING_SURVEY_RUNS if self._loaded.model.has_control_flow else _SURVEY_RUNS
         share, options = 1 / self._phase.samples, self._loaded.without_capture()
         with self._recording(detach=True, launches=True):
-            skew_ns, began_ns = self._clock_skew_ns(), time.time_ns()
+            skew_ns, began_ns = clock_skew_ns(self._tracer), time.time_ns()
             traced = self._run_and_stop(math.ceil(runs * share), options, _SURVEY_S * share)
             self._surveyed.append(_Surveyed(traced, range(began_ns, time.time_ns()), skew_ns))
 
@@ -140,12 +141,6 @@ class DeviceBursts(Bursts):
         self._calls_without_kernels = tuple(filter(self._nodes.launches_nothing, calls))
         self._expects_kernels = len(self._calls_without_kernels) < len(calls)
         return tuple(calls)
-
-    def _clock_skew_ns(self) -> int:
-        """The system clock minus the tracer's, from the quickest of a few readings."""
-        readings = [(time.time_ns(), self._tracer.now_ns(), time.time_ns()) for _ in range(20)]
-        before, tracer_ns, after = min(readings, key=lambda reading: reading[2] - reading[0])
-        return (before + after) // 2 - tracer_ns
 
     def _run_and_stop(
         self, runs: int, options: OrtObject = None, seconds: float = float("inf")
@@ -227,20 +222,4 @@ class DeviceBursts(Bursts):
     ) -> TracedRun:
         unknown = Attribution(self._calls_without_kernels, (NO_NODE,) * len(activities))
         attribution = self._sequences.recognise(activities) or unknown
-        origin_ns = min(window[0], activities[0].start_ns) if activities else window[0]
-        launches = [
-            Launch(
-                owner,
-                names.setdefault(activity.name, len(names)),
-                activity.kind,
-                activity.start_ns - origin_ns,
-                activity.end_ns - activity.start_ns,
-                activity.grid,
-                activity.block,
-                lanes.get(activity.stream, 0),
-            )
-            for activity, owner in zip(activities, attribution.owners, strict=True)
-        ]
-        return TracedRun(
-            origin_ns, window[1] - origin_ns, list(map(Call, attribution.calls)), launches
-        )
+        return device_run(window, activities, attribution, names, lanes)

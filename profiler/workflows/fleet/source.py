@@ -12,7 +12,7 @@ from onnxtop.profiler.monitor.remote.host import Card
 from onnxtop.profiler.monitor.remote.launchers import Launcher
 from onnxtop.profiler.monitor.remote.link import Link
 from onnxtop.profiler.monitor.source import SOLE, Source
-from onnxtop.profiler.protocol.commands import Command, Reset, Restart, WatchGpus
+from onnxtop.profiler.protocol.commands import Command, Reset, Restart, RunCommand, WatchGpus
 from onnxtop.profiler.protocol.messages import MeasureCeilings
 from onnxtop.profiler.protocol.remote import Detail, RunEverywhere, Steer
 from onnxtop.profiler.settings import RunSettings
@@ -82,7 +82,7 @@ class _Seat(NamedTuple):
 class Fleet(Source):
     """Runs one model on every card of every host. They are judged after `seconds` together."""
 
-    commands = tuple(command for command in get_args(Command) if command is not WatchGpus)
+    commands = tuple(command for command in get_args(RunCommand) if command is not WatchGpus)
 
     def __init__(
         self,

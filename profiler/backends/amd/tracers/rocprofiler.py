@@ -45,6 +45,7 @@ class _Recorder(NamedTuple):
 
 class RocprofilerSdk:
     hooks_in_at_once: ClassVar[bool] = True
+    detach_leak_bytes: ClassVar[int | None] = None
 
     _device_work: _Recorder
     _host_calls: _Recorder
@@ -73,6 +74,9 @@ class RocprofilerSdk:
         self._call("force_configure", self._configure_callback)
         if self._problem:
             raise TracerUnavailableError(self._problem)
+
+    def refuse_if_in_use(self) -> None:
+        """Do nothing: its records go to a buffer of our own."""
 
     def start(self, *, launches: bool = False) -> None:
         self._hip = self._hip or loaded_hip()

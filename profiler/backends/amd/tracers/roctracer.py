@@ -86,6 +86,7 @@ def loses_records() -> bool:
 
 class Roctracer:
     hooks_in_at_once: ClassVar[bool] = False
+    detach_leak_bytes: ClassVar[int | None] = None
 
     def __init__(self, *, launches: bool = True) -> None:
         if not find_tracer_library(_LIBRARIES):
@@ -96,6 +97,9 @@ class Roctracer:
         self._pool = c_void_p()
         self._hip: Hip | None = None
         self._burst = BurstRecords()
+
+    def refuse_if_in_use(self) -> None:
+        """Do nothing: its records go to a buffer of our own."""
 
     def start(self, *, launches: bool = False) -> None:
         if self._hip is None:

@@ -2,14 +2,14 @@ from onnxtop.profiler.activity import (
     Activity,
     split_into_runs,
 )
-from onnxtop.profiler.protocol.messages import NO_NODE
-from onnxtop.profiler.runner.tracing.attribution import (
+from onnxtop.profiler.attribution.kernels import (
     Attribution,
     KnownSequences,
     owners_by_launch_time,
     tell_apart,
 )
-from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent
+from onnxtop.profiler.ort.node_profile import NodeEvent
+from onnxtop.profiler.protocol.messages import NO_NODE
 
 
 def kernels(*names):

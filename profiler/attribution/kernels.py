@@ -6,15 +6,16 @@ executed exactly the same sequence; otherwise its kernels stay without a node.
 
 import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
 from onnxtop.profiler.activity import (
     Activity,
+    Window,
 )
-from onnxtop.profiler.protocol.messages import NO_NODE
-from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent
+from onnxtop.profiler.ort.node_profile import NodeEvent
+from onnxtop.profiler.protocol.messages import NO_NODE, Call, Launch, TracedRun
 
 _SLACK_NS = 2000  # node times are cut to microseconds, and come from another clock
 _DISPUTED = NO_NODE - 1
@@ -102,6 +103,31 @@ def tell_apart(
     for turn, activity in enumerate(sorted(rest, key=attrgetter("name", "start_ns"))):
         dealt[turn % len(dealt)].append(activity)
     return found + dealt
+
+
+def device_run(
+    window: Window,
+    activities: Sequence[Activity],
+    attribution: Attribution,
+    names: dict[str, int],
+    lanes: Mapping[int, int],
+) -> TracedRun:
+    """A run as its burst has it. New kernels are added to `names`; `lanes` number the streams."""
+    origin_ns = min(window[0], activities[0].start_ns) if activities else window[0]
+    launches = [
+        Launch(
+            owner,
+            names.setdefault(activity.name, len(names)),
+            activity.kind,
+            activity.start_ns - origin_ns,
+            activity.end_ns - activity.start_ns,
+            activity.grid,
+            activity.block,
+            lanes.get(activity.stream, 0),
+        )
+        for activity, owner in zip(activities, attribution.owners, strict=True)
+    ]
+    return TracedRun(origin_ns, window[1] - origin_ns, list(map(Call, attribution.calls)), launches)
 
 
 def _agreed(one: int, other: int) -> int:

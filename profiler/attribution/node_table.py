@@ -9,15 +9,23 @@ from onnxtop.profiler.backends.provider import CPU_PROVIDER
 from onnxtop.profiler.frame import Node
 from onnxtop.profiler.model.cost.executed import describe_nodes
 from onnxtop.profiler.model.graph.model_file import Model
-from onnxtop.profiler.protocol.messages import NO_NODE, TracedNode
-from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent, ProfiledRun
+from onnxtop.profiler.ort.node_profile import NodeEvent, ProfiledRun
+from onnxtop.profiler.protocol.messages import NO_NODE, Call, TracedNode, TracedRun
 
 
 class NodeTable:
     def __init__(
-        self, model: Model, optimised: Path | None, *, on_gpu: bool, padded: Container[str] = ()
+        self,
+        model: Model | None,
+        optimised: Path | None,
+        *,
+        on_gpu: bool,
+        padded: Container[str] = (),
     ) -> None:
-        """`padded` are operators that work on only a part of their tensors."""
+        """`padded` are operators that work on only a part of their tensors.
+
+        With no `model`, nodes have only what the profile tells.
+        """
         self._padded = padded
         self._model, self._optimised, self._on_gpu = model, optimised, on_gpu
         self._numbers: dict[tuple[int, str, str, str], int] = {}
@@ -51,6 +59,14 @@ class NodeTable:
             self._host_ns[number] = self._host_ns.get(number, 0) + event.own_ns
         return [numbers[event] for event in run.nodes]
 
+    def host_run(self, run: ProfiledRun) -> TracedRun:
+        """A run on the CPU, where the profile has the nodes' real times."""
+        calls = [
+            Call(number, event.start_ns - run.start_ns, event.own_ns)
+            for number, event in zip(self.observe(run), run.nodes, strict=True)
+        ]
+        return TracedRun(run.start_ns, run.duration_ns, calls)
+
     def add(self, node: Node) -> int:
         """The number of an instruction of a compiled program, which the profile does not show."""
         assert node.compiled
@@ -67,7 +83,8 @@ class NodeTable:
         if not self._changed:
             return None
         self._changed = False
-        described = describe_nodes(self._nodes, self._optimised, self._model)
+        model, nodes = self._model, self._nodes
+        described = describe_nodes(nodes, self._optimised, model) if model else nodes
         return [self._traced(number, node) for number, node in enumerate(described)]
 
     def _number(self, event: NodeEvent, parent: int) -> int:

@@ -1,0 +1,138 @@
+"""Wrapping ONNX Runtime's classes. Libraries import them by name, so they are changed in place.
+
+What is known of a session or a binding is kept in its attribute `_onnxtop`.
+"""
+
+import contextlib
+import time
+from types import ModuleType
+from typing import Any
+
+from onnxtop.profiler.hook import sessions
+from onnxtop.profiler.hook.feeds import BoundFeed, Feed, Pointer
+from onnxtop.profiler.hook.tracing import surveyed_by
+from onnxtop.profiler.hook.watched import WatchedSession
+from onnxtop.profiler.hook.watcher import Method, the_watcher
+from onnxtop.profiler.hook.wrapping import argument, observe, time_calls, wrap
+
+_Subject = tuple[WatchedSession, Feed]
+
+
+def install(runtime: ModuleType) -> None:
+    watcher = the_watcher()
+    with watcher.guard():
+        watcher.connect()
+        _wrap_calls(runtime)
+        _wrap_set_up(runtime)
+        _wrap_bindings(runtime)
+
+
+def _wrap_calls(runtime: ModuleType) -> None:
+    def fed(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
+        if len(args) > 1:
+            return self._onnxtop, args[1]
+        return self._onnxtop, keywords.get("input_feed") or keywords["input_dict_ort_values"]
+
+    def bound(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
+        return self._onnxtop, argument(args, keywords, 0, "iobinding")._onnxtop
+
+    def in_vector(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
+        names = argument(args, keywords, 1, "feed_names")
+        values = map(runtime.OrtValue, argument(args, keywords, 2, "feeds"))
+        return self._onnxtop, BoundFeed(zip(names, values, strict=True))
+
+    time_calls(runtime.InferenceSession, "run", fed)
+    time_calls(runtime.InferenceSession, "run_with_ort_values", fed)
+    time_calls(runtime.InferenceSession, "run_with_iobinding", bound)
+    time_calls(runtime.InferenceSession, "run_with_ortvaluevector", in_vector)
+    wrap(runtime.InferenceSession, "run_async", _timed_to_callback)
+
+
+def _timed_to_callback(original: Method) -> Method:
+    def timed(
+        self: Any, output_names: Any, input_feed: Any, callback: Any, *args: Any, **keywords: Any
+    ) -> Any:
+        if not (hasattr(self, "_onnxtop") and isinstance(input_feed, dict) and callable(callback)):
+            return original(self, output_names, input_feed, callback, *args, **keywords)
+        end = the_watcher().begin(self._onnxtop, self, input_feed, is_async=True)
+
+        def ended(results: Any, user_data: Any, error: str) -> Any:
+            end(not error)
+            return callback(results, user_data, error)
+
+        try:
+            return original(self, output_names, input_feed, ended, *args, **keywords)
+        except BaseException:
+            end(False)
+            raise
+
+    return timed
+
+
+def _wrap_set_up(runtime: ModuleType) -> None:
+    watcher = the_watcher()
+
+    def built(original: Method) -> Method:
+        def build(self: Any, *args: Any, **keywords: Any) -> None:
+            request, began_ns = None, time.monotonic_ns()
+            with contextlib.ExitStack() as stack:
+                with watcher.guard():
+                    if watcher.is_on and (request := sessions.request_in(runtime, args, keywords)):
+                        args, keywords = stack.enter_context(request.surveying(args, keywords))
+                        stack.enter_context(watcher.gate.passing())
+                original(self, *args, **keywords)
+            with watcher.guard():
+                if request and watcher.is_on:
+                    self._onnxtop = watched = request.watch(self)
+                    watcher.count_build(watched.model, time.monotonic_ns() - began_ns)
+
+        return build
+
+    def follow_providers(self: Any, providers: Any = None, *_: Any, **__: Any) -> None:
+        """The session has been built again: by the program, or since its provider has failed."""
+        if watched := getattr(self, "_onnxtop", None):
+            if surveyed_by(watched.model, self):
+                watcher.tracing.end_survey(watched.model)
+            self._onnxtop = sessions.moved(runtime, self, watched, providers)
+
+    def hiding_ours(original: Method) -> Method:
+        def end_profiling(self: Any) -> Any:
+            path = original(self)
+            return "" if sessions.is_ours(path) else path
+
+        return end_profiling
+
+    wrap(runtime.InferenceSession, "__init__", built)
+    wrap(runtime.InferenceSession, "end_profiling", hiding_ours)
+    observe(runtime.InferenceSession, "set_providers", follow_providers)
+    observe(runtime.SessionOptions, "add_session_config_entry", sessions.note_entry)
+    observe(runtime.SessionOptions, "register_custom_ops_library", sessions.note_library)
+
+
+def _wrap_bindings(runtime: ModuleType) -> None:
+    def note_own_copies(*_: Any, **__: Any) -> None:
+        the_watcher().tracing.works_outside_calls = True
+
+    def start(self: Any, *_: Any, **__: Any) -> None:
+        self._onnxtop = BoundFeed()
+        note_own_copies()
+
+    def bind_array(self: Any, name: str, arr_on_cpu: Any) -> None:
+        self._onnxtop[name] = arr_on_cpu
+
+    def bind_value(self: Any, name: str, ortvalue: Any) -> None:
+        self._onnxtop[name] = ortvalue
+
+    def bind_pointer(
+        self: Any, name: str, device_type: str, device_id: int, element_type: Any, shape: Any,
+        buffer_ptr: int,
+    ) -> None:  # fmt: skip
+        pointer = Pointer(device_type, device_id, element_type, tuple(shape), buffer_ptr)
+        self._onnxtop[name] = pointer
+
+    observe(runtime.IOBinding, "__init__", start)
+    observe(runtime.IOBinding, "clear_binding_inputs", start)
+    observe(runtime.IOBinding, "bind_cpu_input", bind_array)
+    observe(runtime.IOBinding, "bind_ortvalue_input", bind_value)
+    observe(runtime.IOBinding, "bind_input", bind_pointer)
+    observe(runtime.OrtValue, "__init__", note_own_copies)
