@@ -7,7 +7,8 @@ from functools import partial
 
 from onnxtop.profiler.errors import EXIT_OK
 from onnxtop.profiler.formats.flags import add_run_options, run_fields, run_settings
-from onnxtop.profiler.monitor.remote.launchers import AGENT_FLAG
+from onnxtop.profiler.monitor.remote.launchers import AGENT_FLAG, Launcher
+from onnxtop.profiler.monitor.source import Source
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.version import VERSION
 from onnxtop.tui.console.output import note, result
@@ -46,8 +47,6 @@ def run(args: argparse.Namespace) -> int:
     # Until the screen is up there is nothing to save, and an import can swallow an exception.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()  # imports make no garbage, and looking for it takes a fifth of their time
-    from onnxtop.profiler.monitor.monitor import Monitor
-    from onnxtop.profiler.monitor.remote.source import RemoteMonitor
     from onnxtop.tui.state.session import LiveSession
 
     settings = RunSettings.checked(model=args.model or "", **run_fields(args))
@@ -56,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         open_logbook(args) as logbook,
         LiveSession(
             settings,
-            partial(RemoteMonitor, launcher) if launcher else Monitor,
+            partial(_source, launcher),
             baseline=baseline,
             snapshot_dir=args.snapshot_dir,
             logbook=logbook,
@@ -68,3 +67,14 @@ def run(args: argparse.Namespace) -> int:
         gc.freeze()
         gc.enable()
         return run_screen(session, theme=args.theme, ascii_only=args.ascii)
+
+
+def _source(launcher: Launcher | None, settings: RunSettings) -> Source:
+    """Only the one that is needed is imported, since the runner starts after that."""
+    if launcher:
+        from onnxtop.profiler.monitor.remote.source import RemoteMonitor
+
+        return RemoteMonitor(launcher, settings)
+    from onnxtop.profiler.monitor.monitor import Monitor
+
+    return Monitor(settings)

@@ -22,7 +22,14 @@ from onnxtop.profiler.monitor.remote.discovery import runs_on_every_card
 from onnxtop.profiler.monitor.remote.updates import brief, update_of
 from onnxtop.profiler.protocol import failures
 from onnxtop.profiler.protocol.evidence import Evidence, Sketched
-from onnxtop.profiler.protocol.lines import GREETING, Decoder, Encoder, LineReader, marked
+from onnxtop.profiler.protocol.lines import (
+    GREETING,
+    Decoder,
+    Encoder,
+    LineReader,
+    ProtocolError,
+    marked,
+)
 from onnxtop.profiler.protocol.remote import (
     BEAT_S,
     SILENCE_S,
@@ -59,8 +66,9 @@ def serve() -> NoReturn:
         for order in _orders():
             agent.orders.put(order)
     except TimeoutError:
-        silence = Failure(f"it heard nothing from here for {SILENCE_S:.0f} s", EXIT_RUN_FAILED)
-        _in_thread(lambda: voice.say(Ended(silence))).join(_LAST_WORD_S)
+        voice.take_leave(f"it heard nothing from here for {SILENCE_S:.0f} s")
+    except ProtocolError as error:
+        voice.take_leave(f"its onnxtop is unlike this one ({error}): install the same there")
     agent.stop()
     os._exit(0)
 
@@ -95,6 +103,10 @@ class _Voice:
     def say(self, report: Report) -> None:
         with self._lock:
             self._write(self._encoder.lines(report))
+
+    def take_leave(self, cause: str) -> None:
+        """Say why the agent ends, unless the link will not take it."""
+        _in_thread(lambda: self.say(Ended(Failure(cause, EXIT_RUN_FAILED)))).join(_LAST_WORD_S)
 
     def keep_beating(self) -> None:
         while True:

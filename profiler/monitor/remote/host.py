@@ -1,5 +1,6 @@
 """One agent as the front process knows it: what it has reported, and whether it is still there."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -29,7 +30,7 @@ GREETING_S = 30.0
 
 _STALL_S = 3 * BEAT_S
 _MOST_NOISE = 1 << 20
-_LONGEST_CAUSE = 300
+_LONGEST_CAUSE, _LONGEST_MESSAGE = 300, 4000
 
 
 @dataclass
@@ -156,7 +157,7 @@ class Host:
             case Working():
                 self.stage = report.stage
             case Verified():
-                self.verdict = report.verdict
+                self.verdict = _checked(report.verdict)
             case Ended():
                 self.failure = _failed(report.failure)
 
@@ -175,7 +176,13 @@ def _update(card: Card, update: Update) -> None:
         card.whole, card.whole_serial = frame, update.serial
 
 
+def _checked(verdict: Verdict) -> Verdict:
+    if not (verdict.outputs and all(math.isfinite(each.sqnr_db or 0) for each in verdict.layers)):
+        raise ProtocolError("a verdict with no outputs, or with a layer that has no number")
+    return verdict
+
+
 def _failed(failure: Failure) -> Failure:
     """The failure with a status that means one, whatever the other side has said."""
     status = EXIT_BAD_INPUT if failure.exit_status == EXIT_BAD_INPUT else EXIT_RUN_FAILED
-    return replace(failure, exit_status=status)
+    return replace(failure, message=failure.message[:_LONGEST_MESSAGE], exit_status=status)

@@ -16,8 +16,11 @@ _HOLDER = 'echo "onnxtop has job $SLURM_JOB_ID"; read -r _; exit 0'
 _GRANTED = re.compile(r"onnxtop has job (\d+)")
 _SHARE = re.compile(r"^ +Nodes=(\S+) CPU_IDs=.* GRES=(\S*)", re.MULTILINE)
 _GPUS = re.compile(r"(?:^|,)gpu:(?:[^:,(]+:)?(\d+)(?=[(,]|$)")
-# They would give a step the job's own layout of tasks, and each task only some of a node's GPUs.
-_LAYOUT = ("SLURM_GPUS", "SLURM_GPU_BIND", "SLURM_NPROCS", "SLURM_NTASKS", "SLURM_TRES_")
+# They would give a step the job's own layout of tasks, and each task only a share of the node.
+_LAYOUT = (
+    "SLURM_CPUS_PER_TASK", "SLURM_CPU_BIND", "SLURM_GPUS", "SLURM_GPU_BIND", "SLURM_NPROCS",
+    "SLURM_NTASKS", "SLURM_TRES_",
+)  # fmt: skip
 _RELEASE_S = 10.0
 
 

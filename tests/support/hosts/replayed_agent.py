@@ -1,7 +1,7 @@
 """The real agent, over cards that replay a ResNet-50 on an H100 with fresh noise in every figure.
 
-Run as a module with FILE and HOST, it plays that host's cards from a JSON file, where
-each is the keywords of a `Replayed`.
+Run as a module with FILE and HOST, it plays that host's cards from a JSON file, where each is
+the keywords of a `Replayed`.
 """
 
 import json
@@ -25,6 +25,8 @@ from tests.support import frames
 from tests.support.project import ROOT
 
 RUN_MS, BATCH = 11.0, 64
+
+_TIMES = ("total_ms", "min_ms", "max_ms", "mean_ms", "median_ms", "p90_ms", "p95_ms", "p99_ms")
 
 
 def launcher_template(folder, hosts):
@@ -74,14 +76,25 @@ class Replayed:
             return frames.starting_frame()
         whole, noise = self._whole, partial(random.gauss, 1, 0.003)
         elapsed_s = time.monotonic() - self._since
-        timing = frames.timing(whole.timing.total_ms * noise(), BATCH, seed=random.random())
-        cpu = CpuUse(noise(), noise() / 100, 0.0)
-        runs = int(elapsed_s * 1000 / RUN_MS)
-        timing = replace(timing, drift=noise() - 1, cpu=cpu, completed=runs)
+        timing, sensors = whole.timing, whole.sensors
+        times = {name: getattr(timing, name) * noise() for name in _TIMES}
+        timing = replace(
+            timing,
+            **times,
+            rate=BATCH * 1000 / times["total_ms"],
+            drift=noise() - 1,
+            cpu=CpuUse(noise(), noise() / 100, 0.0),
+            completed=int(elapsed_s * 1000 / RUN_MS),
+        )
         self._rates.append(timing.rate)
-        sensors = frames.gpu_sensors(power_w=569 * noise(), rate=timing.rate)
-        self._joules += sensors.mean_power_w
-        latest = replace(sensors.latest, energy_j=self._joules, temperature_c=71 * noise())
+        watts = sensors.mean_power_w * noise()
+        self._joules += watts
+        latest = replace(
+            sensors.latest, power_w=watts, energy_j=self._joules, temperature_c=71 * noise()
+        )
+        sensors = replace(
+            sensors, latest=latest, mean_power_w=watts, energy_per_inference_j=watts / timing.rate
+        )
         device = replace(whole.setup.device, ordinal=self._settings.device)
         return replace(
             whole,
@@ -91,7 +104,7 @@ class Replayed:
             setup=replace(whole.setup, device=device),
             timing=timing,
             rate_history=tuple(self._rates),
-            sensors=replace(sensors, latest=latest),
+            sensors=sensors,
         )
 
 

@@ -5,12 +5,14 @@ import math
 import pytest
 from msgspec.structs import replace
 
+from onnxtop.profiler.accuracy.verdict import Verdict
 from onnxtop.profiler.frame import Failure, Frame, Span, Status
 from onnxtop.profiler.monitor.remote.host import Host
 from onnxtop.profiler.monitor.remote.launchers import Launcher
 from onnxtop.profiler.monitor.remote.updates import update_of
 from onnxtop.profiler.protocol.lines import GREETING, Encoder, LineReader, marked
 from onnxtop.profiler.protocol.remote import Beat, Update
+from onnxtop.profiler.protocol.verdicts import Verified
 from tests.support import frames, generation_frames
 
 GOOD = frames.gpu_frame()
@@ -79,6 +81,13 @@ def test_an_update_must_fit_what_is_there(card, kept):
     far = Far()
     far.say(Update(card, GOOD, kept, 1))
     assert "sent what no onnxtop sends" in far.frame.status.failure.message
+
+
+def test_a_verdict_must_have_outputs():
+    far = Far()
+    far.say(Verified(Verdict("passed", "", "cpu", "fp32", 0.1, outputs=())))
+    assert far.host.verdict is None
+    assert "sent what no onnxtop sends" in far.host.failure.message
 
 
 def test_a_failure_cannot_claim_success():
