@@ -69,7 +69,7 @@ class RunSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     )] = 0
     threads: Annotated[_Threads | None, Option(
         _WHERE, "--threads", _NUMBER, "CPU threads for one operator",
-        Trait.TUNES_DEVICE, compared_as="thread count",
+        Trait.TUNES_DEVICE | Trait.HEADLINE, compared_as="thread count",
     )] = None
     provider_options: Annotated[dict[str, str], Option(
         _WHERE, "--provider-option", Assignments(), "passed to the provider",

@@ -87,7 +87,7 @@ class Monitor(Source):
         self._attempt = attempt
 
     def frames(self) -> Mapping[str, Frame]:
-        return {SOLE: self.frame()}
+        return {SOLE: self._attempt.frame()}  # findings search the whole graph
 
     def frame(self, name: str = SOLE) -> Frame:
         frame = self._attempt.frame()

@@ -38,7 +38,7 @@ class Source(ABC):
     def frames(self) -> Mapping[str, Frame]:
         """Every run as it is now, in the order to show them. Names may come and go.
 
-        It is cheap enough for each second, so these frames may lack kernel times and samples.
+        It is cheap enough for each second, so these frames may lack kernels, samples or findings.
         """
 
     def frame(self, name: str = SOLE) -> Frame:

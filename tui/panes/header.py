@@ -1,18 +1,18 @@
 """The top line: what is running, where, and in what state."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from onnxtop.profiler import units
 from onnxtop.profiler.analysis.noise import has_settled
-from onnxtop.profiler.backends.registry import backend_of
-from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.frame import Device, Frame
 from onnxtop.profiler.options import Trait
-from onnxtop.profiler.settings import OPTIONS, options_without
+from onnxtop.profiler.settings import OPTIONS, RunSettings, options_without
 from onnxtop.profiler.stages import Stage, stage_text
 from onnxtop.tui.panes.base import FittedPane
 from onnxtop.tui.render.drawing import Line, fit_name, spread
 from onnxtop.tui.render.figures import stopwatch
+from onnxtop.tui.render.titles import device_title, dim_titles, model_title
 from onnxtop.tui.state.session import LiveSession, OverviewSession, SavedSession
 
 HEIGHT_FOR_GAUGES = 14
@@ -34,7 +34,7 @@ class Header(FittedPane):
             return [spread([(" ", "text"), *what], [*state, (" ", "text")], width)]
         frame, baseline = session.frame, session.baseline
         state = [*self._state(), (" ", "text")]
-        name = frame.setup.model_name if frame.setup else self._requested_model()
+        name = model_title(frame.setup) if frame.setup else self._requested_model()
         name = f"{session.host}:{name}" if session.host else name
         name = fit_name(session.opened or name, max(width // 3, 16)).rstrip()
         facts = [(f" {name}  ", "accent bold"), ("  ".join(_facts(frame)), "text")]
@@ -43,8 +43,8 @@ class Header(FittedPane):
             facts.insert(1, (f"{units.rate(frame.timing.rate)} {unit}  ", "text bold"))
         lines = [spread(facts, state, width)]
         if baseline:
-            described = [baseline.setup.model_name] if baseline.setup else ["a report"]
-            described += [*_facts(baseline)[:3], *_differences(baseline, frame)]
+            described = [model_title(baseline.setup)] if baseline.setup else ["a report"]
+            described += [*_work(baseline), *_differences(baseline, frame)]
             if baseline.taken_at:
                 described.append(time.strftime("%b %d %H:%M:%S", time.localtime(baseline.taken_at)))
             lines.append([(" vs pinned  ", "warning"), ("  ".join(described), "muted")])
@@ -82,7 +82,9 @@ def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
     if not (pinned.setup and pinned.settings and now.setup and now.settings):
         return
     if pinned.setup.device != now.setup.device:
-        yield from _facts(pinned)[3:]
+        yield from _place(pinned.setup.device)
+    if pinned.settings.threads != now.settings.threads:
+        yield _threads(pinned.settings)
     if pinned.settings.prompt != now.settings.prompt:
         yield "another prompt"
     for name, size in () if pinned.generation else pinned.setup.dims.items():
@@ -94,15 +96,26 @@ def _differences(pinned: Frame, now: Frame) -> Iterator[str]:
 
 
 def _facts(frame: Frame) -> list[str]:
-    """A run's batch and lengths, precision, provider and device, in words.
+    """What runs and where, in words. The most telling come first, since the end may be cut."""
+    if not (setup := frame.setup):
+        return _work(frame)
+    facts = _work(frame, () if frame.phases else dim_titles(setup))
+    if frame.settings and (frame.settings.threads or not setup.device.is_gpu):
+        facts.append(_threads(frame.settings))
+    return [*facts, *_place(setup.device)]
 
-    The most telling come first, since a narrow screen cuts the end.
-    """
-    lengths = f"  {frame.generation.lengths}" if frame.generation else ""
-    facts = [f"batch {frame.batch}{lengths}"] if frame.batch else []
+
+def _work(frame: Frame, dims: Iterable[str] = ()) -> list[str]:
+    facts = [f"batch {frame.batch}", *dims] if frame.batch else [*dims]
+    facts += [frame.generation.lengths] if frame.generation else []
     if setup := frame.setup:
-        device = setup.device
         facts += [setup.precision + (" (TF32)" if setup.tf32 else ""), setup.provider_label]
-        facts += [f"GPU {device.ordinal}"] if device.is_gpu else []
-        facts.append(device.name.removeprefix(backend_of(device.vendor).brand))
     return facts
+
+
+def _threads(settings: RunSettings) -> str:
+    return units.counted(settings.threads, "thread") if settings.threads else "auto threads"
+
+
+def _place(device: Device) -> list[str]:
+    return [*([f"GPU {device.ordinal}"] if device.is_gpu else []), device_title(device)]

@@ -23,7 +23,7 @@ from onnxtop.tui.state.session import LiveSession, Session
 _AS_SAVED = "as saved"
 _MOST_DIMS = 8
 _GAP = 2
-_OTHER_OPTIONS = (*(f for f in options_without(Trait.HEADLINE) if f != "threads"), "generate")
+_OTHER_OPTIONS = (*options_without(Trait.HEADLINE), "generate")
 
 
 class Switch(Pane, can_focus=True):

@@ -100,6 +100,21 @@ async def test_the_cpu_has_its_own_pane_and_no_copies():
 
 
 @in_event_loop
+async def test_the_header_has_the_folder_the_sequence_and_the_threads():
+    dims = {"batch": 1, "sequence_length": 128}
+    loaded = setup("cpu", model_name="model.onnx", model_path="/z/MiniLM/model.onnx", dims=dims)
+    frame = cpu_frame(setup=loaded)
+    async with watch(frame, (80, 24)) as user:
+        assert user.line("MiniLM").startswith("MiniLM/model batch 1 seq 128 fp32 CPU auto threads")
+        await user.press("b")
+        await user.show(replace(frame, settings=frame.settings.changed(threads=2)))
+        assert "MiniLM/model batch 1 fp32 CPU auto threads" in user.line("vs pinned")
+        assert "CPU 2 threads" in user.line("MiniLM")
+        await user.show(gpu_frame())
+        assert "threads" not in user.lines[0]
+
+
+@in_event_loop
 async def test_a_low_screen_still_has_the_rate():
     async with watch(gpu_frame(), (60, 10)) as user:
         assert "5,781 inf/s" in user.lines[0]
@@ -126,7 +141,7 @@ async def test_the_header_says_what_else_the_pinned_run_had():
         run(0, 16, fixed_shapes=True), (160, 40), baseline=run(1, 128, threads=2)
     ) as user:
         assert re.search(
-            r"CUDA GPU 1 H100.* seq 128 --threads 2 no --fixed-shapes ", user.line("pinned")
+            r"CUDA GPU 1 H100.* 2 threads seq 128 no --fixed-shapes ", user.line("pinned")
         )
         assert "same" not in user.line("pinned")
 
