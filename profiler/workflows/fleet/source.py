@@ -24,6 +24,7 @@ LONGEST_LAG_S = 900.0
 """For how long warm cards wait for one that is not."""
 
 _TICK_S = 0.5
+_JUDGED_TICK_S = 1.0  # as often as frames come
 _LAUNCHES_IN_A_TICK = 5  # a jump host refuses more than ten logins at once
 _LEASE_S = 4.0
 _FRESH_S = 30.0
@@ -171,7 +172,7 @@ class Fleet(Source):
                     for link in waiting[:_LAUNCHES_IN_A_TICK]:
                         link.start()
                     self._standings = self._take_stock()
-                self._stopping.wait(_TICK_S)
+                self._stopping.wait(_JUDGED_TICK_S if self._standings.is_final else _TICK_S)
         except Exception as error:  # a thread's traceback would land on the screen
             self._error = error
 
