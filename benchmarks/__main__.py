@@ -9,6 +9,7 @@ from benchmarks import (
     generation,
     kernel_sum,
     load,
+    memory,
     rate,
     regrouping,
     responsiveness,
@@ -30,6 +31,7 @@ QUICK = {
 BENCHMARKS = QUICK | {
     "soak": soak.run,
     "gate": gate.run,
+    "memory": memory.run,
     "fleet-scale": fleet_scale.run,
     "fleet-alarms": fleet_alarms.run,
     "saved-program": saved_program.run,

@@ -551,6 +551,53 @@ class Load(msgspec.Struct, frozen=True):
         return bool(self.backlog and offered and capacity and offered >= capacity)
 
 
+class Activations(msgspec.Struct, frozen=True):
+    """The tensors that are alive during one run, estimated from their shapes."""
+
+    live_bytes: tuple[int, ...]
+    """In order of execution. Of a large graph, the most in each of some equal stretches."""
+    nodes: int
+    peak_node: str
+    peak_index: int
+    largest: tuple[Tensor, ...]
+    """Of those alive at the peak, the largest first."""
+    tensors: int
+    """How many are alive there."""
+
+    @property
+    def peak_bytes(self) -> int:
+        return max(self.live_bytes, default=0)
+
+
+class Allocator(msgspec.Struct, frozen=True):
+    """What ONNX Runtime's arena says of itself, in a session's first runs."""
+
+    loaded_bytes: int
+    """In use before the first node."""
+    peak_bytes: int
+    """The most in use at once, with workspaces."""
+    held_bytes: int
+
+
+class Memory(msgspec.Struct, frozen=True):
+    """What loading and running the model took. Sizes are of the device's memory."""
+
+    weights_bytes: int
+    free_bytes: int
+    """Once the model had loaded, and before it ran."""
+    load_ms: float
+    """Building the sessions."""
+    first_ms: float
+    """The first run of each phase, which may compile or search for algorithms."""
+    grown_bytes: int | None = None
+    """What running has added to the loaded model."""
+    allocator: Allocator | None = None
+    outputs: tuple[str, ...] = ()
+    """The names of the model's outputs, which live to the end of a run."""
+    from_graph: dict[str, Activations] = {}
+    """By phase, from the model's own graph, where the nodes as executed are not known."""
+
+
 class Finding(msgspec.Struct, frozen=True):
     """Something that costs time or trust, with the measurement that shows it."""
 
@@ -626,6 +673,7 @@ class Frame(msgspec.Struct, frozen=True):
     """
     generation: Generation | None = None
     load: Load | None = None
+    memory: Memory | None = None
 
     def of_phase(self, name: str) -> Self:
         """The frame as if it ended with that phase, or of a mix ran it alone, if it has one."""

@@ -27,6 +27,7 @@ from onnxtop.tui.panes.pages.gpus import GpuList
 from onnxtop.tui.panes.pages.help import HelpPage
 from onnxtop.tui.panes.pages.history import HistoryPage
 from onnxtop.tui.panes.pages.info import InfoPage
+from onnxtop.tui.panes.pages.memory import MemoryPage
 from onnxtop.tui.panes.pages.roofline import Roofline
 from onnxtop.tui.panes.pages.timeline import Timeline
 from onnxtop.tui.render.glyphs import GlyphFilter, Glyphs
@@ -57,7 +58,7 @@ _NEEDS_COMMAND: dict[str, type[Command]] = {
     "measure_ceilings": MeasureCeilings,
     "devices": WatchGpus,
 }
-_NEEDS_OPEN_RUN = ("snapshot", "pin", "unpin", "findings", "timeline", "roofline", "info")
+_NEEDS_OPEN_RUN = ("snapshot", "pin", "unpin", "findings", "timeline", "roofline", "memory", "info")
 
 
 class OnnxtopApp(App[None]):
@@ -252,6 +253,7 @@ class OnnxtopApp(App[None]):
             "roofline": lambda: Page(name, Roofline(session), [phase, *keys.ROOFLINE_KEYS]),
             "history": lambda: Page(name, HistoryPage(session)),
             "devices": lambda: Page(name, GpuList(self._live, self._move_to), keys.DEVICE_KEYS),
+            "memory": lambda: Page(name, MemoryPage(session), [keys.MOVE, phase]),
             "info": lambda: Page(name, InfoPage(session)),
             "help": lambda: Page(name, HelpPage(session)),
         }

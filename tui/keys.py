@@ -34,6 +34,7 @@ PAGE_KEYS = [
     _key("f", "page('findings')", "findings", "Findings and the precision audit"),
     _key("t", "page('timeline')", "timeline", "Timeline of one run"),
     _key("l", "page('roofline')", "roofline", "Roofline plot"),
+    _key("M", "page('memory')", "memory", "What fills the memory, and what would fit"),
     _key("h", "page('history')", "history", "The whole run against the clock"),
     _key("d", "page('devices')", "GPUs", "All GPUs of the node"),
     _key("i", "page('info')", "info", "Inputs, set-up and the runner's log"),

@@ -23,6 +23,7 @@ from onnxtop.profiler.frame import (
     Tracing,
 )
 from onnxtop.profiler.monitor.load_log import LoadLog
+from onnxtop.profiler.monitor.memory_log import MemoryLog
 from onnxtop.profiler.monitor.phase_record import PhaseRecord
 from onnxtop.profiler.monitor.run_window import RunWindow
 from onnxtop.profiler.monitor.scheduling import CpuMeter, CpuTime, Pulse
@@ -82,6 +83,7 @@ class Record:
         self._poller: SensorPoller | None = None
         self._resident_bytes: int | None = None
         self._ceilings: Ceilings | None = None
+        self._memory = MemoryLog()
 
     @property
     def profile(self) -> Profile | None:
@@ -197,6 +199,8 @@ class Record:
                 self._phases[message.phase].take_first_run(message.duration_ms)
             case messages.Generated() if self._tokens:
                 self._tokens.add_tokens(message)
+            case messages.Weighed() | messages.Allocated():
+                self._memory.take(message)
             case messages.CeilingsMeasured():
                 self._ceilings = message.ceilings
 
@@ -223,6 +227,7 @@ class Record:
             phases=phases,
             generation=self._tokens.generation(phases) if self._tokens else None,
             load=load,
+            memory=self._memory.memory(self._resident_bytes),
         )
 
     @property

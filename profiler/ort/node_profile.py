@@ -8,7 +8,7 @@ from typing import Annotated
 
 import msgspec
 
-from onnxtop.profiler.frame import Node, Tensor
+from onnxtop.profiler.frame import Allocator, Node, Tensor
 
 _EVENT_START = b'\n{"cat" :'
 _NAME = re.compile(rb'"name" :"(.*)","args" :', re.DOTALL)
@@ -28,6 +28,12 @@ class _Arguments(msgspec.Struct, gc=False):
     output_size: str = ""
     input_type_shape: msgspec.Raw = msgspec.Raw(b"[]")
     output_type_shape: msgspec.Raw = msgspec.Raw(b"[]")
+    # Of the node's arena once it has run, from ONNX Runtime 1.28.
+    mem_bytes_in_use: str = ""
+    mem_bytes_requested_in_use: str = ""
+    mem_requested_in_use_delta: str = ""
+    mem_in_use_peak: str = ""
+    mem_arena_held: str = ""
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -110,6 +116,23 @@ def parse_profile(text: bytes, origin_ns: int = 0) -> list[ProfiledRun]:
             nodes.sort(key=lambda node: (node.start_ns, -node.end_ns))
             runs.append(ProfiledRun(start_ns, duration_ns, nodes, event.tid))
     return runs
+
+
+def allocator_in(runs: Iterable[ProfiledRun], provider: str) -> Allocator | None:
+    """The arena of a provider's nodes, in runs that start with the session's first."""
+    events = (node.arguments for run in runs for node in run.nodes)
+    told = [each for each in events if each.provider == provider and each.mem_arena_held]
+    if not told:
+        return None
+    fullest = max(told, key=lambda each: int(each.mem_bytes_requested_in_use))
+    # The arena's own peak has the workspaces, but also counts each block as it rounded it up.
+    workspace = int(told[-1].mem_in_use_peak) - max(int(each.mem_bytes_in_use) for each in told)
+    return Allocator(
+        loaded_bytes=int(told[0].mem_bytes_requested_in_use)
+        - int(told[0].mem_requested_in_use_delta),
+        peak_bytes=int(fullest.mem_bytes_requested_in_use) + max(workspace, 0),
+        held_bytes=int(told[-1].mem_arena_held),
+    )
 
 
 def _adopt(node: NodeEvent, graphs: list[tuple[int, int]], orphans: list[NodeEvent]) -> None:

@@ -9,10 +9,12 @@ from onnxtop.profiler.activity import (
     ActivityKind,
 )
 from onnxtop.profiler.frame import (
+    Allocator,
     Ceilings,
     Device,
     Failure,
     Generation,
+    Memory,
     Node,
     Phase,
     Placement,
@@ -158,6 +160,18 @@ class LoadChanged(msgspec.Struct, tag=True):
     sessions: int
 
 
+class Weighed(msgspec.Struct, tag=True):
+    """What is known of memory after the warm-up."""
+
+    memory: Memory
+    loaded_resident_bytes: int | None
+    """On the CPU, the resident set of the loaded model, which that of `Runs` is set against."""
+
+
+class Allocated(msgspec.Struct, tag=True):
+    allocator: Allocator
+
+
 class Switched(msgspec.Struct, tag=True):
     """Each phase of a mix has been timed alone."""
 
@@ -300,6 +314,8 @@ Message = (
     | Served
     | LoadChanged
     | Switched
+    | Weighed
+    | Allocated
     | TracerState
     | Suspect
     | GaveUp

@@ -1,6 +1,5 @@
 """The runner's main job: clean steps for the rate, and now and then a traced burst."""
 
-import ctypes
 import time
 from collections.abc import Container
 
@@ -31,6 +30,7 @@ from onnxtop.profiler.runner.tracing.leak_guard import LeakGuard
 from onnxtop.profiler.runner.tracing.pacing import Pacer, share_out
 from onnxtop.profiler.runner.tracing.phase_tracing import PhaseTracing
 from onnxtop.profiler.runner.workloads.choosing import load_workload
+from onnxtop.profiler.runner.workloads.weighing import Scales
 from onnxtop.profiler.runner.workloads.workload import Phase, Steps, Workload
 from onnxtop.profiler.stages import Stage
 
@@ -77,8 +77,8 @@ class _Loop:
         self._run_s: dict[Phase, float] = {}
         self._has_noted_change = False
         self._tracing = tracing
-        if not bench.provider.on_gpu:  # or what loading has freed would count as the model's
-            ctypes.CDLL(None).malloc_trim(0)
+        self._scales = Scales(bench, workload)
+        self._first_s = 0.0
 
     def warm_up(self) -> None:
         bench, provider = self._bench, self._bench.provider
@@ -96,6 +96,7 @@ class _Loop:
                 pass
         if sum(self._run_s.values()) < _SLOW_RUN_S:
             self._time_steps(_WARM_UP_S, _WARM_UP_ROUNDS)
+        self._outbox.send(self._scales.after_warm_up(self._first_s))
         self._outbox.send(Suspect(None))
         self._workload.begin()
         bench.enter_stage(Stage.MEASURING)
@@ -158,6 +159,7 @@ class _Loop:
     def _note_rehearsal(self, phase: Phase, run_s: float) -> None:
         if phase not in self._run_s:
             self._outbox.send(FirstRun(phase.name, run_s * 1000))
+            self._first_s += run_s
         self._run_s[phase] = run_s
 
     def _clean_slice(

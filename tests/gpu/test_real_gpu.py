@@ -8,6 +8,7 @@ import pytest
 
 from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
 from onnxtop.profiler.backends.registry import backend_of, provider_named
+from onnxtop.profiler.formats.report.memory import memory_figures
 from onnxtop.profiler.frame import UTILISATION
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
@@ -168,6 +169,15 @@ def test_the_counters_see_less_work_than_busy_says(resnet):
     assert 5 < sensors.utilisation["bandwidth_percent"] < 95
     if resnet.setup.device.vendor == "nvidia":
         assert 0 < sensors.utilisation["tensor_percent"] < sensors.utilisation["sm_percent"] <= 100
+
+
+def test_what_the_memory_holds_agrees_with_the_estimate(resnet):
+    figures, allocator = memory_figures(resnet), resnet.memory.allocator
+    needed = figures.weights_bytes + figures.peak_activation_bytes
+    assert needed < figures.held_bytes
+    assert resnet.batch < figures.largest_batch
+    if allocator:
+        assert needed / 2 < allocator.peak_bytes <= allocator.held_bytes < figures.held_bytes
 
 
 def test_the_run_names_its_device_and_driver(resnet):

@@ -23,6 +23,7 @@ SCREENS = {
     "timeline": ["t"],
     "roofline": ["l"],
     "findings": ["f"],
+    "memory": ["M"],
     "info": ["i"],
     "gpus": ["d"],
     "help": ["?"],

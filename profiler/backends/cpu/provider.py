@@ -6,8 +6,7 @@ import platform
 from pathlib import Path
 from typing import Any
 
-import psutil
-
+from onnxtop.profiler.backends.cpu import memory
 from onnxtop.profiler.backends.other_provider import OtherProvider
 from onnxtop.profiler.backends.provider import CPU_PROVIDER, Provider, SessionModel, Tweak
 from onnxtop.profiler.errors import InputError
@@ -52,7 +51,7 @@ class CpuProvider(Provider):
         binding.bind_output(name)
 
     def free_bytes(self) -> int:
-        return psutil.virtual_memory().available
+        return memory.free_bytes()
 
     def tweaks(self) -> tuple[Tweak, ...]:
         cores = len(os.sched_getaffinity(0))
@@ -79,7 +78,7 @@ class OtherHostProvider(OtherProvider):
         return tuple(Device("cpu", name, n) for n, name in enumerate(names or [_processor_name()]))
 
     def free_bytes(self) -> int:
-        return psutil.virtual_memory().available
+        return memory.free_bytes()
 
     def notes(self) -> tuple[str, ...]:
         return (

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from onnxtop.profiler.analysis.findings import describe_stake
 from onnxtop.profiler.analysis.findings.reliability import count_operators
 from onnxtop.profiler.analysis.precision import audit, describe_shares
-from onnxtop.profiler.formats.report import generating, serving
+from onnxtop.profiler.formats.report import generating, memory, serving
 from onnxtop.profiler.formats.report.dialect import GREPPED_WORDS
 from onnxtop.profiler.frame import UTILISATION, Frame, Input, Profile, Sensors, Setup, Tracing
 from onnxtop.profiler.layers import fold_layers
@@ -22,7 +22,7 @@ LABELS = (
     "Model", "Provider", "Device", "Input", "Failure", "Runs", "Instructions", "Tracer",
     "Libraries", "On the CPU", "Power", "Energy", "Memory", "Throttling", "Precision", "Note",
     "Finding", *UNDER_A_FINDING, "Command", "First input", "Budget", *generating.LABELS,
-    *serving.LABELS, "Utilisation",
+    *serving.LABELS, *memory.LABELS, "Utilisation",
 )  # fmt: skip
 """The labels of the section's lines.
 
@@ -69,6 +69,7 @@ def _lines(frame: Frame) -> _Lines:
         if frame.placement and (operators := frame.placement.cpu_operators):
             yield "On the CPU", f"{counted(sum(operators.values()), 'node')} ({tally(operators)})"
     yield from _device(frame)
+    yield from memory.memory_lines(frame)
     yield from _precision(frame)
     for note in frame.setup.notes if frame.setup else ():
         yield "Note", note

@@ -75,6 +75,19 @@ class PhaseFigures(msgspec.Struct, frozen=True):
     summary: tuple[SummaryLine, ...] = ()
 
 
+class MemoryFigures(msgspec.Struct, frozen=True):
+    """All but `held_bytes` and `load_ms` are estimates."""
+
+    weights_bytes: int
+    cache_bytes: int = 0
+    peak_activation_bytes: int | None = None
+    peak_node: str | None = None
+    held_bytes: int | None = None
+    largest_batch: int | None = None
+    largest_context: int | None = None
+    load_ms: float | None = None
+
+
 class Report(msgspec.Struct, frozen=True):
     """The figures of one report, with None for each that it lacks. These are a snapshot's keys."""
 
@@ -102,6 +115,7 @@ class Report(msgspec.Struct, frozen=True):
     generation: GenerationFigures | None = None
     phases: tuple[PhaseFigures, ...] = ()
     load: Load | None = None
+    memory: MemoryFigures | None = None
 
 
 def report_text(report: Report, *, units_in_labels: bool = False) -> str:

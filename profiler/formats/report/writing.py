@@ -20,6 +20,7 @@ from onnxtop.profiler.formats.report.dialect import (
     percent_of_run,
     report_text,
 )
+from onnxtop.profiler.formats.report.memory import memory_figures
 from onnxtop.profiler.frame import Compiled, Frame, Instruction, Kernel, Phase, Profile, Tensor
 from onnxtop.profiler.units import MISSING
 
@@ -40,6 +41,7 @@ def build_report(frame: Frame, *, detailed: bool = False) -> Report:
         generation=generation_figures(frame),
         phases=tuple(_phase_figures(phase, detailed) for phase in frame.phases),
         load=frame.load,
+        memory=memory_figures(frame),
     )
     profile, timing = frame.profile, frame.timing
     if profile:

@@ -28,7 +28,7 @@ _LAST_DATE = 2**35
 _NEVER_NEGATIVE = frozenset((
     "batch_size", "rate", "total_time_ms", "time_ms", "samples_ms", "kernel_ms", "copy_ms", "calls",
     "count", "launches", "flops", "bytes_moved", "total_instructions_time_ms", "taken_at",
-    "generation", "total_ms", "first_ms", "rounds_ms",
+    "generation", "total_ms", "first_ms", "rounds_ms", "memory",
 ))  # fmt: skip
 
 

@@ -22,6 +22,7 @@ from onnxtop.profiler.protocol.messages import Burst, Call, TracedRun
 from onnxtop.profiler.runner.session.binding import BoundSession
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, discard_profile, take_profile
+from onnxtop.profiler.runner.tracing.placement import tell_allocator
 from onnxtop.profiler.runner.workloads.workload import Phase
 from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS
 
@@ -113,7 +114,9 @@ class NodeBursts(Bursts):
         except BaseException:
             discard_profile(bound.session)
             raise
-        traced = [self._traced_run(run) for run in take_profile(bound.session, skip=cold_runs)]
+        profiled = take_profile(bound.session, least=cold_runs + 1)
+        tell_allocator(self._loaded, profiled)
+        traced = [self._traced_run(run) for run in profiled[cold_runs:]]
         return Burst(traced, [], self._nodes.news(), self._nodes.shapes_vary, completed)
 
     def _run_within(self, bound: BoundSession, limit_s: float) -> None:

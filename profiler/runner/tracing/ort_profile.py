@@ -14,8 +14,8 @@ def discard_profile(session: OrtObject) -> None:
     Path(session.end_profiling()).unlink(missing_ok=True)
 
 
-def take_profile(session: OrtObject, skip: int) -> list[ProfiledRun]:
-    """Turn a session's profiler off, and read the runs that it recorded after the first `skip`."""
+def take_profile(session: OrtObject, least: int = 1) -> list[ProfiledRun]:
+    """Turn a session's profiler off, and read the runs that it recorded: at least `least`."""
     origin_ns = session.get_profiling_start_time_ns()
     path = Path(session.end_profiling())
     try:
@@ -25,6 +25,6 @@ def take_profile(session: OrtObject, skip: int) -> list[ProfiledRun]:
         raise TracerUnavailableError(f"cannot read the node profile: {error.strerror}") from None
     if not text[-8:].rstrip().endswith(b"]"):
         raise TracerUnavailableError(f"the node profile is cut off: is {path.parent} full?")
-    if not (runs := parse_profile(text, origin_ns)[skip:]):
+    if len(runs := parse_profile(text, origin_ns)) < least:
         raise TracerUnavailableError("a run executes too many nodes to record")
     return runs

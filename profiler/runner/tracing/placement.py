@@ -16,7 +16,8 @@ from onnxtop.profiler.frame import Node, Placement
 from onnxtop.profiler.model.cost.counting import flops_by_type
 from onnxtop.profiler.model.cost.executed import describe_nodes
 from onnxtop.profiler.ort.log import ERRORS_ONLY
-from onnxtop.profiler.protocol.messages import Placed
+from onnxtop.profiler.ort.node_profile import allocator_in
+from onnxtop.profiler.protocol.messages import Allocated, Placed
 from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.giving_up import GivenUpError
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
@@ -32,13 +33,19 @@ def check_placement(loaded: LoadedModel) -> list[ProfiledRun]:
     If the provider took no node, it fails where it was named, and is given up under `auto`.
     """
     try:
-        runs = take_profile(loaded.bound.session, skip=0)
+        runs = take_profile(loaded.bound.session)
     except TracerUnavailableError as error:
         loaded.bench.note(f"it is not known where the nodes ran: {error}")
         return []
     if loaded.provider.may_leave_nodes:
         _judge(loaded, runs)
+    tell_allocator(loaded, runs)
     return runs
+
+
+def tell_allocator(loaded: LoadedModel, runs: Sequence[ProfiledRun]) -> None:
+    if (allocator := allocator_in(runs, loaded.provider.runtime_name)) and allocator.held_bytes:
+        loaded.bench.tell(Allocated(allocator))
 
 
 def _judge(loaded: LoadedModel, runs: Sequence[ProfiledRun]) -> None:

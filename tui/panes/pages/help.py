@@ -108,6 +108,8 @@ _FIGURES = {
     "Other pages": {
         "At stake": "The most that curing a finding could save: the time of the work it names.",
         "Precision": "The share of the time, and of the counted arithmetic, in each type.",
+        "Activations": "Tensors from the node that makes each to the last that reads it.",
+        "Room": "What this run needs, scaled to the memory that was free after loading.",
         "TF32": "fp32 convolutions and matrix products are computed with fewer bits.",
         "grid, block": "A launch's size: blocks in the grid, and threads in a block.",
         "History": "A column is the mean of its time. least and most are of single seconds.",
