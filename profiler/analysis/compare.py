@@ -141,7 +141,8 @@ def compare(
     `problems` says why a side is None, or whatever else the reader should be warned of. With
     `beyond_noise`, a change within the noise is not marked.
     """
-    rate_old, rate_new = compared_rate(old), compared_rate(new)
+    are_paced = _are_paced(old, new)
+    rate_old, rate_new = (compared_rate(side, by_latency=are_paced) for side in (old, new))
     batch = next((frame.batch for frame in (new, old) if frame and frame.batch), None)
     warnings = [*problems, *_reliability_warnings("old", old), *_reliability_warnings("new", new)]
     if not (old and new and old.timing and new.timing and rate_old and rate_new):
@@ -158,7 +159,7 @@ def compare(
         warnings.append("the noise between processes is unknown: measure with suite --rounds 5")
     if mark != "ok":
         warnings += (*_too_few_runs("old", old), *_too_few_runs("new", new))
-    if any(map(_is_paced, (old, new))):
+    if are_paced:
         warnings.append(_PACED)
     change_ms = (new.run_ms or 0) - (old.run_ms or 0) if old.batch == new.batch else None
     causes = _causes(old.profile, new.profile, change_ms) if needs_causes and change_ms else ()
@@ -192,23 +193,23 @@ def verdict(comparisons: Iterable[Comparison]) -> Verdict:
     return "check" if "faster" in marks else "ok"
 
 
-def compared_rate(frame: Frame | None) -> float | None:
+def compared_rate(frame: Frame | None, *, by_latency: bool = True) -> float | None:
     """A frame's rate.
 
     Wherever the batch is known it comes from the total time, as MIGraphX's CI takes it. Under load
-    it is the one that was counted, unless the schedule set that.
+    it is the one that was counted, unless a request rate sets that and `by_latency` allows.
     """
     if frame is None or frame.timing is None:
         return None
-    is_counted = frame.counted_load and not _is_paced(frame)
-    timing = frame.timing
+    load, timing = frame.counted_load, frame.timing
+    is_counted = load and not (by_latency and load.offered_rate)
     return frame.batch * 1000 / timing.total_ms if frame.batch and not is_counted else timing.rate
 
 
-def _is_paced(frame: Frame) -> bool:
-    """Whether it completed what it was offered, so that only its latency tells how fast it is."""
-    load, timing = frame.counted_load, frame.timing
-    return bool(load and load.offered_rate and timing and timing.median_ms)  # none past capacity
+def _are_paced(old: Frame | None, new: Frame | None) -> bool:
+    """Whether both had a request rate and one kept up with it, so that only latency can tell."""
+    loads = [side.load for side in (old, new) if side and side.load and side.load.offered_rate]
+    return len(loads) == 2 and not all(load.is_overloaded for load in loads)
 
 
 def _mark(diff: float, threshold: float) -> Mark:
@@ -325,7 +326,7 @@ def _reliability_warnings(side: str, frame: Frame | None) -> Iterator[str]:
     ):
         yield f"the {side} report's rate, {timing.rate:g}, is not its batch over its total time"
     if frame.load and frame.load.is_overloaded:
-        yield f"the {side} run was past its capacity, so its rate is the most that it completes"
+        yield f"the {side} run was past its capacity, where latency only grows"
     if has_settled(frame) is False and timing.drift:
         yield f"the {side} run had not settled (drift {units.change(timing.drift)})"
     if sensors and (share := sensors.throttled_share or 0) >= THROTTLED_SHARE:

@@ -60,9 +60,18 @@ class LostRecords:
             self._in_every_kept = count & (self._in_every_kept or count)
         return Sifted(is_whole, retracts)
 
-    def is_short(self, run: Sequence[Activity]) -> bool:
-        """Whether a run lacks work that others had, with nothing else in its place."""
-        return Counter(activity.name for activity in run) < self._seen_twice
+    def sift_overlapping(self, runs: Runs, *, may_differ: bool) -> list[bool]:
+        """Find the whole runs among some that overlapped, which set no standard for later ones.
+
+        Another session may have chosen other kernels, so only a run with nothing in their place
+        has lost any.
+        """
+        counts = [Counter(activity.name for activity in run) for run in runs]
+        is_whole = [
+            bool(count) and (may_differ or not count < self._seen_twice) for count in counts
+        ]
+        self._recent.extend(is_whole)
+        return is_whole
 
     def refuse_many(self) -> None:
         """Raise `TracerUnavailableError` if half of the recent runs have lost records."""

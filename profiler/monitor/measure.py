@@ -1,7 +1,9 @@
 """One measurement with an end: what `perf` and the other batch commands are made of."""
 
+import math
 from collections.abc import Callable
 
+from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Frame
 from onnxtop.profiler.monitor.long_runs.logbook import Logbook
 from onnxtop.profiler.monitor.monitor import Monitor
@@ -32,6 +34,11 @@ def measure(
     With a `launcher` it runs on that host, from which no evidence comes.
     """
     plan = Plan(iterations or 1, duration or 0.0) if iterations or duration else DEFAULT_PLAN
+    if (rate := settings.request_rate) and 0 < rate * plan.seconds < 1:
+        raise InputError(
+            f"--request-rate {rate:g} sends no request in {plan.seconds:g} s: "
+            f"give -n, or --duration {math.ceil(10 / rate)} for about ten"
+        )
     stalled_polls = 0
     monitor = (
         RemoteMonitor(launcher, settings, plan)

@@ -1,7 +1,6 @@
 """Keeping a model running, and knowing at any moment how it is doing."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import get_args
 
@@ -75,7 +74,7 @@ class Monitor(Source):
             case MeasureCeilings():
                 self.measure_ceilings()
             case ChangeLoad():
-                self._attempt.wanted_load.append(command)
+                self._attempt.wanted_load = command
             case WatchGpus():
                 self._watch_gpus(command.wanted)
 
@@ -130,7 +129,8 @@ class _Attempt(threading.Thread):
         super().__init__(daemon=True)
         self.record = Record(request.settings, live=request.plan is None)
         self.wants_ceilings = threading.Event()
-        self.wanted_load: deque[ChangeLoad] = deque(maxlen=1)
+        self.wanted_load: ChangeLoad | None = None
+        self._asked_for_load: tuple[RunnerProcess, ChangeLoad] | None = None
         self._asked_for_ceilings: RunnerProcess | None = None
         self._request = request
         self._previous = after
@@ -203,8 +203,7 @@ class _Attempt(threading.Thread):
 
     def _listen(self, runner: RunnerProcess) -> GaveUp | NeedsRenewal | None:
         self._pass_on_wish_for_ceilings(runner)
-        if self.wanted_load and self.record.is_measuring:
-            runner.send(self.wanted_load.pop())
+        self._pass_on_wish_for_load(runner)
         messages = runner.receive(_POLL_S)
         self.record.log = runner.log
         # Counted in polls, since time also passes while this process is suspended.
@@ -227,6 +226,15 @@ class _Attempt(threading.Thread):
         if is_due and runner is not self._asked_for_ceilings:
             self._asked_for_ceilings = runner
             runner.send(MeasureCeilings())
+
+    def _pass_on_wish_for_load(self, runner: RunnerProcess) -> None:
+        """Ask once of each runner that has another load: one may end before it reads this."""
+        if not (wanted := self.wanted_load) or not self.record.is_measuring:
+            return
+        is_met = wanted.applied_to(self.record.settings) == self.record.settings
+        if not is_met and self._asked_for_load != (runner, wanted):
+            self._asked_for_load = runner, wanted
+            runner.send(wanted)
 
     def _hung_suspect(self) -> GaveUp | None:
         suspect, silence_s = self.record.suspect, self.record.silence_s

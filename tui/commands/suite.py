@@ -134,7 +134,9 @@ def _figures(frame: Frame | None) -> tuple[str, ...]:
     if not (frame and (timing := frame.timing)):
         return (units.MISSING,) * 4
     share = units.percent(spread(timing.rounds_ms) or 0)
-    return str(frame.batch), f"{units.rate(timing.rate)}/s", units.duration(timing.total_ms), share
+    is_overloaded = frame.load and frame.load.is_overloaded
+    latency = "overload" if is_overloaded else units.duration(timing.total_ms)
+    return str(frame.batch), f"{units.rate(timing.rate)}/s", latency, share
 
 
 def _accuracy(job: "Job") -> str:

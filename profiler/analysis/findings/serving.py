@@ -63,15 +63,13 @@ def _late_sender(load: Load, flags: Flags) -> Iterator[Finding]:
     if (share := load.sender_ms / whole_ms) < SENDER_SHARE:
         return
     lost = "of the rate is lost to" if sets_rate else "of the latency comes from"
+    cure = "Leave cores free" + ", or keep fewer requests in flight" * (load.concurrency > 1)
     yield Finding(
         "sender-bound",
         f"{percent(share)} {lost} onnxtop's own sender",
-        f"A request that is due, with a worker free, starts {duration(load.sender_ms)} late: Python"
-        " threads wait for each other, and for a core",
-        *first_offer(
-            {"Give each request more work: {}. Or leave cores free": flags.larger_batch()},
-            "Keep fewer requests in flight, or leave cores free",
-        ),
+        f"A request that is due, with a worker free, starts {duration(load.sender_ms)} late."
+        " That is Python's own work, and its waits for a core or for another thread",
+        *first_offer({"Give each request more work: {}. " + cure: flags.larger_batch()}, cure),
     )
 
 

@@ -8,9 +8,16 @@ from onnxtop.profiler.frame import Frame, Load, Phase, Profile
 
 LABELS = ("Load", "Requests", "Shape", "Overlap")
 
-_NUMBER = r"([0-9][0-9,]{0,15}(?:\.[0-9]{1,9})?)"
-_LOAD = re.compile(rf"Load: (?:{_NUMBER} requests/s offered, at most )?([0-9]{{1,4}}) in flight")
-_COMPLETED = re.compile(rf"Requests: {_NUMBER}/s completed")
+_NUMBER = r"[0-9][0-9,]{0,15}(?:\.[0-9]{1,9})?"
+_TIME = rf"{_NUMBER} (?:us|ms|s)"
+_STATED = re.compile(
+    rf"^Load: (?:(?P<offered>{_NUMBER}) requests/s offered, at most )?"
+    r"(?P<workers>[0-9]{1,4}) .*\n"
+    rf"Requests: (?P<achieved>{_NUMBER})/s completed(?:, backlog (?P<backlog>{_NUMBER}))?; "
+    rf"on average (?:(?P<waiting>{_TIME}) waiting and )?(?P<running>{_TIME}) running",
+    re.MULTILINE,
+)
+_SCALES = {"": 1, "us": 1e-3, "ms": 1, "s": 1e3}
 _Lines = Iterator[tuple[str, str]]
 
 
@@ -28,13 +35,23 @@ def serving_lines(frame: Frame, load: Load) -> _Lines:
 
 
 def read_load(lines: Iterable[str]) -> Load | None:
-    """As much of the load as `serving_lines` state exactly enough to compare rates by."""
-    lines = list(lines)
-    level, completed = (next(filter(None, map(p.match, lines)), None) for p in (_LOAD, _COMPLETED))
-    if not (level and completed):
+    """The load that `serving_lines` state, to the digits that they give."""
+    if not (found := _STATED.search("\n".join(lines))):
         return None
-    offered, achieved = (float(f[1].replace(",", "")) if f[1] else None for f in (level, completed))
-    return Load(int(level[2]), offered, achieved_rate=achieved)
+    figures = {name: _figure(text) for name, text in found.groupdict().items() if text}
+    return Load(
+        int(figures["workers"]),
+        figures.get("offered"),
+        int(figures.get("backlog", 0)),
+        achieved_rate=figures["achieved"],
+        waiting_ms=figures.get("waiting", 0.0),
+        running_ms=figures["running"],
+    )
+
+
+def _figure(text: str) -> float:
+    number, _, unit = text.partition(" ")
+    return float(number.replace(",", "")) * _SCALES[unit]
 
 
 def _requests(load: Load) -> str:

@@ -102,7 +102,9 @@ def _names(feeds: Sequence[Inputs]) -> list[str]:
     names = _by_what_varies(named)
     if len(set(names)) == len(names):
         return names
-    return _by_what_varies([["x".join(map(str, s)) for s in shapes_of(feed)] for feed in feeds])
+    return _by_what_varies(
+        [["x".join(map(str, shape)) or "scalar" for shape in shapes_of(feed)] for feed in feeds]
+    )
 
 
 def _by_what_varies(facts: Sequence[Sequence[str]]) -> list[str]:

@@ -170,7 +170,10 @@ class DeviceBursts(Bursts):
                 end_ns = self._tracer.now_ns()
                 (activities,) = split_into_runs(self._stop(), [(start_ns, end_ns)])
         runs = tell_apart(activities, crowd.size, self._sequences)
-        whole = [run for run in runs if self._may_differ or not self._lost.is_short(run)]
+        whole = runs
+        if self._expects_kernels:
+            is_whole = self._lost.sift_overlapping(runs, may_differ=self._may_differ)
+            whole = list(itertools.compress(runs, is_whole))
         window = min([start_ns, *(each.start_ns for each in activities[:1])]), end_ns
         streams = dict.fromkeys(activity.stream for activity in activities)
         lanes = {stream: lane for lane, stream in enumerate(streams)}

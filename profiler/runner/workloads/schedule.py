@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 _BLOCK = 256
 _FEWEST_IN_A_DECK = 24
 
-Request = tuple[int, int | None]
+Ticket = tuple[int, int | None]
 """The number of its feed, and the nanosecond at which it is due. In a closed loop, none is."""
 
 
@@ -36,7 +36,7 @@ class Schedule:
             self._block, self._passed = next(self._ahead), 0
         self._requests = zip(_order(feeds, seed), dues, strict=True)
 
-    def take(self) -> Request | None:
+    def take(self) -> Ticket | None:
         with self.lock:
             if self.taken >= self.most:
                 return None

@@ -13,6 +13,7 @@ from onnxtop.profiler.backends.sharing import sessions_for
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.fp16.converter import convert_to_fp16
 from onnxtop.profiler.model.graph.model_file import Model
+from onnxtop.profiler.model.inputs.making import Inputs
 from onnxtop.profiler.model.inputs.mixing import (
     MAX_PHASES,
     Group,
@@ -31,6 +32,7 @@ from onnxtop.profiler.runner.workloads.traffic import Completed, Traffic
 from onnxtop.profiler.runner.workloads.workload import Crowd, Phase, Steps, Workload
 from onnxtop.profiler.settings import MAX_CONCURRENCY
 from onnxtop.profiler.stages import Stage
+from onnxtop.profiler.units import counted
 
 _WARM_UP_S = 0.3
 _LAST_CALL_S = 1.0  # past capacity, the backlog might take for ever
@@ -85,9 +87,7 @@ class Serving(Workload):
 
     @property
     def is_between_rounds(self) -> bool:
-        if not (self._traffic and self._ends_by):
-            return True
-        return self._traffic.is_done or time.monotonic() > self._ends_by
+        return not (self._traffic and self._ends_by) or self._traffic.is_paused
 
     def rehearse(self) -> Iterator[tuple[Phase, float]]:
         return ((phase, phase.loaded.run_without_capture()) for phase in self.stage_rehearsed())
@@ -138,7 +138,12 @@ class Serving(Workload):
             return self._counted({phase: Steps(durations_ns)})
         if rounds and not self._ends_by:
             traffic.schedule.most = self.rounds + rounds
-        done = self._serve(traffic, seconds)
+        self._serve(traffic, seconds)
+        if self._ends_by and (traffic.is_done or time.monotonic() > self._ends_by):
+            self.pause()  # which waits for those in flight, so that the slowest count too
+            if unsent := traffic.unsent:
+                self._bench.note(f"no figure holds {counted(unsent, 'request')} that never started")
+        done = traffic.collect()
         self._news = self._served(done, traffic.backlog)
         places = self._phase_of[done.feeds]
         timed = {
@@ -170,12 +175,11 @@ class Serving(Workload):
         self._sessions.stage(self._number[id(self._groups[phase].typical)])
         return phase
 
-    def _serve(self, traffic: Traffic, seconds: float) -> Completed:
+    def _serve(self, traffic: Traffic, seconds: float) -> None:
         with self.loaded.explaining_failures():
             if traffic.is_paused:
                 traffic.resume(self._sessions.stages(self._settings.workers))
             traffic.serve(seconds)
-        return traffic.collect()
 
     def _counted(self, timed: dict[Phase, Steps]) -> dict[Phase, Steps]:
         self.rounds += sum(len(steps.durations_ns) for steps in timed.values())
@@ -194,7 +198,7 @@ class Serving(Workload):
         )
 
     def _time_switching(self) -> Iterator[tuple[str, frame.Switching]]:
-        def time_ms(feed: object) -> float:
+        def time_ms(feed: Inputs) -> float:
             return self._sessions.stage(self._number[id(feed)]).run_without_capture() * 1000
 
         groups = list(self._groups.values())

@@ -6,7 +6,7 @@ from typing import Any
 from onnxtop.profiler.model.inputs.making import Inputs
 from onnxtop.profiler.runner.session.binding import BoundSession
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
-from onnxtop.profiler.runner.workloads.traffic import Run, Stage
+from onnxtop.profiler.runner.workloads.traffic import Prepare, Run
 
 
 class Sessions:
@@ -37,14 +37,14 @@ class Sessions:
             self._graphs[feed].stage(self._values(feed))
         return self._graphs[feed]
 
-    def stages(self, workers: int) -> list[Stage]:
+    def stages(self, workers: int) -> list[Prepare]:
         """New bindings for that many workers. They must be dropped before a session is rebuilt."""
         if workers > 1 or len(self._feeds) > 1:
             for feed in range(len(self._feeds)):  # now, so that no request waits for a copy
                 self._values(feed)
         return [self._stage_of(worker) for worker in range(workers)]
 
-    def _stage_of(self, worker: int) -> Stage:
+    def _stage_of(self, worker: int) -> Prepare:
         own: dict[LoadedModel, BoundSession] = {}
         for graph, spare in self._spare.items():
             sessions = [graph.bound, *spare]

@@ -18,12 +18,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onnxtop.profiler.runner.workloads.schedule import Request, Schedule
+from onnxtop.profiler.runner.workloads.schedule import Schedule, Ticket
 
 _PR_SET_TIMERSLACK = 29
 
 Run = Callable[[], object]
-Stage = Callable[[int], Run]
+Prepare = Callable[[int], Run]
 """Makes a worker ready for the feed of that number, and returns what runs it."""
 
 
@@ -49,7 +49,7 @@ class Completed(NamedTuple):
 
 @dataclass
 class _Worker:
-    pending: Request | None = None
+    pending: Ticket | None = None
     """Taken from the schedule and not started. It stays through a pause, so none is lost."""
     free_since_ns: int = 0
     started: int = 0
@@ -67,7 +67,7 @@ class Traffic:
         self.schedule = schedule
         self._pool, self._clock = pool, clock or Clock()
         self._workers = [_Worker() for _ in range(workers)]
-        self._stages: Sequence[Stage] = ()
+        self._stages: Sequence[Prepare] = ()
         self._others: list[futures.Future[None]] = []
         self._stop = threading.Event()
         self._done: deque[tuple[int, int, int, int]] = deque()
@@ -83,18 +83,30 @@ class Traffic:
 
     @property
     def backlog(self) -> int:
-        """The requests that are due and have not started, now or when the schedule was ended."""
+        """The requests that are due and have not started, now or when the last fell due."""
         if self._last_backlog is not None:
             return self._last_backlog
         due = self.schedule.due_by(self._now_ns())
-        return max(due - sum(worker.started for worker in self._workers), 0)
+        backlog = max(int(min(due, self.schedule.most)) - self._started, 0)
+        if due >= self.schedule.most:
+            self._last_backlog = backlog
+        return backlog
+
+    @property
+    def unsent(self) -> int:
+        """Of a schedule that has ended, the requests that have not started."""
+        return int(self.schedule.most) - self._started
+
+    @property
+    def _started(self) -> int:
+        return sum(worker.started for worker in self._workers)
 
     @property
     def is_done(self) -> bool:
         """Whether the schedule has ended, and all its requests have been collected."""
         return self._collected >= self.schedule.most
 
-    def resume(self, stages: Sequence[Stage]) -> None:
+    def resume(self, stages: Sequence[Prepare]) -> None:
         now_ns = self._clock.now_ns()
         self._origin_ns += now_ns - self._paused_ns
         self._stages = stages
@@ -142,7 +154,7 @@ class Traffic:
     def _now_ns(self) -> int:
         return (self._paused_ns if self.is_paused else self._clock.now_ns()) - self._origin_ns
 
-    def _serve(self, worker: _Worker, stage: Stage, until_ns: float) -> None:
+    def _serve(self, worker: _Worker, stage: Prepare, until_ns: float) -> None:
         now_ns, take, is_stopped = self._clock.now_ns, self.schedule.take, self._stop.is_set
         if self.schedule.rate:  # or each sleep would last 50 µs longer than asked
             ctypes.CDLL(None).prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1))

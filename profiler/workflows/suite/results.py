@@ -28,7 +28,7 @@ from onnxtop.profiler.workflows.suite.file import Entry
 
 _SUPERSEDED = "superseded"
 _RECORDS = ".suite"
-_DATA_FILES = ("input_*.pb", "test_data_set_*/input_*.pb")
+_DATA_FILES = ("input_*.pb", "test_data_set_*/input_*.pb", "*.npz")
 _EXPORT_FILES = ("*.onnx", "*.ort", "*_config.json", "config.json", "tokenizer.json")
 
 

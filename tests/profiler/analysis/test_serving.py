@@ -80,13 +80,20 @@ def test_the_mean_request_weighs_times_and_work_by_the_shares():
 def test_counted_rates_are_compared_and_under_a_schedule_latencies(form):
     def row(old, new):
         (only,) = compare_phases("m", form(old), form(new))
-        return only.mark, round(only.diff, 2), any("latency" in each for each in only.warnings)
+        return only.mark, round(only.diff, 2), any("is compared" in each for each in only.warnings)
 
     assert row(loaded_frame(4.0), loaded_frame(4.0)) == ("ok", 0, False)
     assert row(loaded_frame(4.0), loaded_frame(4.0, concurrency=8)) == ("faster", 1, False)
     paced = [loaded_frame(ms, 0.0, offered_rate=100.0) for ms in (4.0, 5.0)]
     assert row(*paced) == ("slower", -0.2, True)
     assert row(overloaded(), overloaded()) == ("ok", 0, False)
+    assert row(loaded_frame(1.0, 4.0, 1, offered_rate=800.0), overloaded())[0] == "slower"
+    assert row(paced[0], loaded_frame(4.0)) == ("faster", 9, False)
+
+
+def test_the_text_of_a_report_tells_its_load():
+    for frame in (overloaded(), loaded_frame(0.25)):
+        assert as_text(frame).load == replace(frame.load, sender_ms=None, curve=())
 
 
 def test_compare_warns_when_the_loads_differ():

@@ -74,3 +74,17 @@ def test_random_losses_leave_only_whole_runs_or_end_the_tracer(chance):
             assert chance > 0.002
         else:
             assert (chance < 0.25, set(kept)) == (True, {program})
+
+
+def test_runs_that_overlap_are_judged_too_and_can_give_a_tracer_up():
+    def overlapping(*runs):
+        activities = [[Activity("kernel", name, 1, 2) for name in run] for run in runs]
+        return judge.sift_overlapping(activities, may_differ=False)
+
+    judge = LostRecords()
+    sift(judge, "aba", "aba")
+    assert overlapping("aba", "axa", "ab") == [True, True, False]
+    judge.refuse_many()
+    assert overlapping("", "", "") == [False] * 3
+    with pytest.raises(TracerUnavailableError, match="4 of 8 runs"):
+        judge.refuse_many()

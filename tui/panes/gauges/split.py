@@ -52,6 +52,9 @@ class SplitPane(Pane):
         whole = sum(parts.values()) or 1.0
         on_host = frame.profile and frame.profile.clock == "host"
         labels = {"kernel": "nodes" if on_host else "kernels", "copy": "copies"}
+        load = self.session.frame.load
+        if load and frame.profile and frame.profile.runs_at_once == 1 < load.concurrency:
+            labels["overhead"] = "sharing"  # traced alone, so the rest is mostly the others' doing
         lines: list[Line] = []
         for role, ms in parts.items():
             figures: Line = []

@@ -11,7 +11,7 @@ from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.protocol.messages import ChangeLoad
 from onnxtop.profiler.settings import RunSettings
-from tests.support import decoders
+from tests.support import decoders, graphs
 from tests.support.cli import onnxtop
 from tests.support.waiting import frame_when
 
@@ -138,3 +138,34 @@ def test_a_snapshot_under_load_opens_compares_and_runs_again(tmp_path):
             warns,
             True,
         )
+
+
+def test_a_request_in_flight_at_the_end_is_waited_for_and_counts(model_from, tmp_path):
+    model = model_from("""
+        g (int64 n, float[64, 64] x) => (float[64, 64] y) <bool go = {1}> {
+            y = Loop(n, go, x) <body = b (int64 i, bool c, float[64, 64] a)
+                                     => (bool d, float[64, 64] o) { d = Identity(c) o = Tanh(a) }>
+        }""")
+    for number in range(24):
+        np.savez(tmp_path / f"{number}.npz", n=np.array(1 if number else 200_000))
+    settings = on_cpu(model, mix=("inputs",), inputs=str(tmp_path), tracer="none")
+    frame = measure(settings.changed(concurrency=4, request_rate=48.0), duration=0.6)
+    assert frame.timing.max_ms > 100  # no machine turns that Loop any quicker
+
+
+def test_a_number_of_requests_leaves_no_backlog_of_others():
+    load = measure(on_cpu(request_rate=1e5, tracer="none"), iterations=20).load
+    assert load.backlog < 20
+
+
+def test_a_rate_that_sends_nothing_in_the_time_is_refused():
+    with pytest.raises(InputError, match="no request in 3 s: give -n, or --duration 100"):
+        measure(on_cpu(request_rate=0.1))
+
+
+def test_data_sets_may_differ_in_rank(tmp_path):
+    model = graphs.parse("(float[] x) => (float[] y) { y = Relu(x) }")
+    for number, shape in enumerate([(), (3,), (2, 3)]):
+        np.savez(tmp_path / f"{number}.npz", x=np.ones(shape, np.float32))
+    settings = on_cpu(str(graphs.write(tmp_path, model)), mix=("inputs",), inputs=str(tmp_path))
+    assert [each.name for each in measure(settings, iterations=3).phases] == ["scalar", "3", "2x3"]
