@@ -61,7 +61,11 @@ class Flags:
         folds = any(map(computes_shapes, on_host))
         generation = self._frame.generation
         can_be_fixed = generation.cache_is_shared if generation else self._setup.dims
-        return self._offer(fixed_shapes=True) if folds and can_be_fixed else None
+        if not (folds and can_be_fixed):
+            return None
+        if self._settings.optimization == "none":  # under which nothing is folded
+            return self._offer(fixed_shapes=True, optimization="all")
+        return self._offer(fixed_shapes=True)
 
     def graph_capture(self, profile: Profile) -> str | None:
         operators = {each.group for each in profile.instructions}

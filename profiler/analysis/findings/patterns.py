@@ -1,6 +1,5 @@
 """Patterns among the nodes that were executed: arithmetic on shapes, and attention in pieces."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from onnxtop.profiler.frame import Instruction
@@ -20,11 +19,14 @@ def computes_shapes(instruction: Instruction) -> bool:
     """Whether a node reads a shape, or works on nothing but short lists of integers."""
     if not (node := instruction.node) or not node.outputs or len(node.outputs[0].shape) > 1:
         return False
-    tensors = (*node.inputs, *node.outputs)
-    return node.op_type in ("Shape", "Size") or (
-        all(len(each.shape) <= 1 and math.prod(each.shape) <= _LONGEST_SHAPE for each in tensors)
-        and any(each.dtype in _SHAPE_TYPES for each in tensors)
-    )
+    if node.op_type in ("Shape", "Size"):
+        return True
+    has_integers = False
+    for tensor in node.inputs + node.outputs:  # a plain loop, as it runs for each node and frame
+        if (shape := tensor.shape) and (len(shape) > 1 or shape[0] > _LONGEST_SHAPE):
+            return False
+        has_integers = has_integers or tensor.dtype in _SHAPE_TYPES
+    return has_integers
 
 
 def unfused_attention(instructions: Sequence[Instruction]) -> list[list[Instruction]]:

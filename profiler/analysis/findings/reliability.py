@@ -114,7 +114,9 @@ def _ran_empty(node: Node) -> bool:
 
     A later operand may well be empty, as an attention's past is.
     """
-    if not any(each.is_empty for each in (*node.inputs[:1], *node.outputs[:1])):
+    if not (
+        (node.inputs and node.inputs[0].is_empty) or (node.outputs and node.outputs[0].is_empty)
+    ):
         return False
     if _LOOK_UP.search(node.op_type):  # but not in an empty cache, nor among shapes and indices
         return all(not (t.is_empty or t.dtype in _INDEX_TYPES) for t in node.inputs[:1])

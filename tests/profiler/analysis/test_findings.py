@@ -176,6 +176,14 @@ def test_a_graph_that_is_largely_arithmetic_on_shapes():
     assert with_shapes(60) == with_shapes(10, convs=2) == {}
 
 
+def test_fixed_shapes_fold_nothing_without_optimisation():
+    nodes = [frames.shape_node(f"s{index}", host_ms=0.004) for index in range(281)]
+    frame = convolutions(
+        10, 11.5, others=nodes, settings=RunSettings(model="m", optimization="none")
+    )
+    assert found(frame)["shape-arithmetic"].trial == "--fixed-shapes --optimization all"
+
+
 def test_work_on_short_lists_of_numbers_is_no_arithmetic_on_shapes():
     small = {"inputs": tensors((4,)), "outputs": tensors((4,))}
     nodes = [frames.node(f"n{index}", "Softsign", 0.01, **small) for index in range(100)]
