@@ -317,11 +317,13 @@ class Reading(msgspec.Struct, frozen=True):
     """The share of that time spent throttled, where the device counts it."""
     missing: dict[str, str] = {}
     """For a field that is None, the reason."""
+    core_percents: tuple[int, ...] = ()
+    """On the CPU, how busy each of the host's cores is."""
 
     @classmethod
     def failed(cls, cause: str) -> Self:
         """A reading in which every figure is missing, for the same reason."""
-        figures = [field for field in cls.__struct_fields__ if field != "missing"]
+        figures = [field.name for field in msgspec.structs.fields(cls) if field.default is None]
         return cls(missing=dict.fromkeys(figures, cause))
 
     @property
@@ -401,6 +403,8 @@ class Setup(msgspec.Struct, frozen=True):
     """The GPU's driver and the vendor's runtime, such as `amdgpu 6.12.12, ROCm 7.0`."""
     batch_is_free: bool | None = None
     """Whether the model, with these inputs, takes another `--batch`."""
+    providers: tuple[str, ...] = ()
+    """Those that `auto` tries which are installed, less any that it had to pass over."""
 
 
 class Placement(msgspec.Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from onnxtop.profiler import units
 from onnxtop.tui.render.drawing import Line, fit
@@ -16,6 +17,7 @@ _LINE_LEVELS = "⣀⣤⠤⠶⠒⠛⠉"
 _TREND_STEP = 0.1
 _MOST_BINS = 32
 _ROOM = 0.05
+_WIDEST_PILLAR = 5
 
 
 def bar(share: float, width: int) -> str:
@@ -38,6 +40,19 @@ def columns(shares: Sequence[float], height: int = 1, levels: str = LEVELS) -> l
         "".join(levels[min(max(top - row * steps, 0), steps)] for top in tops)
         for row in reversed(range(height))
     ]
+
+
+def pillars(shares: Sequence[float], width: int, height: int, role: str) -> list[Line]:
+    """A pillar for each share. Where there is no room for all, neighbours have one together."""
+    count = min(len(shares), width)
+    edges = [len(shares) * x // count for x in range(count + 1)] if count else []
+    means = [max(statistics.fmean(shares[a:b]), 1e-9) for a, b in pairwise(edges)]
+    cells = min(width // max(count, 1), _WIDEST_PILLAR)
+    rows = (
+        "".join((level * max(cells - 1, 1)).ljust(cells) for level in row)
+        for row in columns(means, height)
+    )
+    return [[(row, f"{role} {100 - 60 * y // height}%")] for y, row in enumerate(rows)]
 
 
 def trend(values: Sequence[float], usual: float, width: int) -> str:

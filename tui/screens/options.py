@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widget import Widget
 
+from onnxtop.profiler.backends.registry import GPU_PROVIDER_NAMES, provider_named
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.flags import USUAL_PROVIDERS, read_flags
 from onnxtop.profiler.frame import Frame, Generation
@@ -109,10 +110,15 @@ class OptionsDialog(Dialog[RunSettings]):
             for name in list(settings.dim_params | chosen_dims)[:_MOST_DIMS]
         }
         self._generation = _GenerationFields(settings, loaded.generation)
+        providers = loaded.setup.providers if loaded.setup else ()
         precision = "+".join(settings.precisions) or _AS_SAVED
-        self._precision = Switch(session, [_AS_SAVED, *PRECISIONS], precision)
-        self._provider = Switch(session, USUAL_PROVIDERS, settings.provider)
+        self._precision = Switch(session, [_AS_SAVED, *_precisions(providers)], precision)
+        names = ["auto", *providers] if providers else USUAL_PROVIDERS
+        self._provider = Switch(session, names, settings.provider)
         self._device = _number_field(settings.device, None)
+        self._has_gpus = bool(
+            settings.device or set(GPU_PROVIDER_NAMES) & {*names, settings.provider}
+        )
         self._threads = _number_field(settings.threads, None)
         self._others = settings.given(*_OTHER_OPTIONS)
         flags = shlex.join(settings.flags(*_OTHER_OPTIONS))
@@ -128,7 +134,7 @@ class OptionsDialog(Dialog[RunSettings]):
             *self._generation.rows,
             ("Precision", self._precision),
             ("Provider", self._provider),
-            ("Device", self._device),
+            *([("Device", self._device)] if self._has_gpus else []),
             ("Threads", self._threads),
             ("Other flags", self._flags),
         ]
@@ -188,6 +194,12 @@ def _last_loaded(session: LiveSession) -> Frame:
         if frame and frame.setup and model == session.settings.model:
             return frame
     return Frame()
+
+
+def _precisions(providers: Sequence[str]) -> Sequence[str]:
+    """Those that any of the providers has. All of them, until a runner has named its providers."""
+    features = {feature for name in providers for feature in provider_named(name).features}
+    return [name for name in PRECISIONS if name in features or not providers]
 
 
 def _chosen_dims(frame: Frame) -> dict[str, int]:

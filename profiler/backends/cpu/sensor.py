@@ -20,14 +20,15 @@ class HostSensor:
         self._has_polled = False
 
     def read(self) -> Reading:
-        busy_percent = psutil.cpu_percent()  # since the last call, so the first says nothing
+        percents = psutil.cpu_percent(percpu=True)  # since the last call
+        if not self._has_polled:
+            percents, self._has_polled = [], True
         memory = psutil.virtual_memory()
         optional = {
-            "busy_percent": busy_percent if self._has_polled else None,
+            "busy_percent": sum(percents) / len(percents) if percents else None,
             "clock_mhz": _clock_mhz(),
             "temperature_c": _temperature_c(),
         }
-        self._has_polled = True
         return Reading(
             busy_percent=optional["busy_percent"],
             memory_used_bytes=memory.total - memory.available,
@@ -36,6 +37,7 @@ class HostSensor:
             temperature_c=optional["temperature_c"],
             missing=dict.fromkeys(_GPU_ONLY, "read on GPUs only")
             | {field: "the host does not say" for field, v in optional.items() if v is None},
+            core_percents=tuple(map(round, percents)),
         )
 
     def close(self) -> None:

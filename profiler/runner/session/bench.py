@@ -93,6 +93,7 @@ class Bench:
             graph_capture=provider.captures_graph(),
             flops_by_type=flops_by_type(model, inputs, settings) if provider.hides_nodes else {},
             visible_devices=selection.devices,
+            providers=selection.choices,
             notes=(*selection.notes, *provider.notes(), *self.tracers.notes, *notes),
             onnxtop_version=VERSION,
             host=os.uname().nodename,

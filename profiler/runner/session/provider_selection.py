@@ -35,6 +35,8 @@ class Selection:
     devices: tuple[Device, ...]
     empty_run_ms: float
     notes: tuple[str, ...]
+    choices: tuple[str, ...]
+    """The providers that may run here, as far as is known."""
 
 
 def select_provider(
@@ -47,6 +49,7 @@ def select_provider(
     if not installed:
         raise _not_on_offer(settings.provider, version)
     notes = []
+    choices = [name for name in PROVIDER_NAMES if provider_named(name)(settings).is_installed()]
     if settings.provider == "auto" and len(installed) == 1:
         notes.append(f"running on the CPU: this ONNX Runtime ({version}) has no GPU provider")
     for provider in installed:
@@ -64,10 +67,11 @@ def select_provider(
                 cause = f"the {provider.label} provider cannot run: {error}"
                 raise RunError("; ".join([cause, *notes])) from None
             notes.append(f"passed over {provider.label}: {error}")
+            choices.remove(provider.name)
         else:
             if not provider.on_gpu and len(installed) > 1:
                 notes.append("running on the CPU: every GPU provider was passed over")
-            return Selection(provider, devices, empty_run_ms, tuple(notes))
+            return Selection(provider, devices, empty_run_ms, tuple(notes), tuple(choices))
     raise AssertionError("the last provider either runs or raises")
 
 

@@ -7,9 +7,10 @@ import pytest
 
 from onnxtop.profiler.backends.amd.backend import Amd
 from onnxtop.profiler.backends.cpu.backend import Cpu
+from onnxtop.profiler.backends.cpu.sensor import HostSensor
 from onnxtop.profiler.backends.nvidia.backend import Nvidia
 from onnxtop.profiler.backends.sensor import SensorUnavailableError
-from onnxtop.profiler.frame import Reading
+from onnxtop.profiler.frame import Device, Reading
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.monitor.record import Record
@@ -114,3 +115,11 @@ def test_a_run_that_ends_before_its_sensor_has_opened_still_gets_a_reading(monke
     monkeypatch.setattr(Cpu, "sensors", lambda self: [lambda _: finished.wait() and Flaky()])
     frame = measure(RunSettings(model="sample:tiny", provider="cpu", tracer="none"), iterations=1)
     assert frame.sensors.latest.power_w == 1
+
+
+def test_the_host_gives_the_load_of_each_core_from_its_second_reading(monkeypatch):
+    monkeypatch.setattr("psutil.cpu_percent", lambda percpu: [99.6, 0.4])
+    sensor = HostSensor(Device("cpu", "any"))
+    first, second = sensor.read(), sensor.read()
+    assert (first.busy_percent, first.core_percents) == (None, ())
+    assert (second.busy_percent, second.core_percents) == (50, (100, 0))

@@ -3,10 +3,12 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from onnxtop.profiler.frame import Load, Reading, Status, Tracing
+from onnxtop.profiler.frame import CpuUse, Load, Reading, Status, Tracing
 from onnxtop.profiler.settings import RunSettings
+from tests.support.entries import reading
 from tests.support.frames import (
     as_text,
+    changed,
     cpu_frame,
     frame_of,
     gpu_frame,
@@ -112,6 +114,18 @@ async def test_the_header_has_the_folder_the_sequence_and_the_threads():
         assert "CPU 2 threads" in user.line("MiniLM")
         await user.show(gpu_frame())
         assert "threads" not in user.lines[0]
+
+
+@in_event_loop
+async def test_the_host_shows_each_core_and_our_share_of_them():
+    frame = reading(cpu_frame(), busy_percent=40.0, core_percents=(100, 0, 10, 50))
+    frame = changed(frame, timing=timing(24.0, cpu=CpuUse(1.0, 0.0, 0.0)))
+    async with watch(frame, (80, 24)) as user:
+        assert "Cores 40% of 4 █▁▁▄ │" in user.line("Cores")
+        assert "Ours 1.0 cores ━╸──── │" in user.line("Ours")
+        assert "this run holds 412 MiB" in user.text
+        await user.show(reading(frame, core_percents=(100,) * 128 + (0,) * 128))
+        assert "40% of 256 ███▁▁▁ │" in user.line("Cores")
 
 
 @in_event_loop

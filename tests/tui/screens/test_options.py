@@ -129,3 +129,16 @@ async def test_a_label_is_whole_where_there_is_room(width, name):
     async with watch(gpu_frame(setup=setup(dims={name: 7})), (width, 24)) as user:
         await user.press("o")
         assert f"Dim {name} automatic: 7" in user.line("Dim ")
+
+
+@pytest.mark.parametrize(
+    ("providers", "precisions"),
+    [(("cpu",), "fp16"), (("cuda", "cpu"), "fp16"), (("migraphx", "cpu"), "fp16 bf16 fp8 int8")],
+)
+@in_event_loop
+async def test_only_what_this_machine_can_do_is_offered(providers, precisions):
+    async with watch(gpu_frame(setup=setup(providers[0], providers=providers))) as user:
+        await user.press("o")
+        assert f"[auto] {' '.join(providers)} │" in user.line("Provider")
+        assert f"[as saved] {precisions} │" in user.line("Precision")
+        assert ("Device" in user.text) == (providers != ("cpu",))

@@ -1,12 +1,13 @@
 """The device: power, load, memory, clock and temperature, each with its history."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from onnxtop.profiler import units
-from onnxtop.profiler.frame import Frame, Reading, Sensors
+from onnxtop.profiler.frame import Frame, Reading, Sensors, Timing
 from onnxtop.tui.panes.base import Pane
-from onnxtop.tui.render.charts import graph, meter
+from onnxtop.tui.render.charts import graph, meter, pillars
 from onnxtop.tui.render.drawing import (
     BOX_MARGIN,
     Line,
@@ -34,6 +35,8 @@ class _Gauge:
     history: Sequence[float]
     full_scale: float | None
     role: str
+    plot: Callable[[int, int], list[Line]] | None = None
+    """Given a width and a height, it draws something else in place of the history."""
 
 
 class DevicePane(Pane):
@@ -44,7 +47,7 @@ class DevicePane(Pane):
         name = "Host" if on_cpu else "GPU" if frame.setup else "Device"
         if not (sensors := frame.sensors):
             return message_box(name, _why_no_sensors(frame), width, height)
-        gauges = _gauges(sensors, on_cpu)
+        gauges = _host_gauges(sensors, frame.timing) if on_cpu else _gauges(sensors)
         shown, spare = gauges[:rows], gauges[rows:]
         text_width = max((len(gauge.text or "") for gauge in shown), default=0)
         body: list[Line] = []
@@ -64,8 +67,9 @@ class DevicePane(Pane):
         pinned = baseline.sensors if baseline else None
         per = "/tok" if frame.generation else "/inf"
         corner = _energy(sensors, pinned, per, inner - width_of(title) - 3)
-        footnote = joined([(gauge.text, "text")] for gauge in spare if gauge.text)
-        footnote = footnote or _run_memory(sensors, pinned, inner)
+        readings = joined([(gauge.text, "text")] for gauge in spare if gauge.text)
+        held = _run_memory(sensors, pinned, inner)
+        footnote = (held or readings) if on_cpu else (readings or held)
         if working and not metered:  # it says more than a clock does, so it is the last to go
             brief = [(" ".join(f"{name} {share:.0%}" for name, share in working.items()), "text")]
             footnote = first_that_fits([joined([brief, footnote]), brief], inner)
@@ -123,14 +127,33 @@ def with_unit(value: float | None, unit: str) -> str | None:
     return None if value is None else f"{value:.0f}{unit}"
 
 
-def _gauges(sensors: Sensors, on_cpu: bool) -> list[_Gauge]:
+def _host_gauges(sensors: Sensors, timing: Timing | None) -> list[_Gauge]:
+    """The cores and the runner's share of them, then what else the host tells."""
+    gauges = {gauge.field: gauge for gauge in _gauges(sensors)}
+    gauges["memory_used_bytes"] = replace(gauges["memory_used_bytes"], label="RAM")
+    busy = replace(gauges.pop("busy_percent"), label="CPU")
+    ours = []
+    if cores := [percent / 100 for percent in sensors.latest.core_percents]:
+        text = f"{busy.text} of {len(cores)}"
+        busy = replace(busy, label="Cores", text=text, plot=partial(pillars, cores, role=busy.role))
+        if used := timing and timing.cpu and timing.cpu.cores:
+            plot = partial(_share, used / len(cores))
+            ours.append(_Gauge("Ours", "", f"{used:.1f} cores", (), None, "accent", plot))
+    return sorted([busy, *ours, *gauges.values()], key=lambda gauge: gauge.text is None)
+
+
+def _share(share: float, width: int, height: int) -> list[Line]:
+    return [meter(share, width, "accent")]
+
+
+def _gauges(sensors: Sensors) -> list[_Gauge]:
     now = sensors.latest
-    gauges = [
+    return [
         _Gauge(
             "Power", "power_w", power_text(now), sensors.power_history_w, now.power_cap_w, "power"
         ),
         _Gauge(
-            "CPU" if on_cpu else "Busy",
+            "Busy",
             "busy_percent",
             with_unit(now.busy_percent, "%"),
             sensors.busy_history_percent,
@@ -138,7 +161,7 @@ def _gauges(sensors: Sensors, on_cpu: bool) -> list[_Gauge]:
             "kernel",
         ),
         _Gauge(
-            "RAM" if on_cpu else "VRAM",
+            "VRAM",
             "memory_used_bytes",
             memory_text(now),
             sensors.memory_history_bytes,
@@ -162,7 +185,6 @@ def _gauges(sensors: Sensors, on_cpu: bool) -> list[_Gauge]:
             "warning",
         ),
     ]
-    return sorted(gauges, key=lambda gauge: gauge.text is None) if on_cpu else gauges
 
 
 def _lines(gauge: _Gauge, reading: Reading, width: int, text_width: int, height: int) -> list[Line]:
@@ -172,7 +194,8 @@ def _lines(gauge: _Gauge, reading: Reading, width: int, text_width: int, height:
         return [[label, (f"{units.MISSING}: {reason}" if reason else units.MISSING, "muted")]]
     margin = len(label[0]) + text_width + 1
     high = gauge.full_scale or max(gauge.history, default=1)
-    first, *rest = graph(gauge.history, max(width - margin, 0), height, 0, high, gauge.role)
+    plot = gauge.plot or partial(graph, gauge.history, low=0, high=high, role=gauge.role)
+    first, *rest = plot(max(width - margin, 0), height)
     figure = (fit(gauge.text, text_width, right=True) + " ", "text")
     return [[label, figure, *first], *([(" " * margin, "text"), *line] for line in rest)]
 
