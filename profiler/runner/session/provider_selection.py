@@ -91,7 +91,7 @@ def _named(settings: RunSettings) -> Provider:
 
 def _not_on_offer(asked: str, version: str) -> OnnxtopError:
     lacks, name = f"ONNX Runtime {version} was built without", short_name(asked)
-    if name == ANY_GPU:
+    if asked == ANY_GPU:
         return RunError(
             f"{lacks} a GPU provider. 'onnxtop doctor' says which one this machine needs"
         )
