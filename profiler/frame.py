@@ -19,6 +19,7 @@ from onnxtop.profiler.activity import (
 )
 from onnxtop.profiler.errors import EXIT_BAD_INPUT, InputError, OnnxtopError, RunError
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.units import counted
 
 State = Literal["starting", "running", "stalled", "finished", "failed"]
 
@@ -602,6 +603,47 @@ class Memory(msgspec.Struct, frozen=True):
     """By phase, from the model's own graph, where the nodes as executed are not known."""
 
 
+class Program(msgspec.Struct, frozen=True):
+    """How the user's own program has used a model, in all of its processes since it started."""
+
+    calls: int
+    processes: int
+    """Those that have called it."""
+    share_in_run: float | None = None
+    """The share of those processes' time in which they had a call of it under way."""
+    inferences: int = 0
+    call_ms: float = 0.0
+    """Of all calls together, as `build_ms` is of all sessions."""
+    first_ms: float | None = None
+    sessions: int = 0
+    replaced_sessions: int = 0
+    """Those beyond the most that each process has had at once."""
+    build_ms: float = 0.0
+    shapes: int = 0
+    switches: int = 0
+    """Calls that followed one of another shape."""
+    switching_ms: float = 0.0
+    """What those, and the first calls of each shape, took beyond a steady call."""
+    traced_share: float = 0.0
+    """The share of the calls whose shapes are in the profile."""
+    wanted_provider: str | None = None
+    """The label of a provider that the program could expect, and did not get."""
+    why_not: str = ""
+    gpu_idle_share: float | None = None
+    """The share of the time in which no model of the program had a call on a GPU."""
+    cores: float | None = None
+    """With that, the CPU time of the busiest process over the wall time."""
+
+    def tallies(self) -> list[str]:
+        """Its counts in words, the calls first."""
+        return [
+            counted(self.calls, "call"),
+            counted(self.processes, "process", "processes"),
+            counted(self.sessions, "session"),
+            *([counted(self.shapes, "shape")] if self.shapes else []),
+        ]
+
+
 class Finding(msgspec.Struct, frozen=True):
     """Something that costs time or trust, with the measurement that shows it."""
 
@@ -678,6 +720,7 @@ class Frame(msgspec.Struct, frozen=True):
     generation: Generation | None = None
     load: Load | None = None
     memory: Memory | None = None
+    program: Program | None = None
 
     def of_phase(self, name: str) -> Self:
         """The frame as if it ended with that phase, or of a mix ran it alone, if it has one."""

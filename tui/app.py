@@ -18,7 +18,14 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.flags import read_flags
 from onnxtop.profiler.formats.snapshot.writing import save_snapshot
 from onnxtop.profiler.frame import Device, Finding
-from onnxtop.profiler.protocol.commands import Command, Reset, Restart, WatchGpus
+from onnxtop.profiler.protocol.commands import (
+    CaptureFeeds,
+    Command,
+    Reset,
+    Restart,
+    TakeBurst,
+    WatchGpus,
+)
 from onnxtop.profiler.protocol.messages import ChangeLoad, MeasureCeilings
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.tui import keys
@@ -27,6 +34,7 @@ from onnxtop.tui.panes.pages.gpus import GpuList
 from onnxtop.tui.panes.pages.help import HelpPage
 from onnxtop.tui.panes.pages.history import HistoryPage
 from onnxtop.tui.panes.pages.info import InfoPage
+from onnxtop.tui.panes.pages.log import LogPane
 from onnxtop.tui.panes.pages.memory import MemoryPage
 from onnxtop.tui.panes.pages.roofline import Roofline
 from onnxtop.tui.panes.pages.timeline import Timeline
@@ -35,6 +43,7 @@ from onnxtop.tui.render.styles import ScreenTheme
 from onnxtop.tui.render.themes import DEFAULT_THEME, TERMINAL_THEME, load_themes
 from onnxtop.tui.screens.base import FullScreen, Page, redraw_panes
 from onnxtop.tui.screens.dialog import Answer, Dialog
+from onnxtop.tui.screens.leaving import Leaving
 from onnxtop.tui.screens.main import MainScreen
 from onnxtop.tui.screens.menu import Menu, MenuItem
 from onnxtop.tui.screens.options import OptionsDialog
@@ -42,6 +51,7 @@ from onnxtop.tui.screens.overview import OverviewScreen
 from onnxtop.tui.screens.picker import model_picker
 from onnxtop.tui.screens.saving import save_picture, save_somewhere
 from onnxtop.tui.state.preferences import remember_theme, remembered_theme
+from onnxtop.tui.state.program import ProgramSession
 from onnxtop.tui.state.session import LiveSession, Notice, OverviewSession, SavedSession, Session
 from onnxtop.tui.terminal.changed_text import ChangedText
 
@@ -57,6 +67,8 @@ _NEEDS_COMMAND: dict[str, type[Command]] = {
     "pick_model": Restart,
     "measure_ceilings": MeasureCeilings,
     "devices": WatchGpus,
+    "burst": TakeBurst,
+    "capture": CaptureFeeds,
 }
 _NEEDS_OPEN_RUN = ("snapshot", "pin", "unpin", "findings", "timeline", "roofline", "memory", "info")
 
@@ -104,7 +116,7 @@ class OnnxtopApp(App[None]):
         session = self.session
         if isinstance(session, LiveSession):
             session.poll()
-            if session.refusal:
+            if session.is_over:
                 self.exit()
                 return
         notice = session.notice
@@ -157,6 +169,8 @@ class OnnxtopApp(App[None]):
             return session.takes(_NEEDS_COMMAND[action])
         if action == "history":
             return session.history is not None
+        if action == "log":
+            return isinstance(session, ProgramSession)
         if action == "turn":
             return isinstance(session, SavedSession) and len(session.frames) > 1
         if action == "next_phase":
@@ -222,6 +236,25 @@ class OnnxtopApp(App[None]):
             )
             self.redraw()
 
+    def action_burst(self) -> None:
+        self.announce(self._program.take_burst())
+
+    def action_capture(self) -> None:
+        self.announce(self._program.capture())
+
+    async def action_quit(self) -> None:
+        def leave(stops_program: bool) -> None:
+            if stops_program:
+                self._program.stop_program()
+                self.poll()
+            else:
+                self.exit()
+
+        if not (isinstance(self.session, ProgramSession) and self.session.is_running):
+            self.exit()
+        elif not isinstance(self.screen, Leaving):
+            self._ask(Leaving(self.session), leave)
+
     def action_options(self) -> None:
         self._ask(OptionsDialog(self._live), self._restart_with)
 
@@ -254,6 +287,7 @@ class OnnxtopApp(App[None]):
             "history": lambda: Page(name, HistoryPage(session)),
             "devices": lambda: Page(name, GpuList(self._live, self._move_to), keys.DEVICE_KEYS),
             "memory": lambda: Page(name, MemoryPage(session), [keys.MOVE, phase]),
+            "log": lambda: Page(name, LogPane(session)),
             "info": lambda: Page(name, InfoPage(session)),
             "help": lambda: Page(name, HelpPage(session)),
         }
@@ -279,6 +313,11 @@ class OnnxtopApp(App[None]):
     @property
     def _live(self) -> LiveSession:
         assert isinstance(self.session, LiveSession)
+        return self.session
+
+    @property
+    def _program(self) -> ProgramSession:
+        assert isinstance(self.session, ProgramSession)
         return self.session
 
     def _starting_theme(self) -> str:

@@ -30,6 +30,11 @@ RUN_KEYS = [
     _key("]", "turn(1)", "next report", "Go to the next report of the file"),
     _key("[", "turn(-1)", "previous", "Go to the previous report of the file"),
 ]
+PROGRAM_KEYS = [
+    _key("c", "capture", "capture", "Save the feeds of the next calls, to replay them"),
+    _key("K", "burst", "trace", "Take the kernel times of the next calls on a GPU"),
+    _key("L", "page('log')", "output", "The program's output"),
+]
 PAGE_KEYS = [
     _key("f", "page('findings')", "findings", "Findings and the precision audit"),
     _key("t", "page('timeline')", "timeline", "Timeline of one run"),
@@ -77,5 +82,5 @@ MOVE = Binding(
 )
 BACK = _key("escape", "back", "back", "Go back")
 
-APP_KEYS = [*RUN_KEYS, *PAGE_KEYS, *GENERAL_KEYS]
+APP_KEYS = [*RUN_KEYS, *PROGRAM_KEYS, *PAGE_KEYS, *GENERAL_KEYS]
 APP_KEYS_BY_ACTION = {binding.action: binding for binding in APP_KEYS}

@@ -22,6 +22,14 @@ class Pointer(NamedTuple):
     address: int
 
 
+class Value:
+    """An `OrtValue`, with its shape where an array has it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.shape = tuple(value.shape()) if value.is_tensor() else ()
+
+
 class BoundFeed(dict[str, Any]):
     """Inputs that were put in place before the call."""
 
@@ -37,9 +45,7 @@ def shape_of(value: Any) -> tuple[int, ...]:
     """That of an array, a pointer, an `OrtValue` or nested lists. Other values have none."""
     if isinstance(value, list):
         return (len(value), *(shape_of(value[0]) if value else ()))
-    if hasattr(value, "is_tensor"):
-        return tuple(value.shape()) if value.is_tensor() else ()
-    shape = getattr(value, "shape", ())
+    shape = getattr(Value(value) if hasattr(value, "is_tensor") else value, "shape", ())
     return tuple(map(int, shape)) if isinstance(shape, tuple) else ()
 
 
@@ -74,5 +80,6 @@ def _array_of(value: Any, session: Any) -> Any:
         binding = session.io_binding()
         binding.bind_output(session.get_outputs()[0].name, *value)
         return binding.copy_outputs_to_cpu()[0]
+    value = value.value if isinstance(value, Value) else value
     array = sys.modules["numpy"].asarray(value.numpy() if hasattr(value, "is_tensor") else value)
     return array.astype(str) if array.dtype.hasobject else array

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from onnxtop.profiler.hook import sessions
-from onnxtop.profiler.hook.feeds import BoundFeed, Feed, Pointer
+from onnxtop.profiler.hook.feeds import BoundFeed, Feed, Pointer, Value
 from onnxtop.profiler.hook.tracing import surveyed_by
 from onnxtop.profiler.hook.watched import WatchedSession
 from onnxtop.profiler.hook.watcher import Method, the_watcher
@@ -29,9 +29,11 @@ def install(runtime: ModuleType) -> None:
 
 def _wrap_calls(runtime: ModuleType) -> None:
     def fed(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
-        if len(args) > 1:
-            return self._onnxtop, args[1]
-        return self._onnxtop, keywords.get("input_feed") or keywords["input_dict_ort_values"]
+        return self._onnxtop, args[1] if len(args) > 1 else keywords["input_feed"]
+
+    def in_values(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
+        values = argument(args, keywords, 1, "input_dict_ort_values")
+        return self._onnxtop, BoundFeed((name, Value(each)) for name, each in values.items())
 
     def bound(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
         return self._onnxtop, argument(args, keywords, 0, "iobinding")._onnxtop
@@ -39,10 +41,10 @@ def _wrap_calls(runtime: ModuleType) -> None:
     def in_vector(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
         names = argument(args, keywords, 1, "feed_names")
         values = map(runtime.OrtValue, argument(args, keywords, 2, "feeds"))
-        return self._onnxtop, BoundFeed(zip(names, values, strict=True))
+        return self._onnxtop, BoundFeed(zip(names, map(Value, values), strict=True))
 
     time_calls(runtime.InferenceSession, "run", fed)
-    time_calls(runtime.InferenceSession, "run_with_ort_values", fed)
+    time_calls(runtime.InferenceSession, "run_with_ort_values", in_values)
     time_calls(runtime.InferenceSession, "run_with_iobinding", bound)
     time_calls(runtime.InferenceSession, "run_with_ortvaluevector", in_vector)
     wrap(runtime.InferenceSession, "run_async", _timed_to_callback)
@@ -121,7 +123,7 @@ def _wrap_bindings(runtime: ModuleType) -> None:
         self._onnxtop[name] = arr_on_cpu
 
     def bind_value(self: Any, name: str, ortvalue: Any) -> None:
-        self._onnxtop[name] = ortvalue
+        self._onnxtop[name] = Value(ortvalue)
 
     def bind_pointer(
         self: Any, name: str, device_type: str, device_id: int, element_type: Any, shape: Any,

@@ -165,7 +165,7 @@ class Watcher:
 
     def _begin_if_sound(self, subject_of: SubjectOf, *call: Any) -> Callable[[bool], None]:
         """The runtime has its own words for a call that makes no sense."""
-        with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+        with contextlib.suppress(Exception):
             watched, feed = subject_of(*call)
             if isinstance(feed, Mapping):
                 return self.begin(watched, call[0], feed)

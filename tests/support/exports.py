@@ -12,6 +12,7 @@ FOLDER = ROOT / "build" / "exports"
 TOOLS = {
     "optimum": ["torch==2.13.0", "optimum-onnx==0.1.0", "onnxruntime", "accelerate"],
     "genai": ["torch==2.13.0", "transformers==5.5.0", "onnxruntime-genai==0.17.1", "onnx-ir"],
+    "serving": ["fastembed==0.9.1", "rapidocr==3.10.0", "uvicorn==0.54.0", "gunicorn==27.0.1"],
 }
 _GREEDY = """
 import json, sys, numpy, torch, transformers as t
@@ -32,7 +33,7 @@ print(json.dumps(ids[-count:]))
 
 
 @functools.cache
-def _python(tool):
+def python_of(tool):
     home = FOLDER / tool
     if not (home / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
@@ -52,7 +53,7 @@ def exported(tool, name, task):
         ],
     }
     if not (folder / "exported").exists():
-        subprocess.run([_python(tool), "-m", *arguments[tool]], check=True)
+        subprocess.run([python_of(tool), "-m", *arguments[tool]], check=True)
         (folder / "exported").touch()
     return folder
 
@@ -60,4 +61,4 @@ def exported(tool, name, task):
 def greedy_in_transformers(name, kind, prompt, count, sound=None):
     """The new tokens, each from a pass of the original model over the whole sequence."""
     request = json.dumps([name, kind, prompt, count, sound and str(sound)])
-    return json.loads(subprocess.check_output([_python("optimum"), "-c", _GREEDY, request]))
+    return json.loads(subprocess.check_output([python_of("optimum"), "-c", _GREEDY, request]))

@@ -10,6 +10,7 @@ LIVE = "live"
 # A command's module is imported only when it is chosen, which keeps `--help` quick.
 COMMANDS = {
     "perf": "measure a model and print one report",
+    "run": "watch your own Python program, unchanged",
     "show": "open a snapshot or any migraphx-driver perf report",
     "compare": "compare two reports, or two folders of them",
     "verify": "check a provider's outputs against the CPU",

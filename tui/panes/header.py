@@ -67,6 +67,8 @@ class Header(FittedPane):
             return [("paused", "warning bold"), clock]
         if status.failure:
             return [(status.state, "bad bold"), clock]
+        if frame.program:
+            return [("ended" if status.state == "finished" else "watching", "text"), clock]
         if status.stage or status.state == "starting":
             stage = stage_text(status.stage or Stage.STARTING, status.stage_percent)
             return [(stage, "warning"), (f"  {stopwatch(status.stage_s)}", "muted")]

@@ -13,6 +13,7 @@ from onnxtop.tui.panes.footer import KeyBar
 from onnxtop.tui.panes.gauges.device import DevicePane
 from onnxtop.tui.panes.gauges.generation import DepthPane, GenerationPane, TextPane
 from onnxtop.tui.panes.gauges.load import CurvePane, LoadPane, ShapesPane
+from onnxtop.tui.panes.gauges.program import CallsPane
 from onnxtop.tui.panes.gauges.rate import RatePane
 from onnxtop.tui.panes.gauges.split import SplitPane
 from onnxtop.tui.panes.header import HEIGHT_FOR_GAUGES
@@ -57,6 +58,7 @@ class MainScreen(FullScreen):
             yield TextPane(self.session)
         with Horizontal(id="load"):
             yield LoadPane(self.session)
+            yield CallsPane(self.session)
             yield CurvePane(self.session)
             yield ShapesPane(self.session)
         yield FailurePane(self.session)
@@ -72,6 +74,7 @@ class MainScreen(FullScreen):
         generation, load = frame.generation, frame.counted_load
         self.set_class(load is not None, "serving")
         self.set_class(frame.is_mix, "mixed")
+        self.set_class(frame.program is not None, "in-program")
         self.set_class(load is not None and len(load.curve) > frame.is_mix, "with-curve")
         self.set_class(generation is not None, "generating")
         self.set_class(generation is not None and generation.text is not None, "with-text")
@@ -83,7 +86,7 @@ class MainScreen(FullScreen):
         folding = [table["unfold"], table["fold"]] if self.table.view.grouping == "module" else []
         return [
             *([keys.BACK] if self.check_action("back", ()) else []),
-            *self.offered("turn(1)", "snapshot", "next_phase"),
+            *self.offered("turn(1)", "snapshot", "next_phase", "capture", "burst"),
             *(self.offered("load(-1)", "load(1)") if self.session.frame.counted_load else []),
             table["group"],
             *folding,

@@ -7,8 +7,10 @@ from textual.binding import Binding
 
 from onnxtop.tui import keys
 from onnxtop.tui.panes.overview import OverviewTable
+from onnxtop.tui.panes.pages.log import LogPane
 from onnxtop.tui.screens.base import FullScreen
 from onnxtop.tui.screens.main import MainScreen
+from onnxtop.tui.state.program import ProgramSession
 from onnxtop.tui.state.session import OverviewSession
 
 
@@ -18,9 +20,23 @@ class OverviewScreen(FullScreen):
 
     def content(self) -> ComposeResult:
         yield OverviewTable(self.session, self._open)
+        if isinstance(self.session, ProgramSession):
+            output = LogPane(self.session)
+            output.can_focus = False
+            yield output
 
     def hints(self) -> Sequence[Binding]:
-        shared = self.offered("options", "pause", "reset", "restart", "page('help')", "quit")
+        shared = self.offered(
+            "capture",
+            "burst",
+            "page('log')",
+            "options",
+            "pause",
+            "reset",
+            "restart",
+            "page('help')",
+            "quit",
+        )
         return [*keys.OVERVIEW_KEYS, keys.MOVE, *shared]
 
     def _open(self, name: str) -> None:

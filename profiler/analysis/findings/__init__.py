@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from onnxtop.profiler.analysis.findings.bottlenecks import find_bottlenecks
+from onnxtop.profiler.analysis.findings.program import find_in_program, holds_for
 from onnxtop.profiler.analysis.findings.reliability import find_unreliability
 from onnxtop.profiler.analysis.findings.serving import find_serving_limits
 from onnxtop.profiler.analysis.findings.utilisation import find_poor_utilisation
@@ -28,6 +29,9 @@ def find(frame: Frame) -> tuple[Finding, ...]:
         frame = replace(frame, timing=replace(frame.timing, total_ms=frame.run_ms))
     found += (*find_unreliability(frame, setup), *find_bottlenecks(frame, setup))
     found += find_poor_utilisation(frame, setup)
+    if program := frame.program:
+        found = [each for each in found if holds_for(each, frame, program)]
+        found += find_in_program(frame, setup, program)
     if frame.generation:
         found = _of_a_generation(found, frame, setup)
     return tuple(sorted(found, key=_stake, reverse=True))

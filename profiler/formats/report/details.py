@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from onnxtop.profiler.analysis.findings import describe_stake
 from onnxtop.profiler.analysis.findings.reliability import count_operators
 from onnxtop.profiler.analysis.precision import audit, describe_shares
-from onnxtop.profiler.formats.report import generating, memory, serving
+from onnxtop.profiler.formats.report import generating, memory, program, serving
 from onnxtop.profiler.formats.report.dialect import GREPPED_WORDS
 from onnxtop.profiler.frame import UTILISATION, Frame, Input, Profile, Sensors, Setup, Tracing
 from onnxtop.profiler.layers import fold_layers
@@ -22,7 +22,7 @@ LABELS = (
     "Model", "Provider", "Device", "Input", "Failure", "Runs", "Instructions", "Tracer",
     "Libraries", "On the CPU", "Power", "Energy", "Memory", "Throttling", "Precision", "Note",
     "Finding", *UNDER_A_FINDING, "Command", "First input", "Budget", *generating.LABELS,
-    *serving.LABELS, *memory.LABELS, "Utilisation",
+    *serving.LABELS, *memory.LABELS, *program.LABELS, "Utilisation",
 )  # fmt: skip
 """The labels of the section's lines.
 
@@ -52,11 +52,7 @@ def _lines(frame: Frame) -> _Lines:
         yield from _setup(frame.setup)
     if frame.status.failure:
         yield "Failure", " ".join(frame.status.failure.message.split())
-    if frame.generation:
-        yield from _inputs("First input", _first_inputs(frame))
-        yield from generating.generation_lines(frame, frame.generation)
-    if load := frame.counted_load:
-        yield from serving.serving_lines(frame, load)
+    yield from _workload(frame)
     yield "Runs", _runs(frame)
     if budget := frame.budget:
         budget_ms, share = budget
@@ -79,6 +75,16 @@ def _lines(frame: Frame) -> _Lines:
             yield "  At stake", stake
         yield "  Evidence", finding.evidence
         yield "  Try", finding.advice
+
+
+def _workload(frame: Frame) -> _Lines:
+    if frame.generation:
+        yield from _inputs("First input", _first_inputs(frame))
+        yield from generating.generation_lines(frame, frame.generation)
+    if frame.program:
+        yield from program.program_lines(frame.program)
+    if load := frame.counted_load:
+        yield from serving.serving_lines(frame, load)
 
 
 def _setup(setup: Setup) -> _Lines:

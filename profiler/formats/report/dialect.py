@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from onnxtop.profiler.frame import Load
+from onnxtop.profiler.frame import Load, Program
 from onnxtop.profiler.text import printable
 from onnxtop.profiler.units import MISSING
 
@@ -116,6 +116,7 @@ class Report(msgspec.Struct, frozen=True):
     phases: tuple[PhaseFigures, ...] = ()
     load: Load | None = None
     memory: MemoryFigures | None = None
+    program: Program | None = None
 
 
 def report_text(report: Report, *, units_in_labels: bool = False) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
+from onnxtop.profiler.analysis.findings.program import is_fairly_traced
 from onnxtop.profiler.formats.report.details import describe
 from onnxtop.profiler.formats.report.dialect import (
     KERNEL_GROUP_PREFIX,
@@ -42,6 +43,7 @@ def build_report(frame: Frame, *, detailed: bool = False) -> Report:
         phases=tuple(_phase_figures(phase, detailed) for phase in frame.phases),
         load=frame.load,
         memory=memory_figures(frame),
+        program=frame.program,
     )
     profile, timing = frame.profile, frame.timing
     if profile:
@@ -55,7 +57,9 @@ def build_report(frame: Frame, *, detailed: bool = False) -> Report:
     if timing is None:
         return report
     empty_ms = timing.empty_run_ms
-    overhead_ms = timing.total_ms - profile.total_ms if profile else None
+    overhead_ms = (
+        timing.total_ms - profile.total_ms if profile and is_fairly_traced(frame) else None
+    )
     return msgspec.structs.replace(
         report,
         rate=timing.rate,

@@ -155,6 +155,8 @@ def _problems(report: Report, frame: Frame | None) -> Iterator[str]:
         yield "`$.generation` is not what its frame says, so it has been edited"
     if report.load != frame.load:
         yield "`$.load` is not what its frame says, so it has been edited"
+    if report.program != frame.program:
+        yield "`$.program` is not what its frame says, so it has been edited"
     medians = [(each.name, each.timing and each.timing.median_ms) for each in frame.phases]
     if [(each.name, each.median_ms) for each in report.phases] != medians:
         yield "`$.phases` is not what its frame says, so it has been edited"

@@ -72,7 +72,7 @@ class Ledger:
             name: {**counters.pop(name, {}), **(_gauges(timing) if is_current else {})}
             for name, timing in _timings(frame).items()
         }
-        if frame.is_mix:  # the whole counts nothing, so that a sum over the phases is right
+        if frame.is_mix and not frame.program:  # only phases count, so their sum is right
             phases[""] = {**counters.pop("", {}), **(_gauges(frame.timing) if is_current else {})}
         known = _known(figures)
         return Entry(self._name, state, self._facts, known, phases, counters, causes or (), events)
@@ -94,6 +94,9 @@ class Ledger:
             yield Event("end")
 
     def _count_runs(self, frame: Frame) -> None:
+        if program := frame.program:
+            self._counts = {"": _Count(program.calls, program.inferences)}
+            return
         timings = _timings(frame)
         for name, count in self._counts.items():
             if not timings.get(name):
@@ -118,7 +121,8 @@ class Ledger:
 
 
 def _timings(frame: Frame) -> Mapping[str, Timing | None]:
-    return {phase.name: phase.timing for phase in frame.phases} or {"": frame.timing}
+    phases = () if frame.program else frame.phases  # rare shapes move from phase to phase
+    return {phase.name: phase.timing for phase in phases} or {"": frame.timing}
 
 
 def _gauges(timing: Timing | None) -> Figures:

@@ -18,7 +18,7 @@ from onnxtop.profiler.backends.tracer import TracerUnavailableError
 from onnxtop.profiler.errors import OnnxtopError, RunError
 from onnxtop.profiler.ort.options import set_optimisation
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
-from onnxtop.profiler.protocol.messages import Burst, Call, TracedRun
+from onnxtop.profiler.protocol.messages import Burst, TracedRun
 from onnxtop.profiler.runner.session.binding import BoundSession
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, discard_profile, take_profile
@@ -137,11 +137,7 @@ class NodeBursts(Bursts):
     def _traced_run(self, run: ProfiledRun) -> TracedRun:
         if self._loaded.provider.compiles:
             self._rename_subgraphs(run)
-        calls = [
-            Call(number, event.start_ns - run.start_ns, event.own_ns)
-            for number, event in zip(self._nodes.observe(run), run.nodes, strict=True)
-        ]
-        return TracedRun(run.start_ns, run.duration_ns, calls)
+        return self._nodes.host_run(run)
 
     def _rename_subgraphs(self, run: ProfiledRun) -> None:
         """A provider names what it compiles anew in each session. Only the last number lasts."""

@@ -4,12 +4,9 @@ A provider leads a session's list even if it has taken no node, so only a profil
 """
 
 import functools
-import math
-import statistics
-from collections import Counter
 from collections.abc import Sequence
 
-from onnxtop.profiler.backends.provider import CPU_PROVIDER
+from onnxtop.profiler.attribution.placement import placement_of
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.frame import Node, Placement
@@ -21,10 +18,8 @@ from onnxtop.profiler.protocol.messages import Allocated, Placed
 from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.giving_up import GivenUpError
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
-from onnxtop.profiler.runner.tracing.ort_profile import NodeEvent, ProfiledRun, take_profile
+from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, take_profile
 from onnxtop.profiler.units import counted, tally
-
-_LONGEST_SHAPE = 64
 
 
 def check_placement(loaded: LoadedModel) -> list[ProfiledRun]:
@@ -49,36 +44,10 @@ def tell_allocator(loaded: LoadedModel, runs: Sequence[ProfiledRun]) -> None:
 
 
 def _judge(loaded: LoadedModel, runs: Sequence[ProfiledRun]) -> None:
-    events = {_identity(event): event for run in runs for event in run.nodes}
-    on_cpu = {key: e.node() for key, e in events.items() if e.arguments.provider == CPU_PROVIDER}
-    is_idle = bool(events) and all(
-        key in on_cpu or event.arguments.op_name.startswith("Memcpy")
-        for key, event in events.items()
-    )
-    working = {key: node for key, node in on_cpu.items() if is_idle or not _computes_shapes(node)}
-    placement = Placement(
-        loaded.provider.label,
-        dict(Counter(node.op_type for node in working.values()).most_common()),
-        statistics.median_low(
-            sum(event.own_ns for event in run.nodes if _identity(event) in working) / 1e6
-            for run in runs
-        ),
-        took_nothing=is_idle,
-    )
-    loaded.bench.tell(Placed(placement, _flops_by_type(loaded, list(working.values()))))
-    if is_idle:
+    placement, on_cpu = placement_of(loaded.provider.label, runs)
+    loaded.bench.tell(Placed(placement, _flops_by_type(loaded, on_cpu)))
+    if placement.took_nothing:
         raise _refusal(loaded, placement)
-
-
-def _identity(event: NodeEvent) -> tuple[str, str, str]:
-    return event.name, event.arguments.op_name, event.arguments.provider
-
-
-def _computes_shapes(node: Node) -> bool:
-    """Whether it handles only scalars and short lists, which stay on the CPU on purpose."""
-    shapes = [tensor.shape for tensor in (*node.inputs, *node.outputs)]
-    is_small = all(len(shape) <= 1 and math.prod(shape) <= _LONGEST_SHAPE for shape in shapes)
-    return bool(node.outputs) and is_small
 
 
 def _flops_by_type(loaded: LoadedModel, on_cpu: Sequence[Node]) -> dict[str, float] | None:

@@ -24,6 +24,7 @@ _LABEL_WIDTH = 8
 _TIME_WIDTH = 9
 _SHORTEST_NAME = 9
 _SHAPE_COLUMNS = ("median", "steady", "switched", "first")
+_PROGRAM_COLUMNS = ("median", "first")  # its shapes are never timed alone
 
 
 class LoadPane(Pane):
@@ -116,10 +117,12 @@ class ShapesPane(Pane):
         size = _common_size(names)
         longest = max(len(name.removeprefix(f"{size}=")) for name in names)
         room = inner - len(" 100%") - min(longest, max(inner // 3, _SHORTEST_NAME))
-        columns = _SHAPE_COLUMNS[: max(room // _TIME_WIDTH, 1)]
+        columns = (_PROGRAM_COLUMNS if frame.program else _SHAPE_COLUMNS)[
+            : max(room // _TIME_WIDTH, 1)
+        ]
         first = max(names.index(chosen) - rows + 1, 0) if chosen else 0
         shown = frame.phases[first : first + rows]
-        body = [_shape(phase, size, len(columns), phase.name == chosen, inner) for phase in shown]
+        body = [_shape(phase, size, columns, phase.name == chosen, inner) for phase in shown]
         headings = "".join(name.rjust(_TIME_WIDTH) for name in columns).lstrip()
         facts = (size and f"by {size}", f"{len(shown)} of {len(names)}" * (shown != frame.phases))
         return box(
@@ -138,16 +141,16 @@ def _common_size(names: Sequence[str]) -> str:
     return "" if others or "=" in size else size
 
 
-def _shape(phase: Phase, size: str, columns: int, is_chosen: bool, width: int) -> Line:
+def _shape(phase: Phase, size: str, columns: Sequence[str], is_chosen: bool, width: int) -> Line:
     alone = phase.switching
-    times = (
-        phase.timing.median_ms if phase.timing else None,
-        alone.steady_ms if alone else None,
-        alone.switched_ms if alone else None,
-        phase.first_ms,
-    )
+    times = {
+        "median": phase.timing.median_ms if phase.timing else None,
+        "steady": alone.steady_ms if alone else None,
+        "switched": alone.switched_ms if alone else None,
+        "first": phase.first_ms,
+    }
     share = fit(whole_percent(phase.share or 0), 5, right=True)
-    figures = "".join(map(_time, times[:columns]))
+    figures = "".join(_time(times[name]) for name in columns)
     name = fit_name(phase.name.removeprefix(f"{size}="), width - len(share + figures))
     return [(name, "accent bold" if is_chosen else "text"), (share, "muted"), (figures, "text")]
 

@@ -1,6 +1,7 @@
 """How the time of one run splits into kernels, copies and overhead."""
 
 from onnxtop.profiler import units
+from onnxtop.profiler.analysis.findings.program import is_fairly_traced
 from onnxtop.profiler.frame import Frame, Profile, Timing
 from onnxtop.tui.panes.base import Pane
 from onnxtop.tui.render.charts import histogram, meter
@@ -35,7 +36,7 @@ class SplitPane(Pane):
         run_ms = frame.run_ms or 0
         title = [(f"{name} ", "text bold"), (units.duration(run_ms), "text")]
         corner = change(run_ms, baseline.run_ms if baseline else None)
-        footnote = _excess(run_ms, frame.profile)
+        footnote = _excess(run_ms, frame.profile) if is_fairly_traced(frame) else []
         if width_of(title + corner) + 3 > inner:
             corner, footnote = [], corner or footnote
         body = self._bars(inner) or wrap(_why_no_split(frame), inner, "muted")
@@ -73,7 +74,7 @@ def _parts(frame: Frame) -> dict[str, float]:
 
     Traced times can exceed a clean run: overhead is then 0.
     """
-    if not (frame.run_ms and frame.profile):
+    if not (frame.run_ms and frame.profile and is_fairly_traced(frame)):
         return {}
     overhead = max(frame.run_ms - frame.profile.total_ms, 0.0)
     if frame.profile.launches is None:  # on the CPU or in a report's text, copies are not apart
@@ -98,6 +99,8 @@ def _facts(timing: Timing, profile: Profile | None, width: int) -> Line:
 
 
 def _why_no_split(frame: Frame) -> str:
+    if frame.profile and not is_fairly_traced(frame):
+        return f"{units.MISSING}: few shapes were traced"
     if frame.tracing.unavailable:
         return f"{units.MISSING}: no kernel times"
     if frame.status.state == "running":

@@ -9,6 +9,7 @@ from onnxtop.tui.render.drawing import WIDEST_TEXT, Line, fit, hanging, section
 _KEYS = {
     "Pages": [*keys.PAGE_KEYS, keys.BACK],
     "The run": keys.RUN_KEYS,
+    "Your own program": keys.PROGRAM_KEYS,
     "The table": [keys.MOVE, *keys.TABLE_KEYS],
     "Findings": keys.FINDING_KEYS,
     "Timeline and roofline": [*keys.TIMELINE_KEYS, *keys.ROOFLINE_KEYS],
@@ -64,6 +65,12 @@ _FIGURES = {
         "Mean run": "Of all requests, or in a mix of each shape by its share.",
         "steady": "A shape's time alone, after a run of the same shape.",
         "switched": "The same, after a run of another.",
+    },
+    "Your own program": {
+        "Calls/s": "Calls that completed in the last seconds, in all processes.",
+        "In run": "The share of the time in which a process that uses the model is inside it.",
+        "first call": "It may compile or search for algorithms, so it is in no percentile.",
+        "! CPU": "The program asked for another provider, and did not get it.",
     },
     "Device": {
         "Power": "The latest reading, and the cap that the GPU is held to.",

@@ -30,5 +30,7 @@ class InfoPage(Document):
             lines += section(f"Not read by {frame.sensors.source}", width)
             for field, reason in frame.sensors.latest.missing.items():
                 lines += hanging((fit(field, 20), "muted"), reason, width)
+        if frame.program:
+            return lines
         lines += section("Runner's log", width)
         return lines + wrap("\n".join(frame.status.log) or "(empty)", width, "muted")

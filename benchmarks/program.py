@@ -1,0 +1,101 @@
+"""What `onnxtop run` costs a program, and whether its kernel times are those of a replay."""
+
+import json
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from benchmarks.common import ONNXTOP, Options, heading, interleaved, ratios, row, spread
+from onnxtop.profiler.backends.registry import provider_named
+from onnxtop.profiler.hook.tracers import MEMORY_BUDGET
+from onnxtop.profiler.monitor.jobs import probe
+from onnxtop.profiler.units import size
+
+_LOOP = Path(__file__).with_name("watched_loop.py")
+_WIDTH = 512
+_BURSTS, _BURST_S = 1000, 0.15
+
+
+def run(options: Options) -> None:
+    name = next(provider.name for provider in probe().providers if provider.devices)
+    with tempfile.TemporaryDirectory() as folder:
+        bench = _Bench(Path(folder), provider_named(name).runtime_name, options)
+        heading("Figure", "Result", "Target")
+        for inputs in (1, 3):
+            model = bench.model(inputs, width=2)
+            costs = [bench.watched(model, 1, "cost")[0] for _ in range(options.rounds)]
+            row(f"added to a call with {inputs} input(s), µs", spread(costs, ".2f"), "under 5")
+        row("for scale, that call alone, µs", f"{1e6 / bench.alone(model, 1):.1f}", "")
+        model = bench.model(1, _WIDTH)
+        rows = bench.rows_for_a_millisecond(model)
+        contenders = {
+            "alone": lambda: bench.alone(model, rows),
+            "watched": lambda: bench.watched(model, rows, "rate")[0],
+        }
+        rates = interleaved(contenders, options.rounds)
+        call_ms = 1000 / float(np.median(rates["alone"]))
+        kept = spread(ratios(rates["watched"], rates["alone"]))
+        row(f"throughput kept, at {call_ms:.2f} ms a call", kept, "0.99")
+        if options.on_gpu:
+            agreements = [bench.against_replay(model, rows) for _ in range(options.rounds)]
+            row("kernel time, over a replay's", spread(agreements), "0.98 to 1.02")
+            flags, seconds = ("--burst-every", str(_BURST_S)), 1.5 * _BURSTS * _BURST_S
+            grown, frame, _ = bench.watched(model, rows, "threads", *flags, seconds=seconds)
+            ending = frame["tracing"]["unavailable"] or "no crash"
+            figure = f"growth in {frame['profile']['bursts']:,} bursts beside four threads"
+            row(figure, f"{size(grown)}; {ending}", f"under {size(MEMORY_BUDGET)}")
+
+
+class _Bench:
+    def __init__(self, folder: Path, provider: str, options: Options) -> None:
+        self._folder, self._provider, self._seconds = folder, provider, options.seconds
+
+    def model(self, inputs: int, width: int) -> Path:
+        names = [f"x{number}" for number in range(inputs)]
+        declared = ", ".join(f"float[N, {width}] {name}" for name in names)
+        model = onnx.parser.parse_model(
+            f'<ir_version: 9, opset_import: ["": 17]> g ({declared}) => (float[N, {width}] y)'
+            f"{{ s = Sum({', '.join(names)}) h = MatMul(s, w) y = Tanh(h) }}"
+        )
+        weight = np.random.default_rng(0).standard_normal((width, width), np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(weight, "w"))
+        onnx.save(model, path := self._folder / "model.onnx")
+        return path
+
+    def rows_for_a_millisecond(self, model: Path) -> int:
+        rows = 16
+        for _ in range(2):
+            rows = max(1, round(rows * self.alone(model, rows, seconds=0.5) / 1000))
+        return rows
+
+    def alone(self, model: Path, rows: int, seconds: float | None = None) -> float:
+        return float(subprocess.check_output(self._command(model, rows, "rate", seconds)))
+
+    def watched(
+        self, model: Path, rows: int, job: str, *flags: str, seconds: float | None = None
+    ) -> tuple[float, dict[str, Any], str]:
+        """The program's figure, its model's frame, and the last line that onnxtop printed."""
+        out = Path(tempfile.mkdtemp(dir=self._folder))
+        command = [*ONNXTOP, "run", "--output-dir", str(out), *flags, "--"]
+        command += self._command(model, rows, job, seconds)
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(f"status {done.returncode}: {done.stderr}")
+        frame = json.loads((out / "model.json").read_text())["frame"]
+        return float(done.stdout), frame, done.stderr.splitlines()[-1]
+
+    def against_replay(self, model: Path, rows: int) -> float:
+        _, frame, line = self.watched(model, rows, "rate", "--capture", "--burst-every", "1")
+        replay = json.loads(subprocess.check_output([*ONNXTOP, *shlex.split(line)[1:], "--json"]))
+        return float(frame["profile"]["kernel_ms"] / replay["frame"]["profile"]["kernel_ms"])
+
+    def _command(self, model: Path, rows: int, job: str, seconds: float | None) -> list[str]:
+        arguments = (_LOOP, model, self._provider, rows, job, seconds or self._seconds)
+        return [sys.executable, "-P", *map(str, arguments)]

@@ -1,0 +1,59 @@
+"""A program for `onnxtop run` to watch. It prints its one figure.
+
+python watched_loop.py MODEL PROVIDER ROWS (cost | rate | threads) SECONDS
+"""
+
+import itertools
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+import numpy as np
+import onnxruntime
+import psutil
+
+_BLOCK = 200
+_START_UP_S = 3  # onnxtop loads while the program does, and a real one takes longer
+
+
+def main() -> None:
+    model, provider, rows, job, seconds = sys.argv[1:]
+    getattr(onnxruntime, "preload_dlls", int)()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options, providers=[provider])
+    feed = {x.name: np.ones((int(rows), *x.shape[1:]), np.float32) for x in session.get_inputs()}
+    run = onnxruntime.InferenceSession.run
+
+    # The hook's cost is CPU time. A busy host adds waits to the wall time that dwarf it.
+    clock = time.thread_time if job == "cost" else time.perf_counter
+
+    def block_s(call: Callable[..., object] = run) -> float:
+        began = clock()
+        for _ in range(_BLOCK):
+            call(session, None, feed)
+        return clock() - began
+
+    block_s()
+    time.sleep(_START_UP_S)
+    deadline = time.monotonic() + float(seconds)
+    turns = itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count())
+    if job == "cost":  # microseconds a call, from blocks with and without the hook in turn
+        extra_s = statistics.median(block_s() - block_s(run.__wrapped__) for _ in turns)
+        print(extra_s / _BLOCK * 1e6)
+    elif job == "rate":
+        print(_BLOCK / statistics.fmean(block_s() for _ in turns))
+    else:  # what the process grows by, once its threads have their memory
+        threads = [threading.Thread(target=lambda: [block_s() for _ in turns]) for _ in range(4)]
+        for thread in threads:
+            thread.start()
+        time.sleep(1)
+        before = psutil.Process().memory_info().rss
+        for thread in threads:
+            thread.join()
+        print(psutil.Process().memory_info().rss - before)
+
+
+main()
