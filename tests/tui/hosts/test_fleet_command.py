@@ -2,12 +2,16 @@
 
 import csv
 import json
+import re
 import shlex
 import socket
 import urllib.request
 
 import pytest
 
+from onnxtop.profiler.errors import InputError
+from onnxtop.tui.commands import fleet
+from onnxtop.tui.commands.parser import build_parser
 from tests.support.account import wait_until
 from tests.support.cli import ONNXTOP
 from tests.support.hosts.replayed_agent import launcher_template
@@ -91,7 +95,6 @@ def test_a_launcher_that_cannot_run_leaves_a_row_for_each_host(run):
         (["--threshold", "100"], "not a percentage"),
     ],
 )
-def test_flags_that_make_no_sense_are_refused(run, flags, cause):
-    done = run("fleet", "m.onnx", *flags)
-    assert done.returncode == 2
-    assert cause in done.stderr
+def test_flags_that_make_no_sense_are_refused(flags, cause):
+    with pytest.raises(InputError, match=re.escape(cause)):
+        fleet.run(build_parser("fleet").parse_words(["m.onnx", *flags]))

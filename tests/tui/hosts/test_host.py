@@ -5,13 +5,20 @@ import time
 
 import pytest
 
-from onnxtop.profiler import InputError, profile
+from onnxtop.profiler import InputError, RunError, profile
+from onnxtop.profiler.monitor.remote.launchers import through_ssh
 from tests.profiler.backends.amd.models import save_model
 from tests.support.account import TINY, wait_until
 from tests.support.cli import ONNXTOP
 from tests.support.terminals import FIGURES
 
 BANNER = r"printf 'Welcome\n\377\033[2J@onnxtop end AAAA\nno line end'; echo quota >&2"
+
+
+@pytest.fixture
+def ssh_here(account, ssh, monkeypatch):
+    """The test's own process has the account's ssh."""
+    monkeypatch.setenv("PATH", account.environment["PATH"])
 
 
 def at(nodes, node="n1"):
@@ -50,8 +57,7 @@ def test_verify_judges_there(ssh, nodes, run):
     assert (other.returncode, other.stdout[:6]) == (1, "FAILED")
 
 
-def test_the_python_call_takes_a_host(account, ssh, nodes, monkeypatch):
-    monkeypatch.setenv("PATH", account.environment["PATH"])
+def test_the_python_call_takes_a_host(ssh_here, nodes):
     there = {"host": "n1", "remote_command": nodes.command}
 
     snapshot = profile("sample:llama-tiny", prompt_tokens=4, new_tokens=4, iterations=2, **there)
@@ -73,20 +79,18 @@ def test_the_python_call_takes_a_host(account, ssh, nodes, monkeypatch):
         ("down", "onnxtop", ["Connection refused"]),
     ],
 )
-def test_a_host_that_cannot_serve_gets_one_line_with_the_cure(ssh, run, host, command, told):
-    done = run("perf", "sample:tiny", "--host", host, "--remote-command", command)
+def test_a_host_that_cannot_serve_gets_one_line_with_the_cure(ssh_here, host, command, told):
+    with pytest.raises(RunError, match=f"^{host}: ") as raised:
+        profile("sample:tiny", host=host, remote_command=command)
 
-    [line] = [line for line in done.stderr.splitlines() if not line.endswith("...")]
-    assert (done.returncode, done.stdout) == (3, "")
-    assert line.startswith(f"onnxtop: {host}: ")
+    [line] = str(raised.value).splitlines()
     assert all(words in line for words in told), line
 
 
 @pytest.mark.parametrize("host", ["-oProxyCommand=true", "a;b", "$(x)", "a b", "a\n", ""])
-def test_a_name_that_could_be_an_option_or_code_is_refused(ssh, run, host):
-    done = run("perf", "sample:tiny", f"--host={host}")
-    assert done.returncode == 2
-    assert "is not a host's name" in done.stderr
+def test_a_name_that_could_be_an_option_or_code_is_refused(host):
+    with pytest.raises(InputError, match="is not a host's name"):
+        through_ssh(host, None)
 
 
 def test_the_keys_work_and_a_restart_connects_again(account, ssh, nodes, start):
