@@ -1,7 +1,7 @@
-"""The error that may pass. It follows from what the two sides do differently."""
+"""What the two sides do differently, from which follows the error that may pass."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from onnx import GraphProto, NodeProto
 
@@ -10,29 +10,11 @@ from onnxtop.profiler.model.graph.protos import all_nodes, attributes, operators
 from onnxtop.profiler.model.graph.weights import read_tensor
 from onnxtop.profiler.model.shapes.facts import Facts
 
-TOLERANCES = {
-    "fp32": 1e-3,
-    "tf32": 1e-2,
-    "fp16": 2e-2,
-    "int8 blocks": 5e-2,
-    "bf16": 1e-1,
-    "int8": 3e-1,
-    "fp8": 3e-1,
-    "int4": 3e-1,
-    "fp4": 3e-1,
-}
-"""The relative error that passes, for each precision."""
-
 _NARROW_FLOATS = {"float16": "fp16", "bfloat16": "bf16"}
 _QUANTISERS = operators(
     "DynamicQuantizeLSTM DynamicQuantizeLinear DynamicQuantizeMatMul QuantizeLinear"
 )
 _INT8_ACCURACY_LEVEL = 4
-
-
-def coarsest(precisions: Iterable[str]) -> str:
-    known = [name for name in precisions if name in TOLERANCES]
-    return max(known, key=TOLERANCES.__getitem__, default="fp32")
 
 
 def narrow_arithmetic(model: Model, facts: Facts) -> set[str]:

@@ -1,10 +1,24 @@
 """What the checks of accuracy give. A suite keeps a verdict, so a new field needs a default."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import msgspec
 
 Status = Literal["passed", "failed", "inconclusive"]
+
+TOLERANCES = {
+    "fp32": 1e-3,
+    "tf32": 1e-2,
+    "fp16": 2e-2,
+    "int8 blocks": 5e-2,
+    "bf16": 1e-1,
+    "int8": 3e-1,
+    "fp8": 3e-1,
+    "int4": 3e-1,
+    "fp4": 3e-1,
+}
+"""The relative error that passes, for each precision."""
 
 MOST_DECIBELS = 150.0
 """Where the scale of SQNR ends either way. Above it, fp32 values are equal to their last bit."""
@@ -92,3 +106,8 @@ class Verdict(msgspec.Struct, frozen=True):
     @property
     def line(self) -> str:
         return f"{self.status.upper()}: {self.summary}"
+
+
+def coarsest(precisions: Iterable[str]) -> str:
+    known = [name for name in precisions if name in TOLERANCES]
+    return max(known, key=TOLERANCES.__getitem__, default="fp32")

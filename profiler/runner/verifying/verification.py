@@ -9,14 +9,12 @@ from msgspec.structs import replace
 
 from onnxtop.profiler.accuracy.outputs import Outputs, check_outputs
 from onnxtop.profiler.accuracy.tolerance import (
-    TOLERANCES,
-    coarsest,
     differing_weights,
     has_int8_blocks,
     narrow_arithmetic,
     quantises,
 )
-from onnxtop.profiler.accuracy.verdict import OutputCheck, Status, Verdict
+from onnxtop.profiler.accuracy.verdict import TOLERANCES, OutputCheck, Status, Verdict, coarsest
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.fp16.converter import convert_to_fp16
 from onnxtop.profiler.model.graph.model_file import Model, read_model

@@ -9,8 +9,7 @@ from typing import Literal
 
 from onnxtop.profiler import units
 from onnxtop.profiler.accuracy.sketches import wrong_cards
-from onnxtop.profiler.accuracy.tolerance import TOLERANCES, coarsest
-from onnxtop.profiler.accuracy.verdict import Sketches
+from onnxtop.profiler.accuracy.verdict import TOLERANCES, Sketches, coarsest
 from onnxtop.profiler.analysis.compare import compared_rate, conditions, differences
 from onnxtop.profiler.analysis.outliers import FEWEST_PEERS, Speed, slow_cards
 from onnxtop.profiler.frame import Frame

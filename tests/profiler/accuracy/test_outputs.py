@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from onnxtop.profiler.accuracy.outputs import check_outputs
-from onnxtop.profiler.accuracy.tolerance import TOLERANCES, coarsest
+from onnxtop.profiler.accuracy.verdict import TOLERANCES, coarsest
 
 VALUES = np.random.default_rng(0).normal(size=(8, 1000)).astype(np.float32)
 
