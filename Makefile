@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 FOLDERS := profiler samples themes tui
 
 export ORT_DISABLE_TELEMETRY := 1
+# The tests start thousands of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-amd test-nvidia test-openvino test-gpu test-models lint format bench clean
 
