@@ -22,6 +22,12 @@ def size(count: float) -> str:
     return _scaled(count / 1024, ("KiB", "MiB", "GiB", "TiB"), step=1024)
 
 
+def bits(dtype: str) -> int:
+    """The width of one element of a type that is named as in a `Tensor`."""
+    digits = "".join(c for c in dtype.partition("_")[0] if c.isdigit())
+    return int(digits) if digits else 8
+
+
 def energy(joules: float) -> str:
     """An energy with its unit: `98.4 mJ`."""
     return _scaled(joules * 1e6, ("µJ", "mJ", "J", "kJ"), step=1000)

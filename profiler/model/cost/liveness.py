@@ -8,14 +8,11 @@ import functools
 import heapq
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from onnxtop.profiler.frame import Activations, Node, Tensor
-from onnxtop.profiler.model.graph.model_file import Model
-from onnxtop.profiler.model.graph.protos import bits, type_name
-from onnxtop.profiler.model.inputs.making import Inputs, infer_shapes
-from onnxtop.profiler.model.shapes.branches import Branches
+from onnxtop.profiler.units import bits
 
 _VIEWS = frozenset(("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"))
 _MOST_POINTS = 512
@@ -33,13 +30,6 @@ class _Buffer:
 
 def tensor_bytes(tensor: Tensor) -> int:
     return (math.prod(tensor.shape) * _bits(tensor.dtype) + 7) // 8
-
-
-def weight_bytes(model: Model) -> int:
-    constants = model.flat_graph.constants.values()
-    return sum(
-        tensor_bytes(Tensor(type_name(each.data_type), tuple(each.dims))) for each in constants
-    )
 
 
 def live_activations(
@@ -72,22 +62,6 @@ def live_activations(
         largest=tuple(heapq.nlargest(_MOST_TENSORS, alive, key=tensor_bytes)),
         tensors=len(alive),
     )
-
-
-def graph_nodes(model: Model, inputs: Inputs) -> Iterator[Node]:
-    """The model's own nodes, with those of their tensors whose shapes follow from the inputs."""
-    graph, facts = model.flat_graph, infer_shapes(model, inputs)
-    branches, stored = Branches(graph), {"", *graph.constants}
-
-    def tensors(names: Iterable[str]) -> tuple[Tensor, ...]:
-        known = ((name, facts[name].shape) for name in names if name not in stored)
-        return tuple(Tensor(facts[n].dtype, shape, n) for n, shape in known if shape is not None)
-
-    for step in graph.steps:
-        if stored.issuperset(step.inputs):  # it is folded into a weight
-            stored.update(step.outputs)
-        elif step.op == step.node.op_type and branches.is_certain(step, facts):
-            yield Node(step.node.name, step.op, "", tensors(step.inputs), tensors(step.outputs))
 
 
 def _buffers(nodes: Sequence[Node], edge: Collection[str]) -> list[_Buffer]:

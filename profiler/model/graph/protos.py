@@ -10,6 +10,8 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto
 
+from onnxtop.profiler.units import bits
+
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
@@ -171,12 +173,6 @@ def type_name(element_type: int) -> str:
 def compute_type_of(dtype: str) -> str | None:
     """rocMLIR's spelling of a `type_name`. None for the types of indices, flags and text."""
     return _COMPUTE_TYPES.get(dtype.partition("_")[0])
-
-
-def bits(dtype: str) -> int:
-    """The width of one element of the type with this `type_name`."""
-    digits = "".join(c for c in dtype.partition("_")[0] if c.isdigit())
-    return int(digits) if digits else 8
 
 
 def byte_size(dtype: str, shape: Shape) -> int:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxtop.profiler.model.graph.protos import Array, Shape, bits, show_shape
+from onnxtop.profiler.model.graph.protos import Array, Shape, show_shape
 from onnxtop.profiler.model.inputs.constraints import Constraint, Exactly, Indices, OneOf, Positive
 from onnxtop.profiler.model.sizes.axes import SAMPLE_RATE
 from onnxtop.profiler.model.sizes.space import Sizes
+from onnxtop.profiler.units import bits
 
 # Larger inputs repeat, as copying is far quicker than drawing. A prime, so that rows differ.
 _MAX_DRAWN = 4_194_301

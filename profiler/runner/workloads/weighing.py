@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import psutil
 
 from onnxtop.profiler.frame import Activations, Memory
-from onnxtop.profiler.model.cost.liveness import graph_nodes, live_activations, weight_bytes
+from onnxtop.profiler.model.cost.footprint import graph_nodes, weight_bytes
+from onnxtop.profiler.model.cost.liveness import live_activations
 from onnxtop.profiler.model.graph.model_file import read_model
 from onnxtop.profiler.protocol.messages import Weighed
 from onnxtop.profiler.runner.session.bench import Bench

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import msgspec
 
-from onnxtop.profiler.model.graph.protos import bits
+from onnxtop.profiler.units import bits
 
 CODE_OBJECT = "gpu::code_object"
 PARAMETER = "@param"

@@ -11,7 +11,8 @@ from onnxtop.profiler.backends.amd.program.instructions import (
     Program,
     Shape,
 )
-from onnxtop.profiler.model.graph.protos import bits, compute_type_of, operators
+from onnxtop.profiler.model.graph.protos import compute_type_of, operators
+from onnxtop.profiler.units import bits
 
 CONVOLUTION, DOT = "convolution", "dot"
 PRODUCTS = (CONVOLUTION, DOT)

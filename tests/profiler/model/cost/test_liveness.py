@@ -5,7 +5,8 @@ import onnx
 import pytest
 
 from onnxtop.profiler.frame import Node, Tensor
-from onnxtop.profiler.model.cost.liveness import graph_nodes, live_activations
+from onnxtop.profiler.model.cost.footprint import graph_nodes
+from onnxtop.profiler.model.cost.liveness import live_activations
 from onnxtop.profiler.model.graph.model_file import read_model
 from onnxtop.profiler.model.inputs.making import make_inputs
 from onnxtop.profiler.settings import RunSettings
