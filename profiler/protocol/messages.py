@@ -46,6 +46,9 @@ class Pace(msgspec.Struct, frozen=True):
     budget: float = 0.026
     """The share of wall time that bursts may take from the model."""
     shortest_period_s: float = 1.4
+    tolerated_leak_bytes: int = 400 * 10**6
+    shortest_life_s: float = 2 * 3600
+    """A runner whose tracer leaks is renewed once it is past both of these."""
 
 
 class Measure(msgspec.Struct, tag=True):

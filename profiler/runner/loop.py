@@ -45,20 +45,19 @@ _BEFORE_ATTACH_S = 2.0
 
 def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     """Serve a `Measure`."""
-    began = time.monotonic()
     bench = Bench(request.settings, request.given_up, outbox)
     workload = load_workload(bench)
     witness = Witness(bench, outbox, request.evidence)
     witness.tell_files(())  # in case the compile is what crashes
     with bench.files.being_loaded():
-        tracing = PhaseTracing(bench, workload, witness, outbox)
+        tracing = PhaseTracing(bench, workload, witness, outbox, is_live=not request.plan)
     loop = _Loop(bench, workload, tracing, inbox, outbox)
     loop.warm_up()
     witness.tell_files(phase.loaded for phase in workload.phases)
     if request.plan:
         loop.run_to_plan(request.plan)
     else:
-        loop.run_until_renewal(request.pace, LeakGuard(time.monotonic() - began), witness)
+        loop.run_until_renewal(request.pace, witness)
     outbox.send(Finished() if request.plan else NeedsRenewal())
     outbox.drain()
     inbox.receive(None)  # hold the model until dismissed, so that the last reading still shows it
@@ -101,11 +100,11 @@ class _Loop:
         self._workload.begin()
         bench.enter_stage(Stage.MEASURING)
 
-    def run_until_renewal(self, pace: Pace, leaks: LeakGuard, witness: Witness) -> None:
+    def run_until_renewal(self, pace: Pace, witness: Witness) -> None:
         """Time and trace for ever, or until the tracer has leaked and a new runner must follow."""
         # A tracer cannot detach from a captured graph, so the clean figure is taken first.
         wait_s = _BEFORE_ATTACH_S if self._bench.provider.captures_graph() else _SLICE_S
-        phases = self._workload.phases
+        phases, leaks = self._workload.phases, LeakGuard(pace)
         paces = zip(
             phases, share_out(pace, len(phases), evenly=self._workload.is_traffic), strict=True
         )

@@ -1,17 +1,21 @@
 """Noticing that a vendor's tracer leaks. CUPTI 13.0 loses 78 kB each time that it is detached."""
 
+import time
+
 import psutil
 
+from onnxtop.profiler.protocol.messages import Pace
+
 _SETTLING_BURSTS = 10
-_MOST_GROWTH = 0.04
-_BURSTS_FOR_A_SECOND_OF_START_UP = 100  # so starting again takes under 1% of the wall time
+_RUNAWAY = 5  # times the tolerated growth, which no known tracer reaches between renewals
 
 
 class LeakGuard:
-    """Watches the runner's memory, and says when only a new runner can give it back."""
+    """Watches the runner's memory, and says when it is time for a new runner to give it back."""
 
-    def __init__(self, start_up_s: float) -> None:
-        self._fewest_bursts = start_up_s * _BURSTS_FOR_A_SECOND_OF_START_UP
+    def __init__(self, pace: Pace) -> None:
+        self._tolerated_bytes = pace.tolerated_leak_bytes
+        self._earliest = time.monotonic() + pace.shortest_life_s
         self._bursts = 0
         self._baseline_bytes: int | None = None
 
@@ -25,5 +29,5 @@ class LeakGuard:
             return False
         resident_bytes = psutil.Process().memory_info().rss
         self._baseline_bytes = self._baseline_bytes or resident_bytes
-        has_grown = resident_bytes > self._baseline_bytes * (1 + _MOST_GROWTH)
-        return has_grown and self._bursts >= self._fewest_bursts
+        factor = 1 if time.monotonic() >= self._earliest else _RUNAWAY
+        return resident_bytes - self._baseline_bytes > factor * self._tolerated_bytes

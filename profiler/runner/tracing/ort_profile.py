@@ -6,7 +6,7 @@ from onnxtop.profiler.backends.tracer import TracerUnavailableError
 from onnxtop.profiler.ort.node_profile import NodeEvent, ProfiledRun, parse_profile
 from onnxtop.profiler.ort.runtime import OrtObject
 
-__all__ = ["NodeEvent", "ProfiledRun", "discard_profile", "take_profile"]
+__all__ = ["NodeEvent", "ProfiledRun", "discard_profile", "take_file", "take_profile"]
 
 
 def discard_profile(session: OrtObject) -> None:
@@ -17,7 +17,11 @@ def discard_profile(session: OrtObject) -> None:
 def take_profile(session: OrtObject, least: int = 1) -> list[ProfiledRun]:
     """Turn a session's profiler off, and read the runs that it recorded: at least `least`."""
     origin_ns = session.get_profiling_start_time_ns()
-    path = Path(session.end_profiling())
+    return take_file(Path(session.end_profiling()), origin_ns, least)
+
+
+def take_file(path: Path, origin_ns: int, least: int = 1) -> list[ProfiledRun]:
+    """Read the runs of a profile, and remove it."""
     try:
         text = path.read_bytes()
         path.unlink()

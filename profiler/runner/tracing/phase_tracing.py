@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 
+from onnxtop.profiler.ort.run_profiling import can_profile_runs
 from onnxtop.profiler.protocol.channel import Outbox
 from onnxtop.profiler.protocol.messages import Burst
 from onnxtop.profiler.runner.session.bench import Bench
@@ -14,6 +15,7 @@ from onnxtop.profiler.runner.tracing.device_bursts import DeviceBursts
 from onnxtop.profiler.runner.tracing.node_bursts import NodeBursts
 from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst
 from onnxtop.profiler.runner.tracing.placement import check_placement
+from onnxtop.profiler.runner.tracing.rebuilt_bursts import RebuiltBursts
 from onnxtop.profiler.runner.workloads.workload import Phase, Workload
 
 _COLD_CACHES_MATTER_BELOW_S = 0.1
@@ -29,7 +31,9 @@ class PhaseTracing:
     that takes a phase traces the step that is staged, and does nothing without a tracer.
     """
 
-    def __init__(self, bench: Bench, workload: Workload, witness: Witness, outbox: Outbox) -> None:
+    def __init__(
+        self, bench: Bench, workload: Workload, witness: Witness, outbox: Outbox, *, is_live: bool
+    ) -> None:
         self._bench, self._phases, self._outbox = bench, workload.phases, outbox
         self._tracers = tracers = bench.tracers
         self._traced_runs: Counter[Phase] = Counter()
@@ -39,7 +43,8 @@ class PhaseTracing:
                 crowd = functools.partial(workload.crowd, phase)
                 self._bursts[phase] = DeviceBursts(phase, tracers.device_tracer, witness, crowd)
             elif tracers.name:
-                self._bursts[phase] = NodeBursts(phase)
+                kind = NodeBursts if can_profile_runs() else RebuiltBursts
+                self._bursts[phase] = kind(phase, wants_picture=is_live)
             elif not phase.loaded.is_open:
                 phase.loaded.open(phase.loaded.options(profiled=bench.provider.may_leave_nodes))
 

@@ -111,11 +111,11 @@ class Serving(Workload):
         self._sessions.open(sessions)
         self._settings, feeds = settings, len(self._feeds)
         # Streams and arenas grow with the requests in flight, so all workers warm up together.
-        self._traffic = Traffic(Schedule(feeds, None, settings.seed), settings.workers, self._pool)
+        self._traffic = Traffic(Schedule(feeds, None, settings.seed), settings.workers)
         self._serve(self._traffic, _WARM_UP_S)
         self.pause()
         schedule = Schedule(feeds, settings.request_rate, settings.seed)
-        self._traffic, self.rounds = Traffic(schedule, settings.workers, self._pool), 0
+        self._traffic, self.rounds = Traffic(schedule, settings.workers), 0
         self._bench.tell(LoadChanged(change, sessions))
 
     def pause(self) -> None:
@@ -178,8 +178,16 @@ class Serving(Workload):
     def _serve(self, traffic: Traffic, seconds: float) -> None:
         with self.loaded.explaining_failures():
             if traffic.is_paused:
-                traffic.resume(self._sessions.stages(self._settings.workers))
+                traffic.resume(self._sessions.stages(self._settings.workers), self._threads())
             traffic.serve(seconds)
+
+    def _threads(self) -> ThreadPoolExecutor:
+        # Once a session on the CPU has been profiled, each thread that runs it keeps statistics
+        # until it is profiled itself, or ends.
+        if not self._bench.provider.on_gpu:
+            self._pool.shutdown()
+            self._pool = ThreadPoolExecutor(MAX_CONCURRENCY)
+        return self._pool
 
     def _counted(self, timed: dict[Phase, Steps]) -> dict[Phase, Steps]:
         self.rounds += sum(len(steps.durations_ns) for steps in timed.values())

@@ -61,11 +61,9 @@ class Traffic:
     So one worker needs no thread, and stays where its provider may have captured a graph.
     """
 
-    def __init__(
-        self, schedule: Schedule, workers: int, pool: futures.Executor, clock: Clock | None = None
-    ) -> None:
+    def __init__(self, schedule: Schedule, workers: int, clock: Clock | None = None) -> None:
         self.schedule = schedule
-        self._pool, self._clock = pool, clock or Clock()
+        self._clock = clock or Clock()
         self._workers = [_Worker() for _ in range(workers)]
         self._stages: Sequence[Prepare] = ()
         self._others: list[futures.Future[None]] = []
@@ -106,7 +104,7 @@ class Traffic:
         """Whether the schedule has ended, and all its requests have been collected."""
         return self._collected >= self.schedule.most
 
-    def resume(self, stages: Sequence[Prepare]) -> None:
+    def resume(self, stages: Sequence[Prepare], pool: futures.Executor) -> None:
         now_ns = self._clock.now_ns()
         self._origin_ns += now_ns - self._paused_ns
         self._stages = stages
@@ -114,7 +112,7 @@ class Traffic:
         for worker in self._workers:
             worker.free_since_ns = now_ns
         others = zip(self._workers[1:], stages[1:], strict=True)
-        self._others = [self._pool.submit(self._serve, *each, math.inf) for each in others]
+        self._others = [pool.submit(self._serve, *each, math.inf) for each in others]
 
     def serve(self, seconds: float) -> None:
         """Take part for that long, or until a request that has begun is done."""

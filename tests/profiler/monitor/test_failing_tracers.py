@@ -20,7 +20,7 @@ from tests.support.waiting import frame_when
 
 TINY = RunSettings(model="sample:tiny", provider="cpu")
 LEAK = "vars(self).setdefault('lost', []).append(b'x' * 50_000)"
-QUICK = Pace(budget=1, shortest_period_s=0.01)
+QUICK = Pace(budget=1, shortest_period_s=0.01, tolerated_leak_bytes=4 * 10**6, shortest_life_s=0)
 SITE = """
 import os, signal, sys, time
 

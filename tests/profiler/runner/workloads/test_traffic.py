@@ -32,7 +32,7 @@ class Service:
 
     def __init__(self, rate, stalls_ms=(), oversleep_ms=0):
         self.clock, self.ran, self._stalls_ms = Scripted(oversleep_ms), 0, dict(stalls_ms)
-        self.traffic = Traffic(Schedule(1, rate, seed=0), 1, None, self.clock)
+        self.traffic = Traffic(Schedule(1, rate, seed=0), 1, self.clock)
         self._log = LoadLog(lambda: RunWindow(None, budget_ms=20))
         self._log.change_level(Load(1, rate))
 
@@ -42,7 +42,7 @@ class Service:
 
     def serve(self, seconds):
         if self.traffic.is_paused:
-            self.traffic.resume([lambda feed: self.run])
+            self.traffic.resume([lambda feed: self.run], None)
         for _ in range(round(seconds * 10)):
             self.traffic.serve(0.1)
             done, ended = self.traffic.collect(), self.clock.ns / 1e9
@@ -124,15 +124,15 @@ def test_that_many_requests_are_in_flight_at_once():
     together, schedule = Barrier(4, timeout=30), Schedule(1, None, 0)
     schedule.most = 40
     with ThreadPoolExecutor(3) as pool:
-        traffic = Traffic(schedule, 4, pool)
-        traffic.resume([lambda feed: together.wait] * 4)
+        traffic = Traffic(schedule, 4)
+        traffic.resume([lambda feed: together.wait] * 4, pool)
         traffic.serve(60)
     assert (len(traffic.collect().feeds), traffic.is_done) == (40, True)
 
 
 def test_a_failure_in_any_worker_ends_the_run():
     with ThreadPoolExecutor(1) as pool:
-        traffic = Traffic(Schedule(1, None, 0), 2, pool)
-        traffic.resume([lambda feed: int, lambda feed: lambda: 1 / 0])
+        traffic = Traffic(Schedule(1, None, 0), 2)
+        traffic.resume([lambda feed: int, lambda feed: lambda: 1 / 0], pool)
         with pytest.raises(ZeroDivisionError):
             [traffic.serve(0.01) for _ in range(3000)]
