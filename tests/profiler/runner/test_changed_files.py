@@ -35,6 +35,17 @@ def with_table_apart(folder):
     return folder / "m.onnx", folder / "weights"
 
 
+@pytest.fixture
+def older_runtime(tmp_path, monkeypatch):
+    """Runners cannot profile a single run, as before ONNX Runtime 1.25."""
+    (site := tmp_path / "site").mkdir()
+    (site / "sitecustomize.py").write_text(
+        "from onnxtop.profiler.ort import run_profiling; run_profiling._FIRST_VERSION = 1000"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(site))
+
+
+@pytest.mark.usefixtures("older_runtime")
 @pytest.mark.parametrize("is_removed", [False, True])
 def test_a_model_that_each_burst_loads_is_not_loaded_once_it_has_changed(tmp_path, is_removed):
     old, new = (graphs.as_ort_format(model_of(tmp_path, name)) for name in ("Sin", "Cos"))
@@ -49,6 +60,17 @@ def test_a_model_that_each_burst_loads_is_not_loaded_once_it_has_changed(tmp_pat
     assert (later.status.state, operators(later)) == ("running", {"Sin"})
 
 
+def test_bursts_need_no_file_where_single_runs_can_be_profiled(tmp_path):
+    model = graphs.as_ort_format(model_of(tmp_path, "Sin"))
+    with watch(model) as monitor:
+        frame_when(monitor, lambda frame: frame.profile)
+        model.unlink()
+        noted = frame_when(monitor, lambda frame: frame.setup.notes)
+        later = frame_when(monitor, lambda frame: frame.profile.bursts > noted.profile.bursts + 1)
+    assert (later.tracing.unavailable, operators(later)) == (None, {"Sin"})
+
+
+@pytest.mark.usefixtures("older_runtime")
 def test_a_model_that_was_copied_goes_on_until_a_restart_takes_the_new_one(tmp_path):
     old, new = model_of(tmp_path, "Sin"), model_of(tmp_path, "Cos")
     with watch(old) as monitor:
