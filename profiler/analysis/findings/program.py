@@ -91,8 +91,8 @@ def _changing_shapes(frame: Frame, setup: Setup, program: Program) -> Iterator[F
             "shape-switching",
             f"Shapes keep changing: {program.shapes:,} so far",
             f"{evidence}. For those that came again, that cost {percent(share)} of the time",
-            "A GPU provider may search or compile for each new shape. A replay of --capture times"
-            " each alone, and says what padding would gain",
+            "A GPU provider may search or compile for each new shape. Replaying captured feeds"
+            " times each alone, and says what padding would gain",
             at_stake_ms=share * (frame.run_ms or 0),
         )
 

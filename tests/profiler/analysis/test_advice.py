@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from onnxtop.profiler.activity import HOST_TO_DEVICE
 from onnxtop.profiler.analysis import findings
 from onnxtop.profiler.backends.registry import PROVIDER_NAMES, provider_named
 from onnxtop.profiler.formats.flags import read_flags
-from onnxtop.profiler.frame import CpuUse, Input, Load, Placement, Tensor, Tracing
+from onnxtop.profiler.frame import CpuUse, Input, Load, Placement, Program, Tensor, Tracing
 from onnxtop.profiler.settings import OPTIONS
 from onnxtop.tui.commands.parser import build_parser
 from tests.profiler.analysis.load_frames import mix_frame
@@ -69,6 +70,10 @@ def troubled_runs(provider, **setup):
     yield troubled(provider, others=[*shapes, *attention, bias], **setup)
     late = Load(1, 900.0, 50, achieved_rate=300.0, running_ms=2.0, sender_ms=1.0)
     yield frames.changed(frame, load=late, phases=mix_frame(penalty_ms=9.0).phases)
+    copies = [frames.node("f", "Relu", kernels=[frames.kernel(HOST_TO_DEVICE, 2.0, kind="copy")])]
+    wasteful = {"replaced_sessions": 99, "build_ms": 900, "gpu_idle_share": 0.7, "cores": 1.0}
+    program = Program(100, 1, 0.3, call_ms=300, sessions=100, traced_share=1, **wasteful)
+    yield frames.changed(troubled(provider, others=copies, **setup), program=program)
     yield frames.changed(frame, placement=Placement(provider, {"Det": 1}, 2.0))
 
 

@@ -57,6 +57,7 @@ def test_mi300_gives_every_figure_in_our_units(node, each_version):
     has_counters = each_version == wheels.AMDSMI_7
     assert reading.pop("energy_j") > 0
     assert reading == {
+        "core_percents": [],
         "power_w": 569,
         "power_cap_w": 750,
         "busy_percent": 97,

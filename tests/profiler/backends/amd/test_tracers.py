@@ -116,7 +116,7 @@ def test_the_sdk_gives_launch_sizes_in_workgroups(node):
 tracer, hip = RocprofilerSdk(), load_hip()
 tracer.start()
 hip.double_launch(b"kernel", 1000)
-result = tracer.stop()[0][-2:]
+result = tracer.stop()[0][5:7]
 """)
     assert sizes == [[4, 2, 1], [256, 1, 1]]
 

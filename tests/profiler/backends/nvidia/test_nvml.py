@@ -35,6 +35,7 @@ READING = {
     "bandwidth_percent": 45,
     "throttled_percent": None,
     "missing": {},
+    "core_percents": [],
 }
 
 
