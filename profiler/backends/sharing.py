@@ -1,11 +1,15 @@
 """How requests in flight may share a provider's sessions."""
 
-from onnxtop.profiler.backends.provider import Provider
+from typing import TYPE_CHECKING
+
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.settings import MAX_SESSIONS, RunSettings
 
+if TYPE_CHECKING:  # `show` reads a report without numpy, which is slow to load
+    from onnxtop.profiler.backends.provider import Provider
 
-def sessions_for(provider: Provider, settings: RunSettings) -> int:
+
+def sessions_for(provider: "Provider", settings: RunSettings) -> int:
     """How many sessions a load needs to be safe. Raises `InputError` if none would do."""
     workers = settings.workers
     if provider.captures_graph() and (workers > 1 or settings.mix):
