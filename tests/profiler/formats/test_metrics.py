@@ -7,6 +7,7 @@ import pytest
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.entries import PHASE_FIGURES, RUN_FIGURES
 from onnxtop.profiler.formats.metrics import MetricsServer
+from onnxtop.profiler.frame import UTILISATION
 from tests.support.entries import after, entry_of, reading
 from tests.support.frames import cpu_frame, failed_frame, gpu_frame
 from tests.support.generation_frames import generation_frame
@@ -50,7 +51,10 @@ def test_labels_are_bounded_and_name_no_kernel():
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
 def test_promtool_finds_no_fault():
     odd = entry_of(generation_frame(), name='"a\\b"\n{é}\udcff')
-    text = served(WHOLE, odd, entry_of(failed_frame()))
+    busy = entry_of(
+        reading(after(4), **dict.fromkeys([*UTILISATION, "throttled_percent"], 50.0)), name="b"
+    )
+    text = served(WHOLE, odd, busy, entry_of(failed_frame()))
     assert all(figure.metric in text for figure in (RUN_FIGURES | PHASE_FIGURES).values())
 
     def check(metrics):

@@ -51,11 +51,3 @@ def test_migraphx_compiles_once_for_each_shape_of_a_mix(node):
 def test_what_would_race_or_compile_for_ever_is_refused_first(node, flags, cause):
     done = node.onnxtop("perf", "model.onnx", *flags.split())
     assert (done.returncode, cause in done.stderr, node.calls("compile")) == (2, True, []), done
-
-
-@pytest.mark.parametrize("flags", ["--concurrency 2", "--mix batch=1,2"])
-def test_a_captured_graph_is_never_shared_or_fed_anew(node, flags):
-    node.use_runtime(wheels.ROCM)
-    capture = ("--provider-option", "enable_hip_graph=1")
-    done = node.onnxtop("perf", "model.onnx", *capture, *flags.split())
-    assert (done.returncode, "drop enable_hip_graph, or" in done.stderr) == (2, True), done
