@@ -87,8 +87,12 @@ class Account:
 
     def assert_nothing_is_left(self):
         def leftovers():
-            files = [*self.temporary.iterdir(), *self.root.rglob(".onnxtop-*")]
-            return [*self.processes(), *files]
+            # Unlike rglob, walk passes over a folder that is removed meanwhile.
+            names = (
+                name for _, *entries in os.walk(self.root) for each in entries for name in each
+            )
+            hidden = [name for name in names if name.startswith(".onnxtop-")]
+            return [*self.processes(), *self.temporary.iterdir(), *hidden]
 
         wait_until(lambda: not leftovers(), leftovers)
 

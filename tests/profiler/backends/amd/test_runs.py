@@ -1,5 +1,7 @@
 """The real AMD builds of ONNX Runtime, over the stand-ins, from the command line to the report."""
 
+import re
+
 import pytest
 
 from tests.support import wheels
@@ -47,7 +49,8 @@ def test_the_text_report_holds_exactly_the_times_and_watts_emitted(node):
     assert "::mlir_convolution_add_relu: 0.23ms / 2 = 0.115ms, 60%\n" in report
     assert "::reduce_max_sub_exp_kernel: 0.015ms / 1 = 0.015ms, 4%\n" in report
     assert "\nTotal instructions time: 0.385ms\n" in report
-    assert "\nPower: 569.0 W mean, cap 750 W, from amdsmi\n" in report
+    (watts,) = re.findall(r"\nPower: (\S+) W mean, cap 750 W, from amdsmi\n", report)
+    assert float(watts) == pytest.approx(569, rel=0.02)  # a counter, over the time between polls
     assert "\nDevice: GPU 0, AMD Instinct MI300X, 0000:c1:00.0\n" in report
 
 

@@ -56,7 +56,9 @@ def test_all_pass_under_migraphx_but_those_that_need_arithmetic(node):
         node.script(first_input, program, products.launches(), small_softmax_large)
 
     # Those need more outputs than a stand-in holds, a real memory's speed, and a steady host.
-    endings, said = run_suite(node, "-knot (layers or first_depth or change_no_token)")
+    unmet = "layers or first_depth or change_no_token"
+    # Load and users' programs have tests of their own over the stand-ins.
+    endings, said = run_suite(node, f"-knot ({unmet} or test_load.py or test_program.py)")
     assert endings.keys() == {"passed", "skipped", "failure"}, said
     assert endings["failure"] == [
         "test_the_logits_are_those_of_a_pass_with_no_cache[node by node]",
