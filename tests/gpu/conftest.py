@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from onnxtop.profiler.backends.registry import GPU_PROVIDER_NAMES
 from onnxtop.profiler.monitor.jobs import probe
 
 
@@ -12,7 +13,8 @@ def provider():
     It is `GPU_PROVIDER`, which must work, or else the first that does. With none, all is skipped.
     """
     found, named = probe(), os.environ.get("GPU_PROVIDER")
-    on_gpu = [each for each in found.providers if each.installed and each.name != "cpu"]
+    wanted = (*GPU_PROVIDER_NAMES, named)
+    on_gpu = [each for each in found.providers if each.installed and each.name in wanted]
     if working := [each.name for each in on_gpu if each.devices and named in (None, each.name)]:
         return working[0]
     causes = "; ".join(f"{each.label}: {each.problem}" for each in on_gpu if each.problem)
