@@ -1,5 +1,7 @@
 """One way to write figures for people, shared by the screen and the text."""
 
+import functools
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -22,10 +24,15 @@ def size(count: float) -> str:
     return _scaled(count / 1024, ("KiB", "MiB", "GiB", "TiB"), step=1024)
 
 
+@functools.lru_cache(maxsize=64)
 def bits(dtype: str) -> int:
     """The width of one element of a type that is named as in a `Tensor`."""
     digits = "".join(c for c in dtype.partition("_")[0] if c.isdigit())
     return int(digits) if digits else 8
+
+
+def byte_size(dtype: str, shape: Sequence[int]) -> int:
+    return (math.prod(shape) * bits(dtype) + 7) // 8
 
 
 def energy(joules: float) -> str:

@@ -134,7 +134,6 @@ class _Loop:
         workload.wind_up()
         while not workload.is_between_rounds:  # so that every depth and request counts alike
             self._clean_slice(_SLICE_S, 1)
-        workload.pause()
         for phase in workload.stage_rehearsed() if self._bench.tracers.name else ():
             self._tracing.trace_enough(phase, self._run_s[phase])
 

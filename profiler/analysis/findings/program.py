@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
+from onnxtop.profiler.analysis.findings.serving import SWITCHING_SHARE
 from onnxtop.profiler.frame import Finding, Frame, Program, Setup
 from onnxtop.profiler.units import counted, duration, percent
 
@@ -12,8 +13,6 @@ BUILDING_SHARE = 0.20
 MANY_SHAPES = 10
 SWITCHED_CALLS = 0.20
 """The share of the calls that must follow another shape for many shapes to count."""
-SWITCHING_SHARE = 0.25
-"""The share of the time in calls from which changing among a few shapes counts."""
 COPY_SHARE = 0.20
 IDLE_GPU_SHARE = 0.50
 BUSY_HOST = 0.75

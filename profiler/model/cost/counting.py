@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from onnxtop.profiler.frame import Node, Tensor
 from onnxtop.profiler.model.cost.problems import find_problems, lowered_type
 from onnxtop.profiler.model.graph.model_file import Model
-from onnxtop.profiler.model.graph.protos import byte_size, compute_type_of, operators
+from onnxtop.profiler.model.graph.protos import compute_type_of, operators
 from onnxtop.profiler.model.inputs.making import Inputs
 from onnxtop.profiler.model.shapes.products import WITH_PRODUCTS, Operation, products_of
 from onnxtop.profiler.settings import RunSettings
+from onnxtop.profiler.units import byte_size
 
 _ELEMENTWISE = operators(
     """Abs Add BiasAdd Ceil Clip Cos CumSum Div Elu Erf Exp FastGelu Floor Gelu HardSigmoid

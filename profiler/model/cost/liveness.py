@@ -4,7 +4,6 @@ A tensor lives from the node that makes it to the last that reads it. Workspaces
 nor is what an operator does in place.
 """
 
-import functools
 import heapq
 import itertools
 import math
@@ -12,13 +11,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from onnxtop.profiler.frame import Activations, Node, Tensor
-from onnxtop.profiler.units import bits
+from onnxtop.profiler.units import byte_size
 
 _VIEWS = frozenset(("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"))
 _MOST_POINTS = 512
 _MOST_TENSORS = 30
-
-_bits = functools.lru_cache(maxsize=64)(bits)
 
 
 @dataclass(slots=True)
@@ -29,7 +26,7 @@ class _Buffer:
 
 
 def tensor_bytes(tensor: Tensor) -> int:
-    return (math.prod(tensor.shape) * _bits(tensor.dtype) + 7) // 8
+    return byte_size(tensor.dtype, tensor.shape)
 
 
 def live_activations(

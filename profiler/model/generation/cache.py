@@ -5,11 +5,12 @@ import re
 from dataclasses import dataclass
 
 from onnxtop.profiler.model.generation.wiring import ENCODED, Wiring
-from onnxtop.profiler.model.graph.protos import Shape, byte_size
+from onnxtop.profiler.model.graph.protos import Shape
 from onnxtop.profiler.model.inputs.making import Inputs
 from onnxtop.profiler.model.shapes.needs import CACHE_SLOTS
 from onnxtop.profiler.model.sizes.axes import Axes
 from onnxtop.profiler.model.sizes.symbols import Role, Symbol
+from onnxtop.profiler.units import byte_size
 
 WRITES_IN_PLACE = "GroupQueryAttention"
 """The operator that takes one buffer as both its past and its present."""

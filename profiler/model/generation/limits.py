@@ -7,10 +7,10 @@ from onnxtop.profiler.model.generation.export import DECODE, ENCODE, PREFILL
 from onnxtop.profiler.model.generation.lengths import Lengths, Limit
 from onnxtop.profiler.model.generation.sizing import SizedExport, SizedGraph
 from onnxtop.profiler.model.generation.wiring import MASK, POSITIONS
-from onnxtop.profiler.model.graph.protos import byte_size, type_name
+from onnxtop.profiler.model.graph.protos import type_name
 from onnxtop.profiler.model.inputs.positions import counted_lookups
 from onnxtop.profiler.model.source.configs import CONFIG, GENAI_CONFIG, Configs
-from onnxtop.profiler.units import size
+from onnxtop.profiler.units import byte_size, size
 
 ROTARY_TABLE_SLOTS = {"GroupQueryAttention": (7, 8), "RotaryEmbedding": (2,)}
 

@@ -3,9 +3,10 @@
 from onnxtop.profiler.model.generation.limits import ROTARY_TABLE_SLOTS
 from onnxtop.profiler.model.graph.flat_graph import Step
 from onnxtop.profiler.model.graph.model_file import Model
-from onnxtop.profiler.model.graph.protos import Shape, byte_size, type_name
+from onnxtop.profiler.model.graph.protos import Shape, type_name
 from onnxtop.profiler.model.shapes.branches import Branches
 from onnxtop.profiler.model.shapes.facts import Facts
+from onnxtop.profiler.units import byte_size
 
 _EXPERTS = ("MoE", "QMoE")
 _LOOK_UPS = ("Gather", "GatherBlockQuantized")

@@ -1,6 +1,5 @@
 """Small helpers for walking and reading ONNX messages."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -9,8 +8,6 @@ import onnx
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto
-
-from onnxtop.profiler.units import bits
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -173,10 +170,6 @@ def type_name(element_type: int) -> str:
 def compute_type_of(dtype: str) -> str | None:
     """rocMLIR's spelling of a `type_name`. None for the types of indices, flags and text."""
     return _COMPUTE_TYPES.get(dtype.partition("_")[0])
-
-
-def byte_size(dtype: str, shape: Shape) -> int:
-    return (math.prod(shape) * bits(dtype) + 7) // 8
 
 
 def show_shape(shape: Sequence[object]) -> str:

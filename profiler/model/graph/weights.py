@@ -9,7 +9,8 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model.graph.protos import Array, all_tensors, byte_size, type_name
+from onnxtop.profiler.model.graph.protos import Array, all_tensors, type_name
+from onnxtop.profiler.units import byte_size
 
 _LFS_POINTER = b"version https://git-lfs"
 

@@ -9,8 +9,8 @@ import onnx
 from numpy.typing import NDArray
 
 from onnxtop.profiler.accuracy.outputs import Outputs
-from onnxtop.profiler.model.graph.protos import byte_size
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
+from onnxtop.profiler.units import byte_size
 
 
 def as_arrays(results: Mapping[str, Any]) -> Outputs:

@@ -8,10 +8,11 @@ from onnx import GraphProto
 from onnxtop.profiler.accuracy.layers import compare_tensor, worst_layer
 from onnxtop.profiler.accuracy.verdict import Layer
 from onnxtop.profiler.model.fp16.converter import FP16_SUFFIX
-from onnxtop.profiler.model.graph.protos import byte_size, in_dependency_order
+from onnxtop.profiler.model.graph.protos import in_dependency_order
 from onnxtop.profiler.model.shapes.facts import Facts
 from onnxtop.profiler.runner.verifying.edits import expose
 from onnxtop.profiler.runner.verifying.side import Side
+from onnxtop.profiler.units import byte_size
 
 # A run holds all its outputs, so each group of tensors needs a session of its own on both sides.
 _GROUP_BYTES = 32 << 20
