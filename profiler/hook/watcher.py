@@ -183,7 +183,8 @@ class Watcher:
     def _follow_fork(self) -> None:
         parents = self.tracing
         self._start_afresh()
-        self.tracing.inherit(parents)
+        with self.guard():
+            self.tracing.inherit(parents)
 
     def _end_surveys(self) -> None:
         with self.guard():

@@ -37,13 +37,27 @@ def test_each_shape_has_its_nodes_and_profiled_calls_are_not_timed(tmp_path):
         "s = load(); call(s)",
         "call(load(), 3)",
         "s = load(); in_threads(4, lambda: call(s, 50))",
-        "s = load(); [os.fork() or (call(s, 20), os._exit(0)) for _ in 'ab']; os.wait(), os.wait()",
+        "s = load(); os.fork() or sys.exit(); os.wait(); call(s, 20)",
     ],
-    ids=["one call", "a session that goes", "threads", "workers forked with the session"],
+    ids=["one call", "a session that goes", "threads", "after a child that made no call"],
 )
 def test_nodes_are_timed_once_a_call(tmp_path, code):
     profile = watch(tmp_path, code).frame().profile
     assert nodes(profile) == [("product", 1, (1, 8)), ("squash", 1, (1, 8))]
+
+
+def test_workers_that_were_forked_with_the_session_each_have_their_nodes_timed(tmp_path):
+    code = """
+        s = load()
+        for batch in (1, 2, 3):
+            os.fork() or (call(s, 20, batch), os._exit(0))
+        for _ in range(3):
+            os.wait()
+    """
+    phases = watch(tmp_path, code).frame().phases
+    assert {phase.batch: nodes(phase.profile) for phase in phases} == {
+        batch: [("product", 1, (batch, 8)), ("squash", 1, (batch, 8))] for batch in (1, 2, 3)
+    }
 
 
 def test_the_programs_own_profile_is_left_to_it(tmp_path):

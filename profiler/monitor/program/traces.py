@@ -46,12 +46,10 @@ class Survey:
     def take_runs(self, folder: Path) -> list[ProfiledRun] | None:
         """Read and remove the profile, if it is whole."""
         for path in folder.glob(f"{self.facts.prefix}_*.json") if self.calls else ():
-            # Workers that were forked with the session each add a profile to the same file.
-            text, is_whole, _ = path.read_bytes().partition(_PROFILE_END)
-            if is_whole:
+            if _PROFILE_END in (text := path.read_bytes()):
                 path.unlink()
                 # A provider that failed to start has left one with no run.
-                if runs := parse_profile(text + _PROFILE_END, self.facts.origin_ns):
+                if runs := parse_profile(text, self.facts.origin_ns):
                     return runs
         return None
 
