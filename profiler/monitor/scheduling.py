@@ -74,7 +74,7 @@ class CpuMeter:
 
     def _read_totals(self) -> CpuTime:
         ran_s = sum(psutil.Process(self._pid).cpu_times()[:2])
-        others_s = _busy_s(os.sched_getaffinity(self._pid)) - ran_s - time.process_time()
+        others_s = _busy_s(_cores_of(self._pid)) - ran_s - time.process_time()
         return CpuTime(time.monotonic(), ran_s, 0.0, others_s, _throttled_s(self._pid))
 
 
@@ -119,6 +119,15 @@ def _thread_statistics(pid: int) -> dict[str, list[str]]:
 
 def _waits_ns(pid: int) -> dict[str, int]:
     return {thread: int(counts[1]) for thread, counts in _thread_statistics(pid).items()}
+
+
+def _cores_of(pid: int) -> set[int]:
+    """Those of all its threads: ONNX Runtime pins its own, even outside what `taskset` gave it."""
+    cores: set[int] = set()
+    for thread in (_PROC / str(pid) / "task").iterdir():
+        with contextlib.suppress(ProcessLookupError):  # it has ended
+            cores |= os.sched_getaffinity(int(thread.name))
+    return cores
 
 
 def _busy_s(cores: set[int]) -> float:

@@ -53,13 +53,17 @@ def test_the_meter_counts_the_runners_cores_and_groups_and_not_onnxtop(
     pid = start("import time; time.sleep(600)").pid
     monkeypatch.setattr(scheduling, "_PROC", tmp_path)
     monkeypatch.setattr(scheduling, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {1})
+    monkeypatch.setattr(os, "sched_getaffinity", lambda thread: {1} if thread == 7 else {2})
     meter = CpuMeter(pid)
 
     def take_at(second, threads):
         ticks = second * os.sysconf("SC_CLK_TCK")
+        rows = {"": (1, 0, 0, 0), 1: (6, 0, 1, 1), 2: (3, 0, 0, 0), 10: (1, 0, 0, 0)}
         files = {
-            "stat": f"cpu {ticks} 0 0 0\ncpu1 {ticks * 9} 0 {ticks} {ticks}\ncpu10 {ticks} 0 0 0\n",
+            "stat": "".join(
+                f"cpu{core} {' '.join(str(ticks * each) for each in row)}\n"
+                for core, row in rows.items()
+            ),
             f"{pid}/cgroup": "2:cpuset:/job\n1:cpu,cpuacct:/unseen\n0::/job/step\n",
             "job/cpu.stat": f"nr_throttled {second}\nthrottled_usec {second * 10**6}\n",
             "cpu,cpuacct/cpu.stat": f"throttled_time {second * 10**9}\n",
@@ -72,8 +76,8 @@ def test_the_meter_counts_the_runners_cores_and_groups_and_not_onnxtop(
         monkeypatch.setattr(time, "process_time", lambda: 3 * second)
         return meter.take()
 
-    assert meter.take() == take_at(1, {"a": 5, "ended": 50}) == CpuTime()
-    taken = take_at(2, {"a": 7, "new": 1})
+    assert meter.take() == take_at(1, {7: 5, 8: 50}) == CpuTime()
+    taken = take_at(2, {7: 7, 9: 1})
     assert (taken.waited_s, taken.others_s + taken.ran_s, taken.throttled_s) == pytest.approx(
         (3, 7, 2)
     )
@@ -86,7 +90,9 @@ def test_processes_on_the_runners_core_are_found_out(start):
     os.sched_setaffinity(0, {min(cores)})
     try:
         start(SPIN)
-        frame = measure(RunSettings(model="sample:tiny", provider="cpu", tracer="none"), duration=2)
+        # Left to choose its threads, ONNX Runtime would pin one to the other core.
+        settings = RunSettings(model="sample:tiny", provider="cpu", tracer="none", threads=1)
+        frame = measure(settings, duration=2)
     finally:
         os.sched_setaffinity(0, cores)
     assert "shared-cpu" in [finding.kind for finding in frame.findings]
