@@ -6,7 +6,7 @@ from collections.abc import Container
 import numpy as np
 import psutil
 
-from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.errors import OnnxtopError
 from onnxtop.profiler.ort.causes import plain_cause
 from onnxtop.profiler.protocol.channel import Inbox, Outbox
 from onnxtop.profiler.protocol.messages import (
@@ -212,7 +212,7 @@ class _Loop:
         self._bench.enter_stage(Stage.CHANGING_LOAD)
         try:
             self._workload.change_load(change)
-        except InputError as error:
+        except OnnxtopError as error:  # such as too little memory
             self._bench.note(f"the load stays as it is: {error}")
 
     def _send_ceilings(self) -> None:

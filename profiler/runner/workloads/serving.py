@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxtop.profiler import frame
 from onnxtop.profiler.backends.sharing import sessions_for
-from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.errors import InputError, OnnxtopError
 from onnxtop.profiler.model.fp16.converter import convert_to_fp16
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.inputs.making import Inputs
@@ -108,13 +108,14 @@ class Serving(Workload):
         settings = change.applied_to(self._settings)
         sessions = sessions_for(self._bench.provider, settings)
         self.pause()
-        self._sessions.open(sessions)
-        self._settings, feeds = settings, len(self._feeds)
-        # Streams and arenas grow with the requests in flight, so all workers warm up together.
-        self._traffic = Traffic(Schedule(feeds, None, settings.seed), settings.workers)
-        self._serve(self._traffic, _WARM_UP_S)
-        self.pause()
-        schedule = Schedule(feeds, settings.request_rate, settings.seed)
+        try:
+            self._sessions.open(sessions)
+            self._warm_up(settings.workers)
+        except OnnxtopError:
+            self._sessions.open(sessions_for(self._bench.provider, self._settings))
+            raise
+        self._settings = settings
+        schedule = Schedule(len(self._feeds), settings.request_rate, settings.seed)
         self._traffic, self.rounds = Traffic(schedule, settings.workers), 0
         self._bench.tell(LoadChanged(change, sessions))
 
@@ -138,7 +139,10 @@ class Serving(Workload):
             return self._counted({phase: Steps(durations_ns)})
         if rounds and not self._ends_by:
             traffic.schedule.most = self.rounds + rounds
-        self._serve(traffic, seconds)
+        with self.loaded.explaining_failures():
+            if traffic.is_paused:
+                traffic.resume(self._sessions.stages(self._settings.workers), self._threads())
+            traffic.serve(seconds)
         if self._ends_by and (traffic.is_done or time.monotonic() > self._ends_by):
             self.pause()  # which waits for those in flight, so that the slowest count too
             if unsent := traffic.unsent:
@@ -175,11 +179,15 @@ class Serving(Workload):
         self._sessions.stage(self._number[id(self._groups[phase].typical)])
         return phase
 
-    def _serve(self, traffic: Traffic, seconds: float) -> None:
+    def _warm_up(self, workers: int) -> None:
+        """Streams and arenas grow with the requests in flight, so all workers warm up together."""
+        traffic = Traffic(Schedule(len(self._feeds), None, self._settings.seed), workers)
         with self.loaded.explaining_failures():
-            if traffic.is_paused:
-                traffic.resume(self._sessions.stages(self._settings.workers), self._threads())
-            traffic.serve(seconds)
+            try:
+                traffic.resume(self._sessions.stages(workers), self._threads())
+                traffic.serve(_WARM_UP_S)
+            finally:
+                traffic.pause()
 
     def _threads(self) -> ThreadPoolExecutor:
         # Once a session on the CPU has been profiled, each thread that runs it keeps statistics

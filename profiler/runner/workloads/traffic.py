@@ -112,7 +112,7 @@ class Traffic:
         for worker in self._workers:
             worker.free_since_ns = now_ns
         others = zip(self._workers[1:], stages[1:], strict=True)
-        self._others = [pool.submit(self._serve, *each, math.inf) for each in others]
+        self._others.extend(pool.submit(self._serve, *each, math.inf) for each in others)
 
     def serve(self, seconds: float) -> None:
         """Take part for that long, or until a request that has begun is done."""
@@ -128,6 +128,7 @@ class Traffic:
             return
         stopped_ns = self._clock.now_ns()
         self._stop.set()
+        futures.wait(self._others)  # all of them, even if one has failed
         for other in self._others:
             other.result()
         # A closed loop works on while it drains. To an open one, that time is lost.

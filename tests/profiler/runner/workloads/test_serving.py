@@ -1,9 +1,11 @@
 """Load and mixes through the real runner. No time is judged, only counts and identities."""
 
 import json
+import resource
 import shlex
 
 import numpy as np
+import psutil
 import pytest
 
 from onnxtop.profiler.errors import InputError, RunError
@@ -108,6 +110,29 @@ def test_the_load_changes_with_no_new_runner_and_each_level_leaves_a_point():
         (2, None), (1, 50), (3, None),
     ]  # fmt: skip
     assert "--concurrency 3" in frame.settings.command_line()
+
+
+@pytest.fixture
+def large_stacks():
+    """Each thread of a new process takes 1 GiB of its address space."""
+    usual = resource.getrlimit(resource.RLIMIT_STACK)
+    resource.setrlimit(resource.RLIMIT_STACK, (2**30, usual[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_STACK, usual)
+
+
+@pytest.mark.usefixtures("large_stacks")
+def test_a_level_that_cannot_be_reached_leaves_the_load_as_it_was():
+    with Monitor(on_cpu(concurrency=2, tracer="none")) as monitor:
+        frame_when(monitor, lambda frame: frame.timing)
+        children = psutil.Process().children()
+        (runner,) = (each for each in children if "onnxtop.profiler.runner" in each.cmdline())
+        runner.rlimit(psutil.RLIMIT_AS, (runner.memory_info().vms + 3 * 2**29,) * 2)
+        monitor.send(ChangeLoad(8, None))
+        refused = frame_when(monitor, lambda frame: frame.setup.notes)
+        later = frame_when(monitor, lambda f: f.timing.completed > refused.timing.completed)
+    assert later.setup.notes[-1].startswith("the load stays as it is: no thread can be started")
+    assert (later.status.state, later.load.concurrency) == ("running", 2)
 
 
 @pytest.mark.parametrize("flags", ["--generate --concurrency 2", "--request-rate 5"])
