@@ -56,10 +56,8 @@ def build_report(frame: Frame, *, detailed: bool = False) -> Report:
         )
     if timing is None:
         return report
-    empty_ms = timing.empty_run_ms
-    overhead_ms = (
-        timing.total_ms - profile.total_ms if profile and is_fairly_traced(frame) else None
-    )
+    empty_ms, run_ms = timing.empty_run_ms, frame.run_ms or timing.total_ms
+    overhead_ms = run_ms - profile.total_ms if profile and is_fairly_traced(frame) else None
     return msgspec.structs.replace(
         report,
         rate=timing.rate,
@@ -73,8 +71,8 @@ def build_report(frame: Frame, *, detailed: bool = False) -> Report:
         p99_ms=timing.p99_ms,
         empty_run_ms=empty_ms,
         overhead_ms=overhead_ms,
-        empty_run_percent=percent_of_run(empty_ms, timing.total_ms),
-        overhead_percent=percent_of_run(overhead_ms, timing.total_ms),
+        empty_run_percent=percent_of_run(empty_ms, run_ms),
+        overhead_percent=percent_of_run(overhead_ms, run_ms),
     )
 
 

@@ -10,6 +10,7 @@ from onnxtop.profiler.formats.report.dialect import percent_of_instructions, per
 from onnxtop.profiler.formats.report.writing import build_report, write_report
 from onnxtop.profiler.frame import Finding, Input, Placement, Tensor, Timing, Tracing
 from onnxtop.profiler.settings import RunSettings
+from tests.profiler.analysis.load_frames import loaded_frame
 from tests.support import frames
 from tests.support.reports import only_report
 
@@ -197,3 +198,10 @@ def test_the_command_repeats_the_run_whatever_the_path(path):
     text = write_report(small_frame(settings=RunSettings(model=path)))
     command = text.rpartition("\nCommand: ")[2]
     assert shell(f"onnxtop() {{ printf '%s|' \"$@\"; }}; {command}") == f"perf|{path}|"
+
+
+def test_a_wait_for_a_turn_is_in_the_total_time_and_not_in_the_overhead():
+    prompt, queued = (build_report(loaded_frame(waiting_ms=ms)) for ms in (0, 40))
+    assert queued.total_time_ms == prompt.total_time_ms + 40
+    assert queued.overhead_ms == prompt.overhead_ms
+    assert queued.overhead_percent == prompt.overhead_percent
