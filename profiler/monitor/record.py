@@ -319,6 +319,8 @@ class Record:
 
     def _add_served(self, served: messages.Served) -> None:
         assert self._traffic
+        if self._stage is Stage.MEASURING:  # waiting for a request is no long run
+            self._stage_began = time.monotonic()
         if served.ended > (self._measuring_since or 0):
             self._traffic.add(served, self._cpu_time() if served.latencies_ns else None)
 

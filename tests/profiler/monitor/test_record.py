@@ -39,6 +39,15 @@ def second_of(run_ms, started):
     return messages.Runs(started, started + 1, durations_ns.tobytes())
 
 
+def test_waiting_for_a_rare_request_is_not_taken_for_a_long_run(running, monkeypatch):
+    made, later = running(), time.monotonic() + 60
+    made.apply(messages.LoadChanged(messages.ChangeLoad(None, 0.01), 1))
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert made.frame().status.stage_s >= 60
+    made.apply(messages.Served(later, later, b"", 0, 0, 0, 0))
+    assert made.frame().status.stage_s == 0
+
+
 def test_under_graph_capture_runs_before_and_after_attaching_are_kept_apart(running):
     made, now = running(graph_capture=True), time.monotonic()
     for message in (second_of(10, now), BURST, second_of(12, now + 1)):
