@@ -45,7 +45,9 @@ class ShapeCalls:
         if is_comparable and len(self._first_calls_ns) < _KEPT_CALLS:
             self._first_calls_ns.append(took_ns)
 
-    def add(self, took_ns: _Times, is_clean: NDArray[np.bool], switched: NDArray[np.bool]) -> None:
+    def add(
+        self, took_ns: _Times, is_clean: NDArray[np.bool_], switched: NDArray[np.bool_]
+    ) -> None:
         self.calls += len(took_ns)
         self.switches += int(switched.sum())
         self._clean_switches += int(switched[is_clean].sum())

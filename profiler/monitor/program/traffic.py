@@ -194,7 +194,7 @@ class Traffic:
             self._departed.present_ns + sum((until_ns or w.last_ns) - w.first_ns for w in callers),
         )
 
-    def _add_times(self, calls: Calls, is_clean: NDArray[np.bool]) -> None:
+    def _add_times(self, calls: Calls, is_clean: NDArray[np.bool_]) -> None:
         self._excused_ns.extend(calls["took_ns"][~is_clean].tolist())
         if len(clean := calls[is_clean]):
             started, ended = clean["began_ns"][0] / 1e9, self.busy.last_ns / 1e9
@@ -205,7 +205,7 @@ class Traffic:
         self,
         caller: _Caller,
         calls: Calls,
-        is_clean: NDArray[np.bool],
+        is_clean: NDArray[np.bool_],
         shapes: dict[int, ShapeCalls],
     ) -> int:
         """Returns the inferences of those calls."""
