@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ _MOST_ENTRIES = 5000
 _DEEPEST = 3
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 _OF_GENERATORS = ("genai_config.json", "generation_config.json")
+_IN_HUB_CACHE = re.compile(r"(.*/models--([^/]+)/snapshots)/([0-9a-f]{40})(/.*)?")
 
 
 def model_picker(session: Session) -> Menu:
@@ -64,12 +66,22 @@ def _file(path: Path, origin: str) -> MenuItem | None:
     """The item for a model's file or folder. None if it is gone."""
     try:
         path, found = path.absolute(), path.stat()
-        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        shown = _label(path)
     except (OSError, ValueError):
         return None
     if stat.S_ISDIR(found.st_mode):
         return MenuItem(str(path), f"{shown}/", f"{origin} folder")
-    return MenuItem(str(path), str(shown), f"{origin}, {units.size(found.st_size)}")
+    return MenuItem(str(path), shown, f"{origin}, {units.size(found.st_size)}")
+
+
+def _label(path: Path) -> str:
+    """The path from here, with the repository's name in place of a hash in Hugging Face's cache."""
+    shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    if not (cached := _IN_HUB_CACHE.fullmatch(str(path))):
+        return shown
+    snapshots, repository, commit, inside = cached.groups("")
+    revision = f"@{commit[:7]}" if len(list(Path(snapshots).iterdir())) > 1 else ""
+    return f"{repository.replace('--', '/')}{revision}{inside}"
 
 
 def _nearby() -> list[Path]:

@@ -48,6 +48,26 @@ def test_a_folder_that_generates_is_listed_before_its_files(tmp_path):
     ]
 
 
+def test_a_model_in_hugging_faces_cache_is_listed_by_its_repository(tmp_path):
+    def cached(repository, commit):
+        folder = tmp_path / ".cache" / f"models--{repository}" / "snapshots" / (commit * 40)
+        (folder / "onnx").mkdir(parents=True)
+        (folder / "onnx/model.onnx").write_bytes(b"12345")
+        return folder
+
+    old, new, only = cached("own--two", "a"), cached("own--two", "b"), cached("own--one", "c")
+    models = [str(path) for path in (only / "onnx/model.onnx", only, new, old)]
+    for model in reversed(models):
+        remember_model(model)
+    assert [item.value for item in model_items()][:4] == models
+    assert [item.label for item in model_items()][:4] == [
+        "own/one/onnx/model.onnx",
+        "own/one/",
+        "own/two@bbbbbbb/",
+        "own/two@aaaaaaa/",
+    ]
+
+
 @in_event_loop
 async def test_the_chosen_model_runs_with_the_flags(tmp_path):
     async with watch(gpu_frame(), settings=NO_MODEL) as user:
