@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.formats.flags import read_flags
+from onnxtop.profiler.errors import InputError, RunError
+from onnxtop.profiler.formats.flags import USUAL_PROVIDERS, read_flags
+from onnxtop.profiler.monitor.jobs import probe
 from onnxtop.profiler.options import Switch
+from onnxtop.profiler.ort.offers import short_name
 from onnxtop.profiler.settings import OPTIONS, RunSettings
 from onnxtop.profiler.text import unknown_name
 
@@ -89,7 +91,23 @@ def _axis(name: str, words: Sequence[str], fields: Mapping[str, Any]) -> Axis:
             raise InputError(f"--over {name}={word}: {error}") from None
         if levels.setdefault(level.value, level) is not level:
             raise InputError(f"--over {name}: {word} is listed twice")
+    if name == "provider":
+        _refuse_unknown_providers([word for word in words if word != _DEFAULT])
     return Axis(name, tuple(levels.values()))
+
+
+def _refuse_unknown_providers(words: Sequence[str]) -> None:
+    """Only a runner knows what is on offer, so one is asked about the names that are unusual."""
+    if not (unusual := [word for word in words if short_name(word) not in USUAL_PROVIDERS]):
+        return
+    try:
+        offered = [provider.name for provider in probe().providers]
+    except RunError:  # a provider that crashes must not keep the others from being measured
+        return
+    for word in unusual:
+        if short_name(word) not in offered:
+            known = dict.fromkeys([*USUAL_PROVIDERS, *offered])
+            raise InputError(f"--over provider: {unknown_name('provider here', word, known)}")
 
 
 def _level(name: str, word: str) -> Level:

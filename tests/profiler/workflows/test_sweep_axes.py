@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.protocol.messages import Probe, ProviderProbe
 from onnxtop.profiler.settings import OPTIONS
+from onnxtop.profiler.workflows.sweep import axes
 from onnxtop.profiler.workflows.sweep.axes import read_axes
 from onnxtop.profiler.workflows.sweep.points import Sweep
 
@@ -61,6 +63,7 @@ def test_values_that_contradict_each_other_fail_only_their_point():
         (["batch=1", "batch=2"], "given twice"),
         (["@seq=big"], "'big' is not a size"),
         (["fp16=maybe"], "give on or off"),
+        (["provider=cpu,cdua"], "is named 'cdua'; choose from 'cuda'"),
         (["tracer=tpu"], "invalid choice"),
         (["fill0=x --fp16"], "cannot hold other flags"),
         (['prompt="a'], "check the quotes"),
@@ -70,6 +73,12 @@ def test_values_that_contradict_each_other_fail_only_their_point():
 def test_a_bad_axis_is_refused_with_its_cause(texts, cause):
     with pytest.raises(InputError, match=cause):
         read_axes(texts, {})
+
+
+def test_a_provider_on_offer_is_taken_in_any_spelling(monkeypatch):
+    offered = Probe("1.0", (ProviderProbe("openvino", "OpenVINO", installed=True),))
+    monkeypatch.setattr(axes, "probe", lambda: offered)
+    assert len(flags_of("provider=OpenVINOExecutionProvider,CUDA,default")) == 3
 
 
 def test_the_limit_itself_is_taken():
