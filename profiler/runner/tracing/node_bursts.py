@@ -34,7 +34,6 @@ class NodeBursts(Bursts):
         self._fewest_runs = FEWEST_TRACED_RUNS
 
     def survey(self, run_s: float) -> None:
-        # The first burst also describes the nodes. Paced by that cost, the second would be late.
         is_quick = self._loaded.optimised and run_s < _QUICK_RUN_S
         is_free = not self._loaded.provider.may_leave_nodes  # or its profiler is in use
         if self._wants_picture and is_quick and is_free and not self._picture:

@@ -7,6 +7,7 @@ from onnxtop.profiler.protocol.messages import Pace
 
 _BURST_S = 0.04
 _MOST_RUNS = 4  # the kernel sums of runs in one burst agree to about 0.1%
+_REST_AFTER_SET_UP = 3  # in lengths of that burst
 _LAST_PHASE, _EARLIER_PHASES = 0.65, 0.2  # the rest goes to stopping at the steps to be traced
 
 
@@ -30,10 +31,20 @@ class Pacer:
         self.due = due
         self.cost: float | None = None
         self._losses_s: deque[float] = deque(maxlen=5)
+        self._is_first = True
 
-    def record(self, started: float, ended: float, useful_s: float) -> None:
-        """Note a burst whose runs would have taken `useful_s` untraced."""
+    def record(
+        self, started: float, ended: float, useful_s: float, *, describes_nodes: bool = False
+    ) -> None:
+        """Note a burst whose runs would have taken `useful_s` untraced.
+
+        A first one that describes the nodes costs many times what the rest will, so it is set-up.
+        """
         length = ended - started
+        is_set_up, self._is_first = describes_nodes and self._is_first, False
+        if is_set_up:
+            self.due = ended + _REST_AFTER_SET_UP * length
+            return
         self._losses_s.append(max(0.0, length - useful_s))
         loss = statistics.median_low(self._losses_s)  # one hiccup must not leave the times stale
         # Where one run outlasts the period, clean runs still get as long as traced ones.

@@ -27,6 +27,14 @@ def test_one_slow_burst_shows_in_the_cost_and_does_not_delay_the_next():
     assert (pacer.due, pacer.cost) == pytest.approx((101.4, 0.1))
 
 
+def test_describing_the_nodes_is_set_up_only_in_the_first_burst():
+    pacer = Pacer(Pace())
+    pacer.record(100, 100.52, useful_s=0, describes_nodes=True)
+    assert (pacer.due, pacer.cost) == (pytest.approx(102.08), None)
+    pacer.record(200, 200.52, useful_s=0, describes_nodes=True)
+    assert (pacer.due, pacer.cost) == pytest.approx((220, 0.026))
+
+
 def test_a_burst_has_one_to_four_runs():
     assert [runs_in_burst(seconds) for seconds in (1e-5, 0.015, 30)] == [4, 2, 1]
 
