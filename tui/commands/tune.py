@@ -120,7 +120,7 @@ def _conclusion(tuner: "Tuner") -> Iterator[str]:
 
 
 def _outcome(tuner: "Tuner") -> str:
-    from onnxtop.profiler.workflows.rounds import beats, noise
+    from onnxtop.profiler.workflows.rounds import LEAST_GAIN, beats, noise
 
     baseline = tuner.baseline
     best = tuner.winner or tuner.ranking[0]
@@ -130,7 +130,8 @@ def _outcome(tuner: "Tuner") -> str:
     if best.meets_budget is False:
         return f"No win: nothing that was tried has its p99{within}."
     if best is baseline:
-        return f"No win: nothing that was tried beats the baseline{within}."
+        enough = f"by {LEAST_GAIN:.0%} for each setting"
+        return f"No win: nothing that was tried beats the baseline{within} {enough}."
     if margin is None or not best.verdict or best.meets_budget is None:
         return f"No win yet: {label} read {gain}, and time ran out to confirm it."
     if beats(best, baseline):

@@ -36,6 +36,14 @@ def test_a_gain_within_the_noise_leaves_the_baseline(monkeypatch, capsys):
     assert command == "onnxtop perf m.onnx --provider cuda"
 
 
+def test_the_outcome_does_not_deny_a_gain_that_the_table_shows(monkeypatch, capsys):
+    Bench(monkeypatch, lambda on: 1.97 if on else 2.0)
+    assert main(["tune", "m.onnx", "--budget", "60"]) == 0
+    *table, conclusion, _ = capsys.readouterr().out.splitlines()
+    assert any("1.02x" in row for row in table)
+    assert conclusion.endswith("beats the baseline by 2% for each setting.")
+
+
 def test_settings_that_are_all_inaccurate_fail(monkeypatch, capsys):
     Bench(monkeypatch, resnet_1, verdict=lambda on: "failed")
     assert main(["tune", "m.onnx", "--json"]) == 1
