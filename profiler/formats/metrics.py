@@ -32,6 +32,8 @@ class MetricsServer(Collector):
         except (OSError, UnicodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "that is not a host's name"
             raise InputError(f"cannot serve metrics on port {port} of {host}: {cause}") from None
+        # A client that resets its connection, as health probes do, would print a traceback.
+        self._server.handle_error = lambda *_: None  # type: ignore[method-assign]
 
     def add(self, moment: float, entries: Sequence[Entry]) -> None:
         self._entries = entries

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from onnxtop.profiler.formats.entries import RUN_FIGURES, Entry, Event, EventKind, Figures
 from onnxtop.profiler.frame import Frame, Timing
 from onnxtop.profiler.settings import OPTIONS, RunSettings
@@ -53,8 +55,10 @@ class Ledger:
         self._frame, self._settings = frame, frame.settings or self._settings
         self._facts = _facts(frame) or self._facts
 
-    def entry(self) -> Entry:
+    def entry(self, *, is_last: bool = False) -> Entry:
         """The run as it was last seen, less the old figures that a halted run's frame keeps."""
+        if is_last and not (status := self._frame.status).failure:  # no far run tells of its end
+            self.take(replace(self._frame, status=replace(status, state="finished")))
         frame, events = self._frame, tuple(self._events)
         self._events = []
         state = frame.status.state

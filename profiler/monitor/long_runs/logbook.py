@@ -56,11 +56,11 @@ class Logbook:
         yield
         self._catch_up()
 
-    def write(self, moment: float) -> None:
+    def write(self, moment: float, *, is_last: bool = False) -> None:
         """Make the entries of one moment."""
         with self._lock:
             self._catch_up()
-            entries = [self._ledgers[name].entry() for name in self._present]
+            entries = [self._ledgers[name].entry(is_last=is_last) for name in self._present]
             for entry in entries:
                 self.histories[entry.source].add(moment, entry)
         for output in self._outputs:
@@ -97,8 +97,8 @@ class Logbook:
 
     def _keep(self) -> None:
         try:
-            while not self._closing.is_set():
-                self._closing.wait(1 - time.time() % 1)  # on the second, as on every other host
+            while not self._closing.wait(1 - time.time() % 1):  # on the second, as on every host
                 self.write(time.time())
+            self.write(time.time(), is_last=True)
         except Exception as error:  # a thread's traceback would land on the screen
             self._note_loss(RunError(f"the record has stopped: internal error: {error!r}"))

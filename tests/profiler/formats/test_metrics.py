@@ -1,5 +1,8 @@
 import shutil
+import socket
+import struct
 import subprocess
+import threading
 from contextlib import closing
 
 import pytest
@@ -12,6 +15,7 @@ from tests.support.entries import after, entry_of, reading
 from tests.support.frames import cpu_frame, failed_frame, gpu_frame
 from tests.support.generation_frames import generation_frame
 from tests.support.metrics import free_port, samples, scrape
+from tests.support.waiting import wait_for
 
 WHOLE = entry_of(reading(after(4), energy_j=5.0), reading(after(10), energy_j=12.0), name="a")
 
@@ -63,6 +67,16 @@ def test_promtool_finds_no_fault():
 
     assert (check(text).returncode, check(text).stderr) == (0, "")
     assert "base unit" in check(text.replace("_seconds", "_milliseconds")).stderr
+
+
+def test_a_client_that_resets_its_connection_prints_nothing(capfd):
+    with closing(MetricsServer("127.0.0.1", port := free_port())):
+        before = set(threading.enumerate())
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            handlers = wait_for(lambda: set(threading.enumerate()) - before)
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        wait_for(lambda: handlers.isdisjoint(threading.enumerate()))
+    assert capfd.readouterr().err == ""
 
 
 def test_a_port_in_use_is_named():

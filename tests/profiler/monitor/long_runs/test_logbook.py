@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from onnxtop.profiler.errors import InputError, RunError
@@ -28,7 +30,22 @@ def test_the_last_entry_counts_what_a_restart_dropped_between_two_seconds():
         source.next_frame = after(100)
     assert written[-1][0].phases[""]["runs_total"] == 115
     kinds = [event.kind for entries in written for event in entries[0].events]
-    assert kinds == ["start", "restart"]
+    assert kinds == ["start", "restart", "end"]
+
+
+def test_the_last_entry_is_final_though_the_one_before_was_still_being_written():
+    written, source, is_writing = Collected(), Script(after(1)), threading.Event()
+
+    class SlowDisk:
+        def add(self, moment, entries):
+            is_writing.set()
+            logbook._closing.wait()
+
+    with Logbook([SlowDisk(), written], pytest.fail) as logbook:
+        logbook.follow(source)
+        is_writing.wait()
+        source.next_frame = after(7)
+    assert (written[-1][0].state, written[-1][0].phases[""]["runs_total"]) == ("finished", 7)
 
 
 def test_each_name_has_its_entries_and_few_are_remembered_once_gone():
