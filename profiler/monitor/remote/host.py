@@ -1,6 +1,7 @@
 """One agent as the front process knows it: what it has reported, and whether it is still there."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +9,8 @@ from msgspec.structs import replace
 
 from onnxtop.profiler.accuracy.verdict import Sketches, Verdict
 from onnxtop.profiler.errors import EXIT_BAD_INPUT, EXIT_RUN_FAILED
-from onnxtop.profiler.frame import Failure, Frame, Poll, Status
+from onnxtop.profiler.formats.snapshot.reading import frame_problem
+from onnxtop.profiler.frame import Failure, Frame, Poll, Sensors, Status
 from onnxtop.profiler.monitor.remote import launchers
 from onnxtop.profiler.monitor.remote.launchers import Launcher, Loss
 from onnxtop.profiler.monitor.remote.updates import updated
@@ -31,6 +33,8 @@ GREETING_S = 30.0
 _STALL_S = 3 * BEAT_S
 _MOST_NOISE = 1 << 20
 _LONGEST_CAUSE, _LONGEST_MESSAGE = 300, 4000
+# What ssh, srun and kubectl add after the line that has the cause.
+_FAREWELL = re.compile(r"^Connection (closed by|to \S+ closed)|with exit code \d+$")
 
 
 @dataclass
@@ -103,7 +107,9 @@ class Host:
 
     def take_words(self, text: str) -> None:
         """Take a line that is not the agent's. The last may tell why there is none."""
-        self._last_words = text.strip()[:_LONGEST_CAUSE] or self._last_words
+        if (text := text.strip()) and self._last_words and _FAREWELL.search(text):
+            text = f"{self._last_words.rstrip('.')}. {text}"
+        self._last_words = text[:_LONGEST_CAUSE] or self._last_words
 
     def count_bytes(self, count: int) -> None:
         """Note what has arrived, so that a command which prints for ever is given up."""
@@ -153,9 +159,9 @@ class Host:
             case Computed():
                 self._card(report.card).outputs = report.first, report.latest
             case Gpus():
-                self.gpus = report.polls
+                self.gpus = _checked_polls(report.polls)
             case Working():
-                self.stage = report.stage
+                self.stage = report.stage[:_LONGEST_CAUSE]
             case Verified():
                 self.verdict = _checked(report.verdict)
             case Ended():
@@ -180,6 +186,13 @@ def _checked(verdict: Verdict) -> Verdict:
     if not (verdict.outputs and all(math.isfinite(each.sqnr_db or 0) for each in verdict.layers)):
         raise ProtocolError("a verdict with no outputs, or with a layer that has no number")
     return verdict
+
+
+def _checked_polls(polls: Sequence[Poll]) -> Sequence[Poll]:
+    for poll in polls:
+        if problem := frame_problem(Frame(sensors=Sensors(poll.source, poll.reading))):
+            raise ProtocolError(problem)
+    return polls
 
 
 def _failed(failure: Failure) -> Failure:

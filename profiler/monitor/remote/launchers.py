@@ -18,6 +18,7 @@ HOST_PLACE = "{host}"
 # ssh puts the name into the user's ProxyCommand, which a shell then reads.
 _HOST = re.compile(r"\w[\w.@:/+-]{0,252}", re.ASCII)
 _NOT_FOUND = (126, 127)
+_SSH_FAILED = 255  # any other status is that of the command there
 _NAME_IT = "or say how it starts there, as in --remote-command /path/to/venv/bin/onnxtop"
 _SSH_CURES = {
     "Permission denied (": "load your key with ssh-add, or install it with 'ssh-copy-id {}'",
@@ -100,4 +101,6 @@ def failure_to_start(launcher: Launcher, status: int, last_words: str) -> Loss:
             return Loss(f"{last_words.rstrip('.')}: {cure.format(launcher.host)}")
     if status == 0:
         return NO_AGENT
-    return Loss(last_words or f"{launcher.arguments[0]} ended with status {status}")
+    program = launcher.arguments[0]
+    has_answered = program == "ssh" and 0 < status < _SSH_FAILED
+    return Loss(last_words or f"{program} ended with status {status}", not has_answered)

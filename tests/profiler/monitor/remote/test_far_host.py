@@ -6,12 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.accuracy.verdict import Verdict
-from onnxtop.profiler.frame import Failure, Frame, Span, Status
+from onnxtop.profiler.frame import Failure, Frame, Poll, Reading, Span, Status
 from onnxtop.profiler.monitor.remote.host import Host
 from onnxtop.profiler.monitor.remote.launchers import Launcher
 from onnxtop.profiler.monitor.remote.updates import update_of
 from onnxtop.profiler.protocol.lines import GREETING, Encoder, LineReader, marked
-from onnxtop.profiler.protocol.remote import Beat, Update
+from onnxtop.profiler.protocol.remote import Beat, Gpus, Update
 from onnxtop.profiler.protocol.verdicts import Verified
 from tests.support import frames, generation_frames
 
@@ -88,6 +88,32 @@ def test_a_verdict_must_have_outputs():
     far.say(Verified(Verdict("passed", "", "cpu", "fp32", 0.1, outputs=())))
     assert far.host.verdict is None
     assert "sent what no onnxtop sends" in far.host.failure.message
+
+
+def test_the_readings_of_its_gpus_are_checked_too():
+    far, sound = Far(), (Poll(GOOD.setup.device, "nvml", GOOD.sensors.latest),)
+    far.say(Gpus(sound))
+    far.say(Gpus((Poll(GOOD.setup.device, "nvml", Reading(busy_percent=math.nan)),)))
+    assert far.host.gpus == sound
+    assert "sent what no onnxtop sends" in far.host.failure.message
+
+
+@pytest.mark.parametrize(
+    ("program", "status", "farewell", "is_unreachable"),
+    [
+        ("ssh", 255, "Connection closed by 192.0.2.1 port 22", True),
+        ("ssh", 1, "", False),
+        ("srun", 1, "srun: error: n1: task 0: Exited with exit code 1", True),
+        ("kubectl", 1, "command terminated with exit code 1", True),
+    ],
+)
+def test_a_launchers_farewell_does_not_hide_the_cause(program, status, farewell, is_unreachable):
+    host = Host(Launcher("n1", (program,)))
+    for line in ("Welcome", "You have no job here.", farewell):
+        host.take_words(line)
+    host.end(status)
+    assert host.failure.message == f"You have no job here. {farewell}".strip()
+    assert host.is_unreachable is is_unreachable
 
 
 def test_a_failure_cannot_claim_success():
