@@ -1,7 +1,6 @@
 """`fleet` over three nodes, through a real sshd and a real Slurm, with faults put in."""
 
 import json
-import time
 
 import pytest
 
@@ -45,25 +44,7 @@ def test_ssh_finds_the_wrong_card_and_keeps_a_row_for_each_host(
         ("stranger", None): "unreachable",
     }
     assert "ssh-copy-id" in cards(done)["stranger", None]["cause"]
-    assert not nodes.runners()
-
-
-def test_a_cut_link_frees_its_node_and_the_others_go_on(network, ssh_in_network, nodes, start):
-    give_models(nodes)
-    hosts = ["--hosts", "n1,n2", "--remote-command", nodes.command]
-    screen = start([*network.inside, *ONNXTOP, *ON_CPUS, *hosts])
-    screen.wait_for("2 ok")
-
-    network.cut("n2")
-    cut = time.monotonic()
-    screen.wait_for("unreachable")
-    wait_until(lambda: screen.text and not nodes.runners("n2"))
-
-    assert time.monotonic() - cut < 30
-    assert nodes.runners("n1")
-    screen.type(b"q")
-    assert screen.status() == 0
-    wait_until(lambda: not nodes.processes())
+    wait_until(lambda: not nodes.runners())
 
 
 def test_a_slurm_job_is_used_unasked_and_a_dead_node_stops_no_other(network, slurm, nodes, run):

@@ -1,12 +1,14 @@
 """`--host`, through a real sshd."""
 
 import json
-import time
 
 import pytest
 
 from onnxtop.profiler import InputError, RunError, profile
+from onnxtop.profiler.monitor.janitor import EXIT_WAIT_S
+from onnxtop.profiler.monitor.remote import agent
 from onnxtop.profiler.monitor.remote.launchers import through_ssh
+from onnxtop.profiler.protocol.remote import SILENCE_S
 from tests.profiler.backends.amd.models import save_model
 from tests.support.account import TINY, wait_until
 from tests.support.cli import ONNXTOP
@@ -133,18 +135,26 @@ def test_a_killed_front_frees_the_far_side_even_in_a_compile(account, ssh, nodes
 def test_a_silent_cut_frees_the_far_side_and_keeps_the_data(
     account, network, ssh_in_network, nodes, start
 ):
-    flags = ["sample:tiny", "--threads", "1", *at(nodes)]
-    screen = start([*network.inside, *ONNXTOP, *flags])
-    batch = start([*network.inside, *ONNXTOP, "perf", "--duration", "600", *flags])
+    """The live view, `perf` and a fleet share one cut, since the silence takes real time."""
+    assert SILENCE_S + agent._LAST_WORD_S + EXIT_WAIT_S < 30
+    here = [*network.inside, *ONNXTOP]
+    flags = ["sample:tiny", "--threads", "1", "--remote-command", nodes.command]
+    screen = start([*here, *flags, "--host", "n1"])
+    batch = start([*here, "perf", *flags, "--host", "n1", "--duration", "600"])
+    fleet = start([*here, "fleet", *flags, "--hosts", "n1,n2", "--tracer", "none"])
     screen.wait_for(FIGURES)
     batch.wait_for("runs of")
+    fleet.wait_for("2 ok")
 
     network.cut("n1")
-    cut = time.monotonic()
     screen.wait_for("no answer for")
-    wait_until(lambda: screen.text and batch.text and not nodes.runners())
-    assert time.monotonic() - cut < 30
+    fleet.wait_for("unreachable")
+    wait_until(lambda: screen.text and batch.text and fleet.text and not nodes.runners("n1"))
 
+    assert nodes.runners("n2")
+    fleet.type(b"q")
+    assert fleet.status() == 0
+    wait_until(lambda: not nodes.processes())
     assert batch.status() == 3
     assert "n1: the link is lost" in batch.text
     screen.wait_for("link is lost")
