@@ -41,7 +41,7 @@ def _measure(cards: int, seconds: float) -> _Cost:
     hosts = {f"gpu{at:03}": [{}] * min(_CARDS_OF_A_HOST, cards - at) for at in starts}
     names = [f"{host}:{card}" for host, own in hosts.items() for card in range(len(own))]
     with tempfile.TemporaryDirectory() as folder:
-        launcher = shlex.join(launcher_template(Path(folder), hosts))
+        launcher = shlex.join(launcher_template(Path(folder), hosts, period_s=None))
         command = ["fleet", "--hosts", ",".join(hosts), "--launcher", launcher]
         with live_view(RunSettings(model="resnet50.onnx"), command) as view:
             view.wait_for(f"{cards} ok")

@@ -29,15 +29,18 @@ def slow_cards(
 ) -> set[str]:
     """Those that are slow against a baseline's rate, or else against their median."""
     rates = [card.rate for card in cards.values()]
-    has_peers = len(rates) >= FEWEST_PEERS
-    if not (rates and (baseline or has_peers)):
+    if not (baseline or len(rates) >= FEWEST_PEERS):
         return set()
     usual = baseline or statistics.median(rates)
-    by_chance = _NORMAL.inv_cdf(1 - _FALSE_ALARMS / len(rates)) * spread(rates) if has_peers else 0
+    least = (1 - threshold) * usual
+    # Any number may be behind a baseline, and they would hide in a spread of their own making.
+    peers = [rate for rate in rates if rate >= least] if baseline else rates
+    has_peers = len(peers) >= FEWEST_PEERS
+    by_chance = _NORMAL.inv_cdf(1 - _FALSE_ALARMS / len(rates)) * spread(peers) if has_peers else 0
     return {
         name
         for name, card in cards.items()
-        if card.rate < (1 - threshold) * usual
+        if card.rate < least
         and math.log(usual / card.rate) > max(by_chance, _OWN_DEVIATIONS * spread(card.seconds))
     }
 

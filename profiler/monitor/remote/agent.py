@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
+from onnxtop.profiler.accuracy.verdict import Sketches
 from onnxtop.profiler.errors import EXIT_RUN_FAILED, OnnxtopError
 from onnxtop.profiler.frame import Failure, Frame, Poll
 from onnxtop.profiler.monitor import jobs
@@ -125,28 +126,35 @@ class _Card:
     def __init__(self, number: int, run: Run | RunEverywhere, settings: RunSettings) -> None:
         self._number = number
         self._sent = Frame()
+        self._first_outputs: Sketches | None = None
         self._outputs: Computed | None = None
         self._sent_outputs: Computed | None = None
-        self.whole_until: float | None = None
+        self._whole_until: float | None = None
         if isinstance(run, Run):
-            self.monitor, self.whole_until = Monitor(settings, run.plan), math.inf
+            self.monitor, self._whole_until = Monitor(settings, run.plan), math.inf
         else:
             self.monitor = Monitor(settings, on_evidence=self._take_outputs, evidence="outputs")
 
+    def stay_whole(self, seconds: float) -> None:
+        self._whole_until = max(self._whole_until or 0, time.monotonic() + seconds)
+
     def reports(self, serial: int) -> Iterator[Report]:
-        frame, is_whole = self.monitor.frame(), self.whole_until is not None
+        frame, is_whole = self.monitor.frame(), self._whole_until is not None
         if self._outputs and self._outputs != self._sent_outputs:
             self._sent_outputs = self._outputs
             yield self._sent_outputs
         before, self._sent = self._sent, frame if is_whole else brief(frame)
-        if self.whole_until is not None and self.whole_until < time.monotonic():
-            self.whole_until = None
+        if self._whole_until is not None and self._whole_until <= time.monotonic():
+            self._whole_until = None
         yield update_of(self._number, self._sent, before, serial, is_whole)
 
     def _take_outputs(self, evidence: Evidence) -> None:
-        if isinstance(evidence, Sketched):
-            first = self._outputs.first if self._outputs else evidence.sketches
-            self._outputs = Computed(self._number, first, evidence.sketches)
+        if not isinstance(evidence, Sketched):
+            return
+        if self._first_outputs is None:  # it takes two to tell that an output is random
+            self._first_outputs = evidence.sketches
+        else:
+            self._outputs = Computed(self._number, self._first_outputs, evidence.sketches)
 
 
 class _Agent:
@@ -188,7 +196,7 @@ class _Agent:
                 self._start(action, runs)
                 self._period_s = _FLEET_PERIOD_S
             case Detail() if action.card < len(self._cards):
-                self._cards[action.card].whole_until = time.monotonic() + action.seconds
+                self._cards[action.card].stay_whole(action.seconds)
             case Steer():
                 for number, card in enumerate(self._cards):
                     if action.card in (None, number):

@@ -29,6 +29,7 @@ def brief(frame: Frame) -> Frame:
         batch=frame.batch,
         timing=_without_samples(frame.timing),
         rate_history=frame.rate_history[-_BRIEF_HISTORY:],
+        latency_history_ms=frame.latency_history_ms[-_BRIEF_HISTORY:] if is_paced(frame) else (),
         sensors=frame.sensors and _without_histories(frame.sensors),
         phases=tuple(
             replace(phase, timing=_without_samples(phase.timing), profile=None)
@@ -37,6 +38,11 @@ def brief(frame: Frame) -> Frame:
         generation=generation and replace(generation, token_ids=(), text=None, ms_by_depth=()),
         load=frame.load,
     )
+
+
+def is_paced(frame: Frame) -> bool:
+    """Whether a request rate sets its rate, so that only its latency tells its speed."""
+    return bool(frame.load and frame.load.offered_rate)
 
 
 def update_of(card: int, frame: Frame, before: Frame, serial: int, is_whole: bool = True) -> Update:

@@ -28,6 +28,7 @@ _JUDGED_TICK_S = 1.0  # as often as frames come
 _LAUNCHES_IN_A_TICK = 5  # a jump host refuses more than ten logins at once
 _LEASE_S = 4.0
 _FRESH_S = 30.0
+_LONGEST_WORDS = 300
 
 
 class Standings(dict[str, Frame]):
@@ -97,7 +98,8 @@ class Fleet(Source):
         require_utf8(*settings.arguments())
         self._threshold, self._baseline, self._seconds = threshold, baseline, seconds
         self._members = [_new_member(Link(launcher), settings) for launcher in launchers]
-        self._judge: Judge | None = None  # there is one from when all are warm
+        self._judge = Judge(threshold, baseline)
+        self._is_measuring = False  # it is from when all are warm
         self._behind_since: dict[str, float] = {}
         self._seats: dict[str, _Seat] = {}
         self._leases: dict[str, float] = {}
@@ -161,7 +163,7 @@ class Fleet(Source):
             elif not isinstance(command, Reset):  # each measurement begins with one
                 for member in self._members:
                     member.link.send(Steer(command))
-            self._judge = None
+            self._judge, self._is_measuring = Judge(self._threshold, self._baseline), False
             self._standings = self._take_stock()
 
     def _keep_stock(self) -> None:
@@ -181,21 +183,22 @@ class Fleet(Source):
         cards = {name: _unjudged(seat) for name, seat in seats.items()}
         cards |= self._given_up(cards)
         running = {name: card for name, card in cards.items() if card.status == "waiting"}
-        if not all(_is_warm(card.frame) for card in running.values()):
-            self._judge = None
-            return Standings(cards)
-        if not self._judge:
-            self._begin_measurement()
-            return Standings(cards)
-        if not all(self._is_measured(seats[name], card.frame) for name, card in running.items()):
-            return Standings(cards)
+        entrants = {n: Entrant(cards[n], seats[n].whole, seats[n].card.outputs) for n in running}
         judge = self._judge
-        cards |= judge.judge(
-            {n: Entrant(card, seats[n].whole, seats[n].card.outputs) for n, card in running.items()}
-        )
-        for name in judge.lacking:
-            seats[name].ask_for_whole()
-        return Standings(cards, judge.notes, is_final=not judge.lacking)
+        if not all(_is_warm(card.frame) for card in running.values()):
+            self._is_measuring = False
+        elif not self._is_measuring:
+            self._begin_measurement()
+        elif not all(self._is_measured(seats[name], card.frame) for name, card in running.items()):
+            judge.watch_outputs(entrants)
+        else:
+            cards |= judge.judge(entrants)
+            for name in judge.lacking:
+                seats[name].ask_for_whole()
+            return Standings(cards, judge.notes, is_final=not judge.lacking)
+        for name in judge.wrong.keys() & running:
+            cards[name] = replace(cards[name], status="wrong", cause=judge.wrong[name])
+        return Standings(cards)
 
     def _given_up(self, cards: Mapping[str, Standing]) -> dict[str, Standing]:
         """The cards that have kept warm ones waiting for too long."""
@@ -213,7 +216,7 @@ class Fleet(Source):
 
     def _begin_measurement(self) -> None:
         """Forget the runs that were made while neighbours still compiled."""
-        self._judge = Judge(self._threshold, self._baseline)
+        self._is_measuring = True
         for member in self._members:
             member.measured, member.detailed = member.link.send(Steer(Reset())), {}
 
@@ -246,7 +249,10 @@ def _unjudged(seat: _Seat) -> Standing:
     if not (failure := frame.status.failure):
         return standing
     is_gone = host.is_unreachable if host.failure else host.is_silent
-    return replace(standing, status="unreachable" if is_gone else "failed", cause=failure.message)
+    cause = " ".join(failure.message.split())
+    if failure.log_lines and frame.status.log:  # where a driver tells why it ended the runner
+        cause += f"; it last wrote: {frame.status.log[-1][:_LONGEST_WORDS]}"
+    return replace(standing, status="unreachable" if is_gone else "failed", cause=cause)
 
 
 def _is_warm(frame: Frame) -> bool:

@@ -35,6 +35,12 @@ def test_a_baseline_catches_a_lone_card_and_a_fleet_that_is_slow_throughout():
     assert slow([95, 96, 94], baseline=100) == []
 
 
+def test_cards_behind_a_baseline_do_not_hide_in_their_own_spread():
+    assert slow([100, 101, 99, 60, 61, 59], baseline=100) == [3, 4, 5]
+    assert slow([85, 70, 50], baseline=100) == [0, 1, 2]
+    assert slow([120, 110, 100, 92, 85], baseline=100) == []
+
+
 def test_a_card_whose_own_seconds_vary_as_much_is_not_blamed():
     sound = {name: Speed(100) for name in "abc"}
     assert slow_cards(sound | {"x": Speed(85, [84, 85, 86, 85, 85])}) == {"x"}

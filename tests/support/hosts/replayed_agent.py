@@ -16,11 +16,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from onnxtop.profiler.accuracy.sketches import sketch_outputs
-from onnxtop.profiler.frame import CpuUse, Failure, Frame, Status
+from onnxtop.profiler.frame import CpuUse, Frame, Status
 from onnxtop.profiler.monitor.remote import agent
 from onnxtop.profiler.monitor.remote.launchers import Launcher
 from onnxtop.profiler.protocol.commands import Reset
 from onnxtop.profiler.protocol.evidence import Sketched
+from onnxtop.profiler.protocol.failures import unexplained
 from tests.support import frames
 from tests.support.project import ROOT
 
@@ -29,9 +30,12 @@ RUN_MS, BATCH = 11.0, 64
 _TIMES = ("total_ms", "min_ms", "max_ms", "mean_ms", "median_ms", "p90_ms", "p95_ms", "p99_ms")
 
 
-def launcher_template(folder, hosts):
-    """What `--launcher` takes to play these hosts, each a list of cards."""
-    (folder / "replay.json").write_text(json.dumps(hosts))
+def launcher_template(folder, hosts, period_s=0.1):
+    """What `--launcher` takes to play these hosts, each a list of cards.
+
+    Their agents report each `period_s`, or with None as often as real ones.
+    """
+    (folder / "replay.json").write_text(json.dumps([hosts, period_s]))
     module = [sys.executable, "-m", "tests.support.hosts.replayed_agent"]
     return ["env", f"PYTHONPATH={ROOT}", *module, str(folder / "replay.json"), "{host}"]
 
@@ -47,17 +51,20 @@ def _recording(slowdown):
 
 
 class Replayed:
-    """Stands in for a Monitor. It compiles while the file `compiling` exists."""
+    """Stands in for a Monitor. It compiles, or is wrong, while the file of that name exists."""
 
     gpus = None
 
-    def __init__(self, settings, on_evidence, slowdown=1.0, output=1.0, compiling="", failure=""):
-        self._settings, self._compiling, self._failure = settings, compiling, failure
+    def __init__(
+        self, settings, on_evidence, slowdown=1.0, output=1.0, compiling="", wrong="", crash=""
+    ):
+        self._settings, self._compiling, self._crash = settings, compiling, crash
+        self._on_evidence, self._output, self._wrong = on_evidence, output, wrong
         self._whole = _recording(slowdown)
         self._since = time.monotonic()
         self._rates = deque(maxlen=300)
         self._joules = 0.0
-        on_evidence(Sketched(sketch_outputs({"logits": np.arange(1000.0) * output})))
+        self._tell_outputs()
 
     def start(self):
         pass
@@ -70,8 +77,10 @@ class Replayed:
             self._since = time.monotonic()
 
     def frame(self):
-        if self._failure:
-            return Frame(status=Status("failed", failure=Failure(self._failure, 3)))
+        self._tell_outputs()
+        if self._crash:
+            failure = unexplained("crashed")
+            return Frame(status=Status("failed", failure=failure, log=(self._crash,)))
         if self._compiling and Path(self._compiling).exists():
             return frames.starting_frame()
         whole, noise = self._whole, partial(random.gauss, 1, 0.003)
@@ -107,9 +116,15 @@ class Replayed:
             sensors=sensors,
         )
 
+    def _tell_outputs(self):
+        scale = 2.0 if self._wrong and Path(self._wrong).exists() else self._output
+        self._on_evidence(Sketched(sketch_outputs({"logits": np.arange(1000.0) * scale})))
+
 
 def main():
-    cards = json.loads(Path(sys.argv[1]).read_text())[sys.argv[2]]
+    hosts, period_s = json.loads(Path(sys.argv[1]).read_text())
+    cards = hosts[sys.argv[2]]
+    agent._FLEET_PERIOD_S = period_s or agent._FLEET_PERIOD_S
 
     def runs_on_every_card(settings, probe):
         return len(cards), [settings.changed(device=number) for number in range(len(cards))]

@@ -57,7 +57,8 @@ def test_enter_opens_a_card_beside_the_median_and_metrics_are_served(account, tm
     tmux.enter([*ONNXTOP, *replayed(account), "--metrics", port])
     tmux.wait_for("1 slow")
 
-    assert all(word in tmux.screen for word in ("Trend", "p99", "MHz", "Energy", "total", "median"))
+    for word in ("Trend", "p99", "MHz", "Energy", "total", "median"):
+        tmux.wait_for(word)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"http://127.0.0.1:{port}/metrics") as page:
         assert 'source="gpu2:2"' in page.read().decode()

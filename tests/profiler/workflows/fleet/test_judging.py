@@ -3,7 +3,7 @@ import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.accuracy.sketches import sketch_outputs
-from onnxtop.profiler.frame import CpuUse
+from onnxtop.profiler.frame import CpuUse, Load
 from onnxtop.profiler.monitor.remote.updates import brief
 from onnxtop.profiler.workflows.fleet.judging import Entrant, Judge, Standing
 from tests.support import frames
@@ -84,6 +84,45 @@ def test_a_baseline_serves_only_under_the_same_conditions():
     judge = Judge(0.1, replace(USUAL, batch=128))
     assert statuses(judge, entrants(SLOW, SLOW, SLOW)) == ["ok"] * 3
     assert "the baseline is not used, since its batch size differs" in judge.notes[0]
+
+
+def test_a_note_tells_of_cards_that_the_spread_has_spared():
+    judge = Judge(0.1, None)
+    assert statuses(judge, entrants(USUAL, USUAL, SLOW, SLOW, outputs=[1] * 4)) == ["ok"] * 4
+    assert judge.notes[0].endswith("vary too much to blame the 2 of 4 past the threshold")
+    judge.judge(entrants(USUAL, USUAL, USUAL, SLOW, outputs=[1] * 4))
+    assert judge.notes == []
+
+
+def test_under_a_request_rate_latency_is_judged_by_its_own_noise():
+    def paced(frame, latencies_ms):
+        return replace(
+            frame,
+            status=replace(frame.status, elapsed_s=5.0),
+            load=Load(offered_rate=5.0, achieved_rate=5.0),
+            rate_history=(3.0, 7.0, 5.0, 4.0, 8.0),
+            latency_history_ms=latencies_ms,
+        )
+
+    usual = paced(USUAL, (10.0,) * 5)
+    steady, noisy = paced(SLOW, (12.5,) * 5), paced(SLOW, (8.0, 10.0, 12.5, 16.0, 20.0))
+    standings = Judge(0.1, None).judge(entrants(usual, usual, usual, usual, steady, noisy))
+
+    assert standings["4"].cause.startswith("latency 25% above the median")
+    assert standings["5"].status == "ok"
+
+
+def test_a_card_that_has_gone_keeps_its_vote():
+    judge, outputs = Judge(0.1, None), [1.0, 2.0, 1.0]
+    assert statuses(judge, entrants(*[USUAL] * 3, outputs=outputs)) == ["ok", "wrong", "ok"]
+    assert statuses(judge, entrants(USUAL, USUAL, outputs=outputs)) == ["ok", "wrong"]
+
+
+def test_the_first_outputs_to_arrive_are_no_vote():
+    judge = Judge(0.1, None)
+    judge.watch_outputs(entrants(*[USUAL] * 3, outputs=[1.0, 2.0]))
+    judge.watch_outputs(entrants(*[USUAL] * 3, outputs=[1.0, 2.0, 1.0]))
+    assert list(judge.wrong) == ["1"]
 
 
 def test_a_card_that_was_wrong_once_stays_wrong():
