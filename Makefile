@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 MODEL ?= sample:resnet50
+JOBS ?= 2
 BIN := $(VENV)/bin
 FOLDERS := profiler samples themes tui
 
@@ -14,7 +15,7 @@ run: $(VENV)/.installed
 	$(BIN)/onnxtop $(MODEL)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
 
 test-amd test-nvidia test-openvino test-gpu: test-%: $(VENV)/.installed-dev
 	$(BIN)/pytest -m $*
