@@ -25,7 +25,7 @@ RUN_KEYS = [
     _key("space", "pause", "pause", "Pause or resume the display; the model runs on"),
     _key("r", "reset", "reset", "Reset the statistics"),
     _key("R", "restart", "restart", "Restart the model in a new runner"),
-    _key("o", "options", "options", "Change batch, dims, precision, provider or device"),
+    _key("o", "options", "options", "Change batch, dims, precision, provider, threads or device"),
     _key("m", "pick_model", "model", "Run another model"),
     _key("]", "turn(1)", "next report", "Go to the next report of the file"),
     _key("[", "turn(-1)", "previous", "Go to the previous report of the file"),

@@ -39,7 +39,7 @@ class Headlines(FittedPane):
 
     def draw(self, width: int, height: int) -> list[Line]:
         frame = self.session.frame
-        lines = [_headline(each) for each in frame.findings]
+        lines = [_headline(each, frame) for each in frame.findings]
         lines += [[(" · ", "muted"), (note, "muted")] for note in _notes(frame)]
         shown = lines[: self.screen.size.height // _ROWS_FOR_A_HEADLINE]
         if shown:
@@ -176,8 +176,10 @@ def _rest(frame: Frame, width: int) -> Iterator[Line]:
             yield from hanging(("· ", "muted"), note, text_width)
 
 
-def _headline(finding: Finding) -> Line:
-    stake = [] if finding.at_stake_ms is None else [(units.duration(finding.at_stake_ms), "muted")]
+def _headline(finding: Finding, frame: Frame) -> Line:
+    whole = " a generation" if frame.generation else ""  # the panes' times are of one step
+    stake_ms = finding.at_stake_ms
+    stake = [] if stake_ms is None else [(units.duration(stake_ms) + whole, "muted")]
     return joined([[(" ! ", "warning bold"), (finding.headline, "text")], stake])
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from onnxtop.profiler.formats.opening import read_frames
-from onnxtop.profiler.frame import Phase
+from onnxtop.profiler.frame import Finding, Phase
 from tests.support.frames import frame_of, gpu_frame, node, starting_frame
 from tests.support.generation_frames import TEXT, generation_frame, phase
 from tests.support.screen import browse, in_event_loop, watch
@@ -25,6 +25,13 @@ async def test_the_boxes_come_and_go_with_a_generation():
         await user.show(gpu_frame())
         assert "Generation" not in user.text
         assert "phase" not in user.text
+
+
+@in_event_loop
+async def test_the_time_at_stake_says_that_it_is_of_a_whole_generation():
+    findings = (Finding("layout", "Layouts change", "", "", at_stake_ms=20.0),)
+    async with watch(generation_frame(findings=findings), SMALL) as user:
+        assert "Layouts change · 20.00 ms a generation" in user.text
 
 
 @in_event_loop
