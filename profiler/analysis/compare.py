@@ -6,7 +6,12 @@ from typing import Literal
 import msgspec
 
 from onnxtop.profiler import units
-from onnxtop.profiler.analysis.findings.reliability import THROTTLED_SHARE, gpu_processes
+from onnxtop.profiler.analysis.findings.reliability import (
+    LOST_CPU_SHARE,
+    THROTTLED_SHARE,
+    gpu_processes,
+    lost_cpu_share,
+)
 from onnxtop.profiler.analysis.grouping import group, has_kernels_inside_nodes
 from onnxtop.profiler.analysis.noise import NoiseSource, has_settled, noise_between
 from onnxtop.profiler.frame import Frame, Profile
@@ -334,3 +339,5 @@ def _reliability_warnings(side: str, frame: Frame | None) -> Iterator[str]:
         yield f"the {side} run was throttled in {units.percent(share)} of polls ({causes})"
     if gpu_processes(frame) > 1:
         yield f"the {side} run shared its GPU with another process"
+    if (lost := lost_cpu_share(frame)) >= LOST_CPU_SHARE:
+        yield f"the {side} run lost {units.percent(lost)} of its CPU time to others or to a quota"

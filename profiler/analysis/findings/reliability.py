@@ -153,10 +153,16 @@ def _shared_gpu(frame: Frame, setup: Setup) -> Iterator[Finding]:
     )
 
 
+def lost_cpu_share(frame: Frame) -> float:
+    """What other processes and a quota took of the CPU time that the runner wanted."""
+    cpu = frame.timing.cpu if frame.timing else None
+    return cpu.taken_share + cpu.throttled_share if cpu else 0.0
+
+
 def _shared_cpu(frame: Frame, setup: Setup) -> Iterator[Finding]:
     if not (frame.timing and (cpu := frame.timing.cpu)):
         return
-    if (lost := cpu.taken_share + cpu.throttled_share) < LOST_CPU_SHARE:
+    if (lost := lost_cpu_share(frame)) < LOST_CPU_SHARE:
         return
     wanted = cpu.cores / (1 - lost)
     evidence = f"Its threads were ready to use {wanted:.1f} cores, and got {cpu.cores:.1f}"

@@ -8,6 +8,7 @@ from onnxtop.profiler.analysis.findings.reliability import (
     LOST_CPU_SHARE,
     THROTTLED_SHARE,
     gpu_processes,
+    lost_cpu_share,
 )
 from onnxtop.profiler.frame import Frame, Reading
 
@@ -31,8 +32,8 @@ def conditions_behind(slow: Frame, usual: Frame) -> Iterator[str]:
             yield f"{name} {own:.0f} {unit}, not {other:.0f}"
     if gpu_processes(slow) > max(gpu_processes(usual), 1):
         yield "another process is on the GPU"
-    if _lost_cpu(slow) >= _lost_cpu(usual) + LOST_CPU_SHARE:
-        yield f"the host's CPU is short: it waited for {units.percent(_lost_cpu(slow))} of its time"
+    if (lost := lost_cpu_share(slow)) >= lost_cpu_share(usual) + LOST_CPU_SHARE:
+        yield f"the host's CPU is short: it waited for {units.percent(lost)} of its time"
 
 
 def kernels_behind(slow: Frame, usual: Frame) -> str | None:
@@ -56,8 +57,3 @@ def _in_words(cause: Cause) -> str:
 
 def _throttled(frame: Frame) -> float:
     return (frame.sensors and frame.sensors.throttled_share) or 0.0
-
-
-def _lost_cpu(frame: Frame) -> float:
-    cpu = frame.timing.cpu if frame.timing else None
-    return cpu.taken_share + cpu.throttled_share if cpu else 0.0

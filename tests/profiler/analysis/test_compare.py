@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from onnxtop.profiler.analysis.compare import compare
 from onnxtop.profiler.analysis.noise import noise_between
 from onnxtop.profiler.formats.ci_table import remarks
-from onnxtop.profiler.frame import Frame, Input, Timing
+from onnxtop.profiler.frame import CpuUse, Frame, Input, Timing
 from tests.support import frames
 
 
@@ -165,4 +165,15 @@ def test_doubtful_runs_are_warned_of():
     assert compare("t", frames.gpu_frame(sensors=sensors), frames.failed_frame()).warnings == (
         "the old run was throttled in 40% of polls (temperature)",
         "the new run failed: the runner was killed by SIGSEGV",
+    )
+
+
+def test_a_run_that_was_kept_from_its_cores_is_warned_of():
+    alone = frames.gpu_frame()
+    old, new = (
+        replace(alone, timing=replace(alone.timing, cpu=CpuUse(1, taken, 0.01)))
+        for taken in (0.01, 0.6)
+    )
+    assert compare("t", old, new).warnings == (
+        "the new run lost 61% of its CPU time to others or to a quota",
     )
