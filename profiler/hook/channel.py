@@ -1,12 +1,14 @@
 """A process's end of the folder that `wire.py` describes. Nothing here waits for onnxtop."""
 
 import contextlib
+import ctypes
 import fcntl
 import itertools
 import json
 import mmap
 import os
 import threading
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -31,7 +33,7 @@ class Channel:
         with self.create(self.name + wire.RING_SUFFIX) as file:
             os.posix_fallocate(file.fileno(), 0, wire.RING_BYTES)  # or a full disk means SIGBUS
             fcntl.flock(file, fcntl.LOCK_EX)  # the mapping holds it, and so shows that we live
-            self.ring = mmap.mmap(file.fileno(), wire.RING_BYTES)
+            self.ring = _mapped(file.fileno(), wire.RING_BYTES)
 
     def record(self, began_ns: int, took_ns: int, subject: int, kind: int, ordinal: int) -> None:
         serial = next(self._serials)
@@ -79,3 +81,16 @@ class Channel:
             yield folder
         finally:
             os.close(folder)
+
+
+def _mapped(descriptor: int, size: int) -> memoryview:
+    """As `mmap.mmap`, which keeps a descriptor, and in the end closes whatever has its number."""
+    libc, length = ctypes.CDLL(None, use_errno=True), ctypes.c_size_t(size)
+    libc.mmap.restype = ctypes.c_ssize_t
+    access = mmap.PROT_READ | mmap.PROT_WRITE
+    address = libc.mmap(None, length, access, mmap.MAP_SHARED, descriptor, ctypes.c_long(0))
+    if address == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    memory = (ctypes.c_ubyte * size).from_address(address)
+    weakref.finalize(memory, libc.munmap, ctypes.c_void_p(address), length).atexit = False
+    return memoryview(memory).cast("B")

@@ -4,13 +4,12 @@ What is known of a session or a binding is kept in its attribute `_onnxtop`.
 """
 
 import contextlib
-import time
+from time import monotonic_ns
 from types import ModuleType
 from typing import Any
 
 from onnxtop.profiler.hook import sessions
 from onnxtop.profiler.hook.feeds import BoundFeed, Feed, Pointer, Value
-from onnxtop.profiler.hook.tracing import surveyed_by
 from onnxtop.profiler.hook.watched import WatchedSession
 from onnxtop.profiler.hook.watcher import Method, the_watcher
 from onnxtop.profiler.hook.wrapping import argument, observe, time_calls, wrap
@@ -76,36 +75,43 @@ def _wrap_set_up(runtime: ModuleType) -> None:
 
     def built(original: Method) -> Method:
         def build(self: Any, *args: Any, **keywords: Any) -> None:
-            request, began_ns = None, time.monotonic_ns()
+            request = None
             with contextlib.ExitStack() as stack:
                 with watcher.guard():
                     if watcher.is_on and (request := sessions.request_in(runtime, args, keywords)):
                         args, keywords = stack.enter_context(request.surveying(args, keywords))
                         stack.enter_context(watcher.gate.passing())
+                began_ns = monotonic_ns()
                 original(self, *args, **keywords)
+                took_ns = monotonic_ns() - began_ns
             with watcher.guard():
                 if request and watcher.is_on:
                     self._onnxtop = watched = request.watch(self)
-                    watcher.count_build(watched.model, time.monotonic_ns() - began_ns)
+                    watcher.count_build(watched.model, took_ns)
+            with watcher.guard():
+                sessions.clear_profiler(runtime, self)
 
         return build
 
     def follow_providers(self: Any, providers: Any = None, *_: Any, **__: Any) -> None:
         """The session has been built again: by the program, or since its provider has failed."""
         if watched := getattr(self, "_onnxtop", None):
-            if surveyed_by(watched.model, self):
-                watcher.tracing.end_survey(watched.model)
             self._onnxtop = sessions.moved(runtime, self, watched, providers)
 
-    def hiding_ours(original: Method) -> Method:
-        def end_profiling(self: Any) -> Any:
-            path = original(self)
-            return "" if sessions.is_ours(path) else path
+    def after_survey(original: Method) -> Method:
+        """A method that would have the runtime write our profile."""
 
-        return end_profiling
+        def method(self: Any, *args: Any, **keywords: Any) -> Any:
+            watched = getattr(self, "_onnxtop", None)
+            if watched and watched.model.is_surveying(self):
+                watcher.tracing.end_survey(watched.model)
+            return original(self, *args, **keywords)
+
+        return method
 
     wrap(runtime.InferenceSession, "__init__", built)
-    wrap(runtime.InferenceSession, "end_profiling", hiding_ours)
+    wrap(runtime.InferenceSession, "end_profiling", after_survey)
+    wrap(runtime.InferenceSession, "set_providers", after_survey)
     observe(runtime.InferenceSession, "set_providers", follow_providers)
     observe(runtime.SessionOptions, "add_session_config_entry", sessions.note_entry)
     observe(runtime.SessionOptions, "register_custom_ops_library", sessions.note_library)

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import re
+import threading
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -14,10 +15,12 @@ from typing import Any
 from onnxtop.profiler.backends.registry import GPU_PROVIDER_NAMES
 from onnxtop.profiler.hook import wire
 from onnxtop.profiler.hook.feeds import type_name
+from onnxtop.profiler.hook.survey import Survey
 from onnxtop.profiler.hook.watched import WatchedSession
 from onnxtop.profiler.hook.watcher import the_watcher
 from onnxtop.profiler.hook.wrapping import argument
 
+_FOLDER = os.environ[wire.FOLDER_VARIABLE]
 _SUFFIX = "ExecutionProvider"
 _CPU = "CPU"
 _IDLE_PROVIDER = "Azure"  # every build lists it first, and it takes no ordinary node
@@ -37,6 +40,8 @@ class _Additions:
 
     entries: dict[str, str] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
+    loan: threading.Lock = field(default_factory=threading.Lock)
+    """Held while they have our profiler on. Nobody waits for it."""
 
 
 _additions: weakref.WeakKeyDictionary[Any, _Additions] = weakref.WeakKeyDictionary()
@@ -50,10 +55,6 @@ def note_entry(options: Any, key: str, value: str) -> None:
 
 def note_library(options: Any, path: str) -> None:
     _additions.setdefault(options, _Additions()).libraries.append(os.path.abspath(path))
-
-
-def is_ours(profile_path: str) -> bool:
-    return profile_path.startswith(os.environ.get(wire.FOLDER_VARIABLE) or "\0")
 
 
 def request_in(
@@ -97,22 +98,24 @@ class Request:
             watcher.prepare_for(label.lower())
         is_first = watcher.connect().tracer != "none" and key not in _surveyed
         _surveyed.add(key)
-        self._no_survey = self._why_no_survey() if is_first else ""
-        if self._no_survey or not is_first:
-            yield args, keywords
-            return
         options = self.options or self.runtime.SessionOptions()
-        before = options.enable_profiling, options.profile_file_prefix
-        self._prefix = f"{watcher.channel.name}-{len(_surveyed)}"
-        options.profile_file_prefix = str(watcher.channel.folder / self._prefix)
-        options.enable_profiling = True
-        try:
-            if len(args) > 1:
-                yield (args[0], options, *args[2:]), keywords
-            else:
-                yield args, keywords | {"sess_options": options}
-        finally:
-            options.enable_profiling, options.profile_file_prefix = before
+        loan = _additions.setdefault(options, _Additions()).loan
+        with contextlib.ExitStack() as stack:
+            self._no_survey = self._why_no_survey() if is_first else ""
+            if is_first and not self._no_survey and not loan.acquire(blocking=False):
+                self._no_survey = "another thread was building a session with its options"
+            if is_first and not self._no_survey:
+                stack.callback(loan.release)
+                self._prefix = f"{watcher.channel.name}-{os.urandom(4).hex()}"
+                stack.callback(setattr, options, "profile_file_prefix", options.profile_file_prefix)
+                options.profile_file_prefix = str(watcher.channel.folder / self._prefix)
+                stack.callback(setattr, options, "enable_profiling", False)
+                options.enable_profiling = True
+                if len(args) > 1:
+                    args = (args[0], options, *args[2:])
+                else:
+                    keywords = keywords | {"sess_options": options}
+            yield args, keywords
 
     def watch(self, session: Any) -> WatchedSession:
         """Start to watch the session that has been built."""
@@ -130,16 +133,12 @@ class Request:
         )
         types = {each.name: type_name(each.type) for each in session.get_inputs()}
         model = watcher.add_model(_placed(facts, self.runtime, session, self.asked), types)
-        if self._prefix and not (model.is_announced or model.no_tracing):
-            origin_ns = session.get_profiling_start_time_ns()
-            model.survey = wire.Survey(model.facts.number, self._prefix, origin_ns)
-            model.surveyed = weakref.ref(session)
-        elif options.enable_profiling and is_ours(options.profile_file_prefix):
-            session.end_profiling()  # as when its options are those of a session that we survey
+        if self._prefix and not (model.survey or model.is_warm or model.no_tracing):
+            model.survey = Survey(session, self._prefix)
         elif (
             self._no_survey
             and not model.is_announced
-            and (options.enable_profiling or not model.vendor)
+            and (_has_own_profiler(options) or not model.vendor)
         ):
             model.no_tracing = self._no_survey
         return WatchedSession(model, self.content)
@@ -154,8 +153,7 @@ class Request:
         }
 
     def _why_no_survey(self) -> str:
-        options = self.options
-        if options and options.enable_profiling and not is_ours(options.profile_file_prefix):
+        if self.options and _has_own_profiler(self.options):
             return "the program uses ONNX Runtime's profiler"
         with contextlib.suppress(OSError):  # the runtime will say so
             if self.content is None and not Path(self.origin).is_file():
@@ -163,6 +161,16 @@ class Request:
             if _LOOP.search(self.content[:_HEAD_BYTES] if self.content else _head(self.origin)):
                 return "profiling its loop could take gigabytes from the program; a replay is safe"
         return ""
+
+
+def clear_profiler(runtime: ModuleType, session: Any) -> None:
+    """Take our profiler out of a new session's options, and end it unless it is a survey's."""
+    options, watched = session.get_session_options(), getattr(session, "_onnxtop", None)
+    if options.profile_file_prefix.startswith(_FOLDER):
+        options.enable_profiling = False
+        options.profile_file_prefix = runtime.SessionOptions().profile_file_prefix
+        if not (watched and watched.model.is_surveying(session)):
+            session.end_profiling()
 
 
 def moved(runtime: ModuleType, session: Any, old: WatchedSession, providers: Any) -> WatchedSession:
@@ -178,6 +186,10 @@ def moved(runtime: ModuleType, session: Any, old: WatchedSession, providers: Any
     if not (new.vendor or new.is_announced):
         new.no_tracing = new.no_tracing or "its session was built again by set_providers"
     return WatchedSession(new, old.content)
+
+
+def _has_own_profiler(options: Any) -> bool:
+    return options.enable_profiling and not options.profile_file_prefix.startswith(_FOLDER)
 
 
 def _placed(

@@ -5,13 +5,10 @@ node times. On a GPU it goes on through the first burst, and tells which node la
 """
 
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
 
 from onnxtop.profiler.activity import Activity
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
@@ -68,8 +65,6 @@ class Tracing:
         """Take over after a fork, which no tracer's threads survive."""
         self.works_outside_calls = parent.works_outside_calls
         self._tracers = dict.fromkeys(parent._tracers, "the process was forked after using a GPU")
-        for model in self._models:
-            model.survey = model.survey and _with_own_file(model.survey)
 
     def ask_for_burst(self, model: WatchedModel) -> None:
         if model.vendor and model.is_warm and not model.no_tracing:
@@ -84,10 +79,9 @@ class Tracing:
         self._send(wire.NoTracing(model.facts.number, cause))
 
     def end_survey(self, model: WatchedModel) -> None:
-        with self._lock:
-            session, model.survey, model.surveyed = model.surveyed(), None, lambda: None
-        if session is not None:
-            session.end_profiling()
+        survey, model.survey = model.survey, None
+        if survey:
+            survey.end()
 
     @contextlib.contextmanager
     def around(self, call: Call) -> Iterator[None]:
@@ -198,18 +192,3 @@ class Tracing:
         if tracer.must_stay:
             stays = f"{tracer.name} stays attached, since {tracer.must_stay}"
             self._send(wire.Note(None, f"{stays}. That slows launches; --tracer none avoids it"))
-
-
-def _with_own_file(survey: wire.Survey) -> wire.Survey:
-    """The runtime opened the profile before the fork, so all the workers would write into one."""
-    own = replace(survey, prefix=os.urandom(8).hex())
-    for link in Path("/proc/self/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):  # that of the listing itself
-            if (shared := link.readlink()).name.startswith(f"{survey.prefix}_"):
-                with shared.with_name(f"{own.prefix}_forked.json").open("xb") as file:
-                    os.dup2(file.fileno(), int(link.name), inheritable=False)
-    return own
-
-
-def surveyed_by(model: WatchedModel, session: Any) -> bool:
-    return model.survey is not None and model.surveyed() is session

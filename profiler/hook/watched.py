@@ -4,10 +4,10 @@ import itertools
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from onnxtop.profiler.hook import wire
 from onnxtop.profiler.hook.feeds import BoundFeed, Feed, Step, shape_of
+from onnxtop.profiler.hook.survey import Survey
 
 NEVER = sys.maxsize
 
@@ -22,9 +22,7 @@ class WatchedModel:
         self.vendor = vendor
         """That of its GPU. None on the CPU."""
         self.sessions: weakref.WeakSet[WatchedSession] = weakref.WeakSet()
-        self.survey: wire.Survey | None = None
-        self.surveyed: Callable[[], Any] = lambda: None
-        """Gives the session of the survey, while that lives."""
+        self.survey: Survey | None = None
         self.no_tracing = ""
         """Why it has no kernel times, and will have none."""
         self.is_warm = False
@@ -34,6 +32,8 @@ class WatchedModel:
     def start_afresh(self) -> None:
         """Forget what has been told to onnxtop, as a forked process must."""
         self.is_announced = False
+        if self.survey:
+            self.survey.destination = None
         self.shapes: dict[tuple[object, ...], int] = {}
         """The number of each, by the names of the inputs and then their shapes."""
         self.ordinals = itertools.count(1)
@@ -41,6 +41,10 @@ class WatchedModel:
         self.due = 0
         """From this many calls on, one needs more than to be timed."""
         self.first_ended_s: float | None = None
+
+    def is_surveying(self, session: object) -> bool:
+        survey = self.survey
+        return survey is not None and survey.session() is session
 
     def number_of(
         self, feed: Feed, numbers: Iterator[int], send: Callable[[wire.Shape], None]

@@ -1,6 +1,5 @@
 """Timing each call of a model, and on rare calls doing more."""
 
-import atexit
 import contextlib
 import functools
 import itertools
@@ -18,7 +17,7 @@ from onnxtop.profiler.hook.channel import Channel
 from onnxtop.profiler.hook.feeds import Feed
 from onnxtop.profiler.hook.gate import Gate
 from onnxtop.profiler.hook.sampling import Sampler
-from onnxtop.profiler.hook.tracing import Call, Tracing, surveyed_by
+from onnxtop.profiler.hook.tracing import Call, Tracing
 from onnxtop.profiler.hook.watched import NEVER, WatchedModel, WatchedSession
 
 Method = Callable[..., Any]
@@ -41,7 +40,6 @@ class Watcher:
         self._numbers = itertools.count(1)
         self._start_afresh()
         os.register_at_fork(after_in_child=self._follow_fork)
-        atexit.register(self._end_surveys)
 
     def timed(self, original: Method, subject_of: SubjectOf) -> Method:
         """A method that runs a model, with each call recorded.
@@ -88,7 +86,7 @@ class Watcher:
                 call = Call(model, self._prepare(watched, session, feed), False, is_async)
                 if is_async:  # it will end on a thread that must not hold the session
                     self._advance(model)
-                call.is_surveyed = surveyed_by(model, session)
+                call.is_surveyed = model.is_surveying(session)
                 stack.enter_context(self.tracing.around(call))
         began_ns = _now_ns()
 
@@ -186,24 +184,21 @@ class Watcher:
         with self.guard():
             self.tracing.inherit(parents)
 
-    def _end_surveys(self) -> None:
-        with self.guard():
-            for model in [each for each in self._models.values() if each.calls]:
-                self.tracing.end_survey(model)
-
     def _announce(self, model: WatchedModel) -> None:
         with self._lock:
             orders = self.connect()
-            if model.is_announced:
-                return
-            model.is_announced = True
-            self.send(model.facts)
-            if model.survey:
-                self.send(model.survey)
-            if model.no_tracing:
-                self.send(wire.NoTracing(model.facts.number, model.no_tracing))
-            if orders.samples:
-                self._samplers[model] = Sampler(self.channel, is_endless=True)
+            number, survey = model.facts.number, model.survey
+            if not model.is_announced:
+                model.is_announced = True
+                self.send(model.facts)
+                if model.no_tracing:
+                    self.send(wire.NoTracing(number, model.no_tracing))
+                if orders.samples:
+                    self._samplers[model] = Sampler(self.channel, is_endless=True)
+            if survey and not survey.destination:
+                file = f"{self.channel.name}-{next(self._numbers)}.json"
+                survey.destination = self.channel, file
+                self.send(wire.Survey(number, file, survey.origin_ns))
 
     def _obey(self, orders: wire.Orders) -> None:
         earlier, self.orders = self.orders, orders

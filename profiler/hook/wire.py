@@ -102,11 +102,11 @@ class Shape:
 
 @dataclass(frozen=True)
 class Survey:
-    """ONNX Runtime is profiling a session, and will write the file when it is told to stop."""
+    """ONNX Runtime is profiling a session."""
 
     model: int
-    prefix: str
-    """Of the file's name, which goes on with `_` and the time."""
+    file: str
+    """The profile, which appears whole when that ends."""
     origin_ns: int
     """When the profile's times start, on the system clock."""
 

@@ -20,7 +20,8 @@ OBSERVANT = """
     options = ort.SessionOptions()
     s = load(options=options)
     print(call(s, 3).tobytes(), repr(s.end_profiling()), call(s, 20).tobytes())
-    print(options.enable_profiling, options.profile_file_prefix, inspect.signature(s.run))
+    for each in (options, s.get_session_options()):
+        print(each.enable_profiling, each.profile_file_prefix, inspect.signature(s.run))
     for mistake in (
         lambda: s.run(None, {}), lambda: s.run(None, 3), lambda: s.run(None), lambda: load(3),
         lambda: s.run(None, {"x": np.ones(3)}), lambda: load("absent"),
@@ -118,6 +119,58 @@ def test_the_program_outlives_onnxtop_and_its_private_channel(account):
     (account.folder / "go").touch()
     assert front.communicate() == ("finished 0 ''\n", "")
     assert not channel.exists()
+
+
+@pytest.mark.parametrize(
+    ("then", "has_nodes"),
+    [
+        ("call(s, 20)", True),
+        ("call(s, 2); del s", True),
+        ("call(s, 2); s.set_providers(['CPUExecutionProvider'])", True),
+        ("s.end_profiling()", False),
+    ],
+)
+def test_a_daemon_keeps_the_files_that_take_the_numbers_of_ours(tmp_path, then, has_nodes):
+    code = f"""
+        s = load()
+        os.closerange(3, 100)
+        files = [open(f"own-{{n}}", "w") for n in range(8)]
+        {then}
+        if not os.fork():
+            [os.fstat(each.fileno()) for each in files], os._exit(0)
+        assert os.wait()[1] == 0
+        [print("mine", file=each, flush=True) for each in files]
+        call(load())
+    """
+    assert bool(watch(tmp_path, code).frame().profile) is has_nodes
+    assert [path.read_text() for path in tmp_path.glob("own-*")] == ["mine\n"] * 8
+
+
+def test_options_that_two_threads_build_with_are_left_as_they_were(tmp_path):
+    code = """
+        import shutil
+        shutil.copy("model.onnx", "second.onnx")
+        options, core = ort.SessionOptions(), ort.capi._pybind_state.InferenceSession
+        initialize = core.initialize_session
+        second_began, first_ended = threading.Event(), threading.Event()
+        second = threading.Thread(target=lambda: call(load("second.onnx", options=options), 20))
+
+        def overlapping(*arguments):
+            if threading.current_thread() is second:
+                second_began.set(), first_ended.wait()
+            else:
+                second.start(), second_began.wait()
+            initialize(*arguments)
+
+        core.initialize_session = overlapping
+        first = load(options=options)
+        first_ended.set(), second.join(), call(first, 20)
+        print(options.enable_profiling, options.profile_file_prefix)
+    """
+    watched = watch(tmp_path, code)
+    assert watched.stdout == "False onnxruntime_profile_\n"
+    assert watched.frame().profile.traced_runs == 7
+    assert "another thread was building" in watched.frame("second").tracing.unavailable
 
 
 def test_a_failure_in_the_hook_turns_it_off(tmp_path):

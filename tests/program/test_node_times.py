@@ -1,9 +1,16 @@
 """On the CPU, ONNX Runtime's profile of the first calls gives the node times."""
 
+import os
+
 import pytest
 
-from tests.program.programs import watch
+from onnxtop.profiler.hook.wire import Orders
+from onnxtop.profiler.monitor.program.mailbox import Worker, opened_mailbox
+from onnxtop.profiler.monitor.program.process import ProgramProcess
+from onnxtop.profiler.monitor.program.source import ProgramSource
+from tests.program.programs import watch, write_program
 from tests.support import graphs
+from tests.support.account import wait_until
 
 LOOP = """(float[N, 8] x) => (float[N, 8] y) {
     count = Constant<value = int64 {3}>()
@@ -58,6 +65,30 @@ def test_workers_that_were_forked_with_the_session_each_have_their_nodes_timed(t
     assert {phase.batch: nodes(phase.profile) for phase in phases} == {
         batch: [("product", 1, (batch, 8)), ("squash", 1, (batch, 8))] for batch in (1, 2, 3)
     }
+
+
+def test_calls_that_come_while_onnxtop_reads_are_matched_with_their_profile(tmp_path, monkeypatch):
+    code = """
+        s = load()
+        call(s, 2), open("began", "w").close(), wait_for("go")
+        call(s, 20), open("ended", "w").close(), wait_for("leave")
+    """
+    receive = Worker.receive
+
+    def overtaken(worker):
+        has_begun, news = (tmp_path / "began").exists(), receive(worker)
+        if has_begun:
+            (tmp_path / ("leave" if (tmp_path / "go").exists() else "go")).touch()
+            wait_until((tmp_path / "ended").exists)
+        return news
+
+    monkeypatch.setattr(Worker, "receive", overtaken)
+    monkeypatch.chdir(tmp_path)
+    with opened_mailbox(Orders()) as mailbox:
+        program = ProgramProcess(write_program(tmp_path, code), os.environ, mailbox.folder)
+        source = ProgramSource(program, mailbox, tmp_path, None)
+        source.start(), program.wait(), source.stop()
+    assert source.frame("model.onnx").profile.traced_runs == 7
 
 
 def test_the_programs_own_profile_is_left_to_it(tmp_path):

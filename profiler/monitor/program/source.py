@@ -152,15 +152,16 @@ class ProgramSource(Source):
 
     def _read(self, worker: Worker, *, is_last: bool) -> None:
         numbers = self._numbers.setdefault(worker, _Numbers())
+        # A profile is written after the messages of its calls, so it is looked for before them.
+        written = [model for model, survey in numbers.surveys.items() if survey.path.exists()]
         messages, calls = worker.receive()
         traced: dict[int, list[TracedCall]] = {}
         for message in messages:
             self._apply(message, numbers, traced)
         self._add_calls(worker, calls, numbers)
-        for model, survey in list(numbers.surveys.items()):
-            runs = survey.take_runs(self._mailbox.folder)
-            if runs is not None or worker.has_ended or is_last:
-                numbers.models[model].traces.add(numbers.surveys.pop(model).calls, runs or ())
+        for model in list(numbers.surveys) if worker.has_ended or is_last else written:
+            survey = numbers.surveys.pop(model)
+            numbers.models[model].traces.add(survey.calls, survey.take_runs())
         for model, burst in traced.items():
             numbers.models[model].traces.add(burst)
         if worker.has_ended or is_last:
@@ -196,7 +197,8 @@ class ProgramSource(Source):
                 numbers.shapes[message.number] = record.shape(message)
                 numbers.model_of[message.number] = message.model
             case wire.Survey():
-                numbers.surveys[message.model] = Survey(message)
+                path = self._mailbox.folder / message.file
+                numbers.surveys[message.model] = Survey(path, message.origin_ns)
             case wire.NoTracing():
                 record.no_tracing = message.cause
             case wire.Note():

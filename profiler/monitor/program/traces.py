@@ -31,7 +31,6 @@ from onnxtop.profiler.protocol.messages import NO_NODE, Burst
 
 _MOST_TRACED_SHAPES = 32
 _NOTABLE_MOVE = 0.05
-_PROFILE_END = b"\n]"
 
 TracedCall = tuple[ShapeCalls, wire.Traced]
 
@@ -40,18 +39,18 @@ TracedCall = tuple[ShapeCalls, wire.Traced]
 class Survey:
     """One process's calls of a profiled session, which wait for ONNX Runtime to write the file."""
 
-    facts: wire.Survey
+    path: Path
+    origin_ns: int
     calls: list[TracedCall] = field(default_factory=list)
 
-    def take_runs(self, folder: Path) -> list[ProfiledRun] | None:
-        """Read and remove the profile, if it is whole."""
-        for path in folder.glob(f"{self.facts.prefix}_*.json") if self.calls else ():
-            if _PROFILE_END in (text := path.read_bytes()):
-                path.unlink()
-                # A provider that failed to start has left one with no run.
-                if runs := parse_profile(text, self.facts.origin_ns):
-                    return runs
-        return None
+    def take_runs(self) -> list[ProfiledRun]:
+        """Read and remove the profile. A process that was killed has left none."""
+        try:
+            text = self.path.read_bytes()
+        except FileNotFoundError:
+            return []
+        self.path.unlink()
+        return parse_profile(text, self.origin_ns)
 
 
 @dataclass
