@@ -30,24 +30,30 @@ def run(options: Options) -> None:
         heading("Figure", "Result", "Target")
         for inputs in (1, 3):
             model = bench.model(inputs, width=2)
-            costs = [bench.watched(model, 1, "cost")[0] for _ in range(options.rounds)]
-            row(f"added to a call with {inputs} input(s), µs", spread(costs, ".2f"), "under 5")
-        row("for scale, that call alone, µs", f"{1e6 / bench.alone(model, 1):.1f}", "")
+            rounds = [bench.watched(model, 1, "cost")[0] for _ in range(options.rounds)]
+            added, bare = zip(*rounds, strict=True)
+            row(f"added to a call with {inputs} input(s), µs", spread(added, ".2f"), "under 5")
+            row("for scale, that call alone, µs", spread(bare, ".2f"), "")
         model = bench.model(1, _WIDTH)
         rows = bench.rows_for_a_millisecond(model)
-        contenders = {
-            "alone": lambda: bench.alone(model, rows),
-            "watched": lambda: bench.watched(model, rows, "rate")[0],
-        }
+        cores = []
+
+        def watched_rate() -> float:
+            rate, own_cores = bench.watched(model, rows, "rate")[0]
+            cores.append(own_cores)
+            return rate
+
+        contenders = {"alone": lambda: bench.alone(model, rows), "watched": watched_rate}
         rates = interleaved(contenders, options.rounds)
         call_ms = 1000 / float(np.median(rates["alone"]))
         kept = spread(ratios(rates["watched"], rates["alone"]))
         row(f"throughput kept, at {call_ms:.2f} ms a call", kept, "0.99")
+        row("cores that onnxtop uses meanwhile", spread(cores), "")
         if options.on_gpu:
             agreements = [bench.against_replay(model, rows) for _ in range(options.rounds)]
             row("kernel time, over a replay's", spread(agreements), "0.98 to 1.02")
             flags, seconds = ("--burst-every", str(_BURST_S)), 1.5 * _BURSTS * _BURST_S
-            grown, frame, _ = bench.watched(model, rows, "threads", *flags, seconds=seconds)
+            (grown,), frame, _ = bench.watched(model, rows, "threads", *flags, seconds=seconds)
             ending = frame["tracing"]["unavailable"] or "no crash"
             figure = f"growth in {frame['profile']['bursts']:,} bursts beside four threads"
             row(figure, f"{size(grown)}; {ending}", f"under {size(MEMORY_BUDGET)}")
@@ -76,12 +82,13 @@ class _Bench:
         return rows
 
     def alone(self, model: Path, rows: int, seconds: float | None = None) -> float:
-        return float(subprocess.check_output(self._command(model, rows, "rate", seconds)))
+        figures = subprocess.check_output(self._command(model, rows, "rate", seconds))
+        return float(figures.split()[0])
 
     def watched(
         self, model: Path, rows: int, job: str, *flags: str, seconds: float | None = None
-    ) -> tuple[float, dict[str, Any], str]:
-        """The program's figure, its model's frame, and the last line that onnxtop printed."""
+    ) -> tuple[list[float], dict[str, Any], str]:
+        """The program's figures, its model's frame, and the last line that onnxtop printed."""
         out = Path(tempfile.mkdtemp(dir=self._folder))
         command = [*ONNXTOP, "run", "--output-dir", str(out), *flags, "--"]
         command += self._command(model, rows, job, seconds)
@@ -89,7 +96,7 @@ class _Bench:
         if done.returncode:
             raise SystemExit(f"status {done.returncode}: {done.stderr}")
         frame = json.loads((out / "model.json").read_text())["frame"]
-        return float(done.stdout), frame, done.stderr.splitlines()[-1]
+        return [*map(float, done.stdout.split())], frame, done.stderr.splitlines()[-1]
 
     def against_replay(self, model: Path, rows: int) -> float:
         _, frame, line = self.watched(model, rows, "rate", "--capture", "--burst-every", "1")

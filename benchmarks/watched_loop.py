@@ -1,4 +1,4 @@
-"""A program for `onnxtop run` to watch. It prints its one figure.
+"""A program for `onnxtop run` to watch. It prints its figures on one line.
 
 python watched_loop.py MODEL PROVIDER ROWS (cost | rate | threads) SECONDS
 """
@@ -15,7 +15,7 @@ import onnxruntime
 import psutil
 
 _BLOCK = 200
-_START_UP_S = 3  # onnxtop loads while the program does, and a real one takes longer
+_START_UP_S = 1  # for onnxtop to read the model and its profile
 
 
 def main() -> None:
@@ -41,10 +41,14 @@ def main() -> None:
     deadline = time.monotonic() + float(seconds)
     turns = itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count())
     if job == "cost":  # microseconds a call, from blocks with and without the hook in turn
-        extra_s = statistics.median(block_s() - block_s(run.__wrapped__) for _ in turns)
-        print(extra_s / _BLOCK * 1e6)
-    elif job == "rate":
-        print(_BLOCK / statistics.fmean(block_s() for _ in turns))
+        pairs_s = [(block_s(), block_s(run.__wrapped__)) for _ in turns]
+        added_s = statistics.median(hooked - bare for hooked, bare in pairs_s)
+        bare_s = statistics.median(bare for _, bare in pairs_s)
+        print(added_s / _BLOCK * 1e6, bare_s / _BLOCK * 1e6)
+    elif job == "rate":  # and the cores that its parent, which may be onnxtop, uses meanwhile
+        parent = psutil.Process().parent()
+        parent.cpu_percent()
+        print(_BLOCK / statistics.fmean(block_s() for _ in turns), parent.cpu_percent() / 100)
     else:  # what the process grows by, once its threads have their memory
         threads = [threading.Thread(target=lambda: [block_s() for _ in turns]) for _ in range(4)]
         for thread in threads:

@@ -44,9 +44,11 @@ class Step(dict[str, Any]):
 def shape_of(value: Any) -> tuple[int, ...]:
     """That of an array, a pointer, an `OrtValue` or nested lists. Other values have none."""
     if isinstance(value, list):
-        return (len(value), *(shape_of(value[0]) if value else ()))
-    shape = getattr(Value(value) if hasattr(value, "is_tensor") else value, "shape", ())
-    return tuple(map(int, shape)) if isinstance(shape, tuple) else ()
+        return (len(value), *shape_of(value[0])) if value else (0,)
+    shape = getattr(value, "shape", None)
+    if isinstance(shape, tuple):
+        return tuple(map(int, shape))
+    return tuple(value.shape()) if hasattr(value, "is_tensor") and value.is_tensor() else ()
 
 
 def type_name(declared: str) -> str:

@@ -38,8 +38,8 @@ def install(genai: ModuleType) -> None:
     def add_generator(generator: Any, model: Any, *_: Any) -> None:
         watched[generator] = watched[model]
 
-    def subject_of(step: Step, generator: Any, *_: Any) -> tuple[WatchedSession, Step]:
-        return watched[generator], step
+    def subject_of(step: Step, args: tuple[Any, ...], _: object) -> tuple[WatchedSession, Step]:
+        return watched[args[0]], step
 
     with watcher.guard():
         watcher.connect()

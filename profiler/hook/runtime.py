@@ -27,20 +27,20 @@ def install(runtime: ModuleType) -> None:
 
 
 def _wrap_calls(runtime: ModuleType) -> None:
-    def fed(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
-        return self._onnxtop, args[1] if len(args) > 1 else keywords["input_feed"]
+    def fed(args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
+        return args[0]._onnxtop, args[2] if len(args) > 2 else keywords["input_feed"]
 
-    def in_values(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
-        values = argument(args, keywords, 1, "input_dict_ort_values")
-        return self._onnxtop, BoundFeed((name, Value(each)) for name, each in values.items())
+    def in_values(args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
+        values = argument(args, keywords, 2, "input_dict_ort_values")
+        return args[0]._onnxtop, BoundFeed((name, Value(each)) for name, each in values.items())
 
-    def bound(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
-        return self._onnxtop, argument(args, keywords, 0, "iobinding")._onnxtop
+    def bound(args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
+        return args[0]._onnxtop, (args[1] if len(args) > 1 else keywords["iobinding"])._onnxtop
 
-    def in_vector(self: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
-        names = argument(args, keywords, 1, "feed_names")
-        values = map(runtime.OrtValue, argument(args, keywords, 2, "feeds"))
-        return self._onnxtop, BoundFeed(zip(names, map(Value, values), strict=True))
+    def in_vector(args: tuple[Any, ...], keywords: dict[str, Any]) -> _Subject:
+        names = argument(args, keywords, 2, "feed_names")
+        values = map(runtime.OrtValue, argument(args, keywords, 3, "feeds"))
+        return args[0]._onnxtop, BoundFeed(zip(names, map(Value, values), strict=True))
 
     time_calls(runtime.InferenceSession, "run", fed)
     time_calls(runtime.InferenceSession, "run_with_ort_values", in_values)

@@ -46,18 +46,23 @@ class WatchedModel:
         survey = self.survey
         return survey is not None and survey.session() is session
 
+    def key_of(self, feed: Feed) -> tuple[object, ...]:
+        """A feed's place in `shapes`. Once that is full, a new shape is known by its batch."""
+        key = (*feed, *map(shape_of, feed.values()))
+        if key in self.shapes or len(self.shapes) < wire.MOST_SHAPES:
+            return key
+        return (shape_of(feed.get(self.facts.batched_input or ""))[:1],)
+
     def number_of(
         self, feed: Feed, numbers: Iterator[int], send: Callable[[wire.Shape], None]
     ) -> int:
         """The number of a feed's shape. One that is new gets the next, and is sent."""
-        shapes = {name: shape_of(value) for name, value in feed.items()}
-        key: tuple[object, ...] = (*shapes, *shapes.values())
-        name = next(iter(feed)) if isinstance(feed, Step) else ""
-        if key not in self.shapes and len(self.shapes) >= wire.MOST_SHAPES:
-            batched = self.facts.batched_input or ""
-            key, name = shapes.get(batched, ())[:1], wire.OTHER_SHAPES  # the batch still counts
-            shapes = {batched: key}
-        if key not in self.shapes:
+        if (key := self.key_of(feed)) not in self.shapes:
+            shapes = {name: shape_of(value) for name, value in feed.items()}
+            name = next(iter(feed)) if isinstance(feed, Step) else ""
+            if len(self.shapes) >= wire.MOST_SHAPES:
+                batched = self.facts.batched_input or ""
+                name, shapes = wire.OTHER_SHAPES, {batched: shapes.get(batched, ())[:1]}
             inputs = [(each, self.types.get(each, ""), shape) for each, shape in shapes.items()]
             number = next(numbers)
             send(wire.Shape(number, self.facts.number, inputs, name, isinstance(feed, BoundFeed)))

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 
 from onnxtop.profiler.backends.registry import backend_with
@@ -21,10 +20,10 @@ from onnxtop.profiler.hook.tracing import Call, Tracing
 from onnxtop.profiler.hook.watched import NEVER, WatchedModel, WatchedSession
 
 Method = Callable[..., Any]
-SubjectOf = Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[WatchedSession, Feed]]
-"""Finds the session and the feed, given a method's `self` and its other arguments."""
+SubjectOf = Callable[[tuple[Any, ...], dict[str, Any]], tuple[WatchedSession, Feed]]
+"""Finds the session and the feed in a method's arguments, of which `self` is the first."""
 
-_SHAPE, _CLEAN = attrgetter("shape"), wire.CLEAN
+_CLEAN = wire.CLEAN
 _now_ns = time.monotonic_ns  # the program may replace it, as tests that freeze time do
 
 
@@ -47,29 +46,35 @@ class Watcher:
         The first half is all that most calls go through, so it is written for speed.
         """
 
-        def timed(owner: Any, *args: Any, **keywords: Any) -> Any:
+        def timed(*args: Any, **keywords: Any) -> Any:
             try:
-                watched, feed = subject_of(owner, args, keywords)
+                watched, feed = subject_of(args, keywords)
                 model, channel, gate = watched.model, self.channel, self.gate
-                shape = model.shapes[(*feed, *map(_SHAPE, feed.values()))]
+                try:
+                    key = [*feed]
+                    for value in feed.values():  # which is faster than `map`
+                        key.append(value.shape)
+                    shape = model.shapes[tuple(key)]
+                except (KeyError, AttributeError):  # they may be `OrtValue`s or lists
+                    shape = model.shapes[model.key_of(feed)]
                 is_usual = model.calls < model.due and not channel.ring[0]
-            except Exception:  # such as a new shape, or something other than arrays
+            except Exception:  # such as a new shape
                 is_usual = False
             if is_usual and not self.tracing.is_attached:
                 gate.inside.append(None)
                 try:
                     if not gate.is_shut:
                         began_ns = _now_ns()
-                        result = original(owner, *args, **keywords)
+                        result = original(*args, **keywords)
                         took_ns = _now_ns() - began_ns
                         model.calls = ordinal = next(model.ordinals)
                         channel.record(began_ns, took_ns, shape, _CLEAN, ordinal)
                         return result
                 finally:
                     gate.inside.pop()
-            end, has_result = self._begin_if_sound(subject_of, owner, args, keywords), False
+            end, has_result = self._begin_if_sound(subject_of, args, keywords), False
             try:
-                result, has_result = original(owner, *args, **keywords), True
+                result, has_result = original(*args, **keywords), True
                 return result
             finally:
                 end(has_result)
@@ -161,12 +166,14 @@ class Watcher:
             with contextlib.suppress(Exception):
                 self.send(wire.Note(None, f"the hook failed, and counts no more calls: {error!r}"))
 
-    def _begin_if_sound(self, subject_of: SubjectOf, *call: Any) -> Callable[[bool], None]:
+    def _begin_if_sound(
+        self, subject_of: SubjectOf, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Callable[[bool], None]:
         """The runtime has its own words for a call that makes no sense."""
         with contextlib.suppress(Exception):
-            watched, feed = subject_of(*call)
+            watched, feed = subject_of(args, keywords)
             if isinstance(feed, Mapping):
-                return self.begin(watched, call[0], feed)
+                return self.begin(watched, args[0], feed)
         return lambda _: None
 
     def _start_afresh(self) -> None:

@@ -37,5 +37,5 @@ def observe(owner: type, name: str, then: Callable[..., None]) -> None:
 
 
 def argument(args: tuple[Any, ...], keywords: dict[str, Any], place: int, name: str) -> Any:
-    """One argument of a call, by its place after `self` or else by its name."""
+    """One argument of a call, by its place or else by its name."""
     return args[place] if len(args) > place else keywords.get(name)

@@ -19,6 +19,9 @@ import os, sys, threading, time
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np, onnxruntime as ort
 
+def hook():
+    return sys.modules["onnxtop.profiler.hook.watcher"].the_watcher()
+
 def load(model="model.onnx", providers=("CPUExecutionProvider",), options=None):
     return ort.InferenceSession(model, options, providers=list(providers))
 

@@ -62,6 +62,18 @@ def test_every_way_to_call_a_session(tmp_path):
     assert [(each["name"], each["runs"]) for each in phases] == [(f"{n}x8", 1) for n in range(1, 8)]
 
 
+def test_a_known_shape_takes_the_short_way_whatever_holds_it(tmp_path):
+    code = """
+        s, x = load(), feed()["x"]
+        sys.modules["onnxtop.profiler.hook.wire"].MOST_SHAPES = 1
+        call(s, 20), call(s, batch=2)
+        hook().begin = None
+        for each in (x, x.tolist(), ort.OrtValue.ortvalue_from_numpy(x), feed(2)["x"]):
+            s.run(None, {"x": each})
+    """
+    assert [each.timing.runs for each in watch(tmp_path, code).frame().phases] == [23, 2]
+
+
 def test_workers_are_added_up_however_they_start_and_end(tmp_path):
     code = """
         import multiprocessing, subprocess
