@@ -74,6 +74,45 @@ def test_the_live_rate_follows_the_traffic_down(monkeypatch):
     assert model.rate_history[-1] == 0
 
 
+@pytest.mark.parametrize(
+    ("second_began_ms", "is_one_process", "at_once"),
+    [(20, False, 1), (5, False, 2), (5, True, 2)],
+)
+def test_calls_are_in_flight_together_only_if_they_overlap(
+    second_began_ms, is_one_process, at_once
+):
+    model, shapes = traffic.Traffic(), by_batch(1)
+    first, second = records([(MS, 10 * MS)]), records([(second_began_ms * MS, 10 * MS)])
+    model.add(worker := Worker(first), first, shapes)
+    model.add(worker if is_one_process else Worker(second), second, shapes)
+    assert model.figures(is_live=False)[1].concurrency == at_once
+
+
+def test_the_live_share_holds_when_an_idle_worker_leaves_or_an_old_one_joins(monkeypatch):
+    model, shapes, clock = traffic.Traffic(), by_batch(1), SimpleNamespace(now_s=0)
+    monkeypatch.setattr(traffic, "time", SimpleNamespace(monotonic_ns=lambda: clock.now_s * 10**9))
+    steady, idle, late = (Worker(records([(10**9, 100 * MS)])) for _ in range(3))
+    shares = {}
+    for second in range(1, 100):
+        for worker in [steady, *[idle] * (second == 1), *[late] * (second >= 80)]:
+            model.add(worker, records([(second * 10**9, 100 * MS)]), shapes)
+        if second == 50:
+            model.retire(idle)
+        clock.now_s = second + 1
+        model.mark_time()
+        shares[second] = model.figures(is_live=True)[2].share_in_run
+    assert [shares[each] for each in (49, 54, 79, 84)] == pytest.approx([0.05, 1 / 15, 0.1, 0.1])
+
+
+def test_after_an_overrun_a_call_that_is_recorded_late_counts_once():
+    model, shapes = traffic.Traffic(), by_batch(1)
+    worker = Worker(records([(MS, MS)]))
+    worker.was_overrun = True
+    for ordinal in (70_000, 70_002, 70_001):
+        model.add(worker, records([(ordinal * MS, MS)], first_ordinal=ordinal), shapes)
+    assert (model.figures(is_live=False)[2].calls, model.unread_calls) == (70_002, 69_999)
+
+
 @pytest.mark.parametrize("switched_ms", [2, 50])
 def test_what_a_switch_of_shape_costs(switched_ms):
     order, shapes = [1, 1, 2, 2] * 25, by_batch(1, 2)

@@ -38,7 +38,7 @@ class Worker:
         """Its CPU time over the wall time, in about that span."""
         self.has_ended = False
         self.was_overrun = False
-        """Before the last `receive`, calls were overwritten unread."""
+        """Calls have been overwritten unread."""
         self._path = ring_path
         self._file = ring_path.open("r+b")
         self._ring = mmap.mmap(self._file.fileno(), wire.RING_BYTES)
@@ -73,7 +73,7 @@ class Worker:
         serials = records["serial"][slots]
         calls = records[slots]
         is_whole = records["serial"][slots] == serials  # else it was overwritten meanwhile
-        self.was_overrun = bool((serials - self._serials[slots] > wire.SLOTS).any())
+        self.was_overrun |= bool((serials - self._serials[slots] > wire.SLOTS).any())
         self._serials[slots[is_whole]] = serials[is_whole]
         in_order: Calls = calls[is_whole][np.argsort(serials[is_whole])]
         return in_order

@@ -45,6 +45,22 @@ class BusyTime:
         return self.last_ns - self.first_ns
 
 
+class _Overlap:
+    """The most calls that were ever under way at once, whichever poll or process brought them."""
+
+    def __init__(self) -> None:
+        self.most = 0
+        self._starts = self._ends = np.empty(0, np.int64)  # of those that ended last
+
+    def add(self, calls: Calls) -> None:
+        starts = np.concatenate([self._starts, calls["began_ns"]])
+        ends = np.concatenate([self._ends, calls["began_ns"] + calls["took_ns"]])
+        order = np.argsort(ends, kind="stable")
+        ended = np.searchsorted(ends[order], np.sort(starts), "right")
+        self.most = max(self.most, int((np.arange(1, len(starts) + 1) - ended).max()))
+        self._starts, self._ends = starts[order[-_OPEN_STRETCHES:]], ends[order[-_OPEN_STRETCHES:]]
+
+
 class _Totals(NamedTuple):
     span_ns: int = 0
     calls: int = 0
@@ -64,7 +80,6 @@ class _Caller:
     calls: int = 0
     sessions: int = 0
     most_sessions: int = 0
-    most_at_once: int = 0
     last_shape: int = 0
     seen: set[int] = field(default_factory=set)
     busy: BusyTime = field(default_factory=BusyTime)
@@ -79,10 +94,13 @@ class Traffic:
         self._recent, self._whole = RunWindow(LIVE_WINDOW_S), RunWindow(None)
         self._excused_ns: deque[int] = deque(maxlen=HISTORY_POINTS)
         self._callers: dict[Worker, _Caller] = {}
+        self._overlap = _Overlap()
         self._departed = _Totals()
+        self._departed_live_ns = 0
+        """Their `present_ns` as the marks have it, with the idle time before they left."""
         self._marks = deque([_Totals()])
         self._last_second = _Totals()
-        self._calls = self._inferences = self._processes = self._most_at_once = 0
+        self._calls = self._inferences = self._processes = 0
         self._sessions = self._replaced = self._build_ns = self._call_ns = 0
         self._first_ms: float | None = None
 
@@ -103,16 +121,14 @@ class Traffic:
         """Take a process's calls. `shapes` are by its own numbers for them."""
         caller = self._callers.setdefault(worker, _Caller())
         self._processes += not caller.calls
-        unread = 0
-        if worker.was_overrun:  # else a call that seems to be missing is about to be recorded
-            unread = max(0, int(calls["ordinal"].max()) - caller.calls - len(calls))
+        unread = 0  # it falls back by a call that seemed to be lost, and was only recorded late
+        if worker.was_overrun:
+            unread = max(0, int(calls["ordinal"].max()) - caller.calls) - len(calls)
         caller.calls += len(calls) + unread
         self._calls += len(calls) + unread
         self.unread_calls += unread
         self._call_ns += int(calls["took_ns"].sum())
-        caller.most_at_once = max(caller.most_at_once, _most_at_once(calls))
-        at_once = sum(each.most_at_once for each in self._callers.values())
-        self._most_at_once = max(self._most_at_once, at_once)
+        self._overlap.add(calls)
         caller.busy.add(calls)
         self.busy.add(calls)
         is_first = calls["ordinal"] == 1
@@ -129,6 +145,8 @@ class Traffic:
                 busy_ns=self._departed.busy_ns + caller.busy.busy_ns,
                 present_ns=self._departed.present_ns + worker.last_ns - worker.first_ns,
             )
+            marked_ns = self.busy.first_ns + self._marks[-1].span_ns
+            self._departed_live_ns += max(marked_ns, caller.busy.last_ns) - caller.busy.first_ns
 
     def mark_time(self) -> None:
         """Move the window of the recent rates on. It stretches to hold the last call."""
@@ -164,7 +182,7 @@ class Traffic:
         per_s = 1e9 / max(totals.span_ns, 1)
         rate = totals.inferences * per_s
         load = Load(
-            self._most_at_once,
+            self._overlap.most,
             sessions=max(1, self._sessions - self._replaced),
             achieved_rate=totals.calls * per_s,
             running_ms=timing.mean_ms,
@@ -186,12 +204,17 @@ class Traffic:
     def _totals(self, until_ns: int | None) -> _Totals:
         """All so far, with time counted up to that moment or else up to the last call."""
         callers = {worker: each for worker, each in self._callers.items() if each.calls}
+        if until_ns:  # this may never jump, since its growth is what counts
+            spans_ns = [self._departed_live_ns]
+            spans_ns += (until_ns - each.busy.first_ns for each in callers.values())
+        else:
+            spans_ns = [self._departed.present_ns, *(w.last_ns - w.first_ns for w in callers)]
         return _Totals(
             (until_ns or self.busy.last_ns) - self.busy.first_ns,
             self._calls,
             self._inferences,
             self._departed.busy_ns + sum(each.busy.busy_ns for each in callers.values()),
-            self._departed.present_ns + sum((until_ns or w.last_ns) - w.first_ns for w in callers),
+            sum(spans_ns),
         )
 
     def _add_times(self, calls: Calls, is_clean: NDArray[np.bool_]) -> None:
@@ -222,8 +245,3 @@ class Traffic:
             shape.add(calls["took_ns"][own], clean, switched[own])
             inferences += shape.batch * len(own)
         return inferences
-
-
-def _most_at_once(calls: Calls) -> int:
-    starts, ends = np.sort(calls["began_ns"]), np.sort(calls["began_ns"] + calls["took_ns"])
-    return int((np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts, "right")).max())
