@@ -1,6 +1,7 @@
 """Small programs that use ONNX Runtime, and what `onnxtop run` makes of them."""
 
 import json
+import subprocess
 import sys
 import textwrap
 
@@ -8,16 +9,20 @@ import msgspec
 
 from onnxtop.profiler.frame import Frame
 from tests.support import graphs
-from tests.support.cli import onnxtop
+from tests.support.cli import ONNXTOP, onnxtop
 
 MODEL = """(float[N, 8] x) => (float[N, 8] y) {
     [product] h = MatMul(x, w)
     [squash] y = Tanh(h)
 }"""
 PRELUDE = """
-import os, sys, threading, time
+import os, re, sys, threading, time
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np, onnxruntime as ort
+
+if tracing := sys.modules.get("onnxtop.profiler.hook.tracing"):  # only counts end its stages
+    tracing._WARM_UP_S = tracing._BURST_S = tracing._LONGEST_ATTACHMENT_S = 1e9
+    sys.modules["onnxtop.profiler.hook.gate"].PATIENCE_S = 60
 
 def hook():
     return sys.modules["onnxtop.profiler.hook.watcher"].the_watcher()
@@ -39,7 +44,7 @@ def in_threads(count, work):
     [each.join() for each in threads]
 
 def wait_for_onnxtop():
-    while any(name.endswith(".1") for name in os.listdir(os.environ["ONNXTOP_CHANNEL"])):
+    while any(re.search(r"[.][0-9]+$", name) for name in os.listdir(hook().channel.folder)):
         time.sleep(0.01)
 
 def wait_for(name):
@@ -54,6 +59,16 @@ def write_program(folder, code):
         graphs.write(folder, MODEL, w=(8, 8))
     (folder / "program.py").write_text(PRELUDE + textwrap.dedent(code))
     return [sys.executable, "program.py"]
+
+
+def started(account, code, *flags, **keywords):
+    command = [*ONNXTOP, "run", *flags, "--", *write_program(account.folder, code)]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    front = subprocess.Popen(
+        command, cwd=account.folder, env=account.environment, **streams, **keywords
+    )
+    assert front.stdout.readline() == "ready\n"
+    return front
 
 
 class Watched:

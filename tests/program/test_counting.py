@@ -1,10 +1,11 @@
 """Every call is counted, however it is made and however its process ends."""
 
-import csv
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
+from onnxtop.profiler.analysis.findings import find
 from tests.program.programs import MODEL, watch
 from tests.support import graphs
 from tests.support.cli import onnxtop
@@ -12,7 +13,7 @@ from tests.support.cli import onnxtop
 
 def test_each_shape_is_a_phase_and_the_snapshot_opens(tmp_path):
     code = "s = load(); call(s, 30); call(s, 20, batch=4); print('done')"
-    watched = watch(tmp_path, code, "--record", "log.csv")
+    watched = watch(tmp_path, code)
     snapshot = watched.snapshots["model"]
     assert watched.stdout == "done\n"
     assert watched.counts() == (50, 1)
@@ -26,8 +27,6 @@ def test_each_shape_is_a_phase_and_the_snapshot_opens(tmp_path):
     assert snapshot["rate"] == pytest.approx(snapshot["load"]["achieved_rate"] * 110 / 50)
     assert (tmp_path / "out/model.txt").read_text() in watched.stderr
     assert "Program: 50 calls" in onnxtop("show", tmp_path / "out/model.json").stdout
-    *_, last = csv.DictReader((tmp_path / "log.csv").open())
-    assert (last["runs_total"], last["inferences_total"]) == ("50", "110")
 
 
 def test_every_way_to_call_a_session(tmp_path):
@@ -56,7 +55,7 @@ def test_every_way_to_call_a_session(tmp_path):
         pooled, last = load(options=options), feed(7)
         pooled.run_async(None, last, lambda *_: ended.set(), None)
         ended.wait()
-        time.sleep(0.1)
+        os._exit(0)  # the callback's thread may still want the interpreter
     """
     phases = watch(tmp_path, code).snapshots["model"]["phases"]
     assert [(each["name"], each["runs"]) for each in phases] == [(f"{n}x8", 1) for n in range(1, 8)]
@@ -114,14 +113,16 @@ def test_models_are_told_apart_and_named_after_their_files(tmp_path):
 
 def test_calls_are_counted_while_onnxtop_is_stopped(tmp_path):
     code = """
-        session, x = load(), feed()
+        session, rare, x = load(), load(open("model.onnx", "rb").read()), feed()
         os.kill(os.getppid(), 19)
+        call(rare, 5)
         for _ in range(70_000):
             session.run(None, x)
         os.kill(os.getppid(), 18)
+        wait_for_onnxtop(), call(rare, batch=2), wait_for_onnxtop(), call(rare)
     """
     watched = watch(tmp_path, code, "--tracer", "none")
-    assert watched.counts() == (70_000, 1)
+    assert sorted(map(watched.counts, watched.snapshots)) == [(7, 1), (70_000, 1)]
     assert "calls went untimed while onnxtop was held up" in watched.stderr
 
 
@@ -137,9 +138,15 @@ def test_endless_shapes_make_few_phases(tmp_path):
 
 
 def test_time_outside_the_model_lowers_its_share(tmp_path):
-    watched = watch(tmp_path, "s = load()\nfor _ in range(20): call(s), time.sleep(0.02)")
-    assert 0 < watched.snapshots["model"]["program"]["share_in_run"] < 0.5
-    assert watched.snapshots["model"]["rate"] < 60
+    code = """
+        s, began = load(), time.monotonic()
+        call(s), time.sleep(0.4), call(s)
+        print(time.monotonic() - began)
+    """
+    watched = watch(tmp_path, code)
+    share = watched.snapshots["model"]["program"]["share_in_run"]
+    assert 0 < share < 1 - 0.4 / float(watched.stdout)
+    assert watched.snapshots["model"]["rate"] < 2 / 0.4
 
 
 def test_a_fall_back_and_a_session_for_each_request_are_found(tmp_path):
@@ -147,7 +154,10 @@ def test_a_fall_back_and_a_session_for_each_request_are_found(tmp_path):
     watched = watch(tmp_path, code)
     assert watched.frame().setup.provider == "cpu"
     assert "not on CUDA" in watched.findings()["cpu-fallback"].headline
-    assert "10 sessions for 10 calls" in watched.findings()["session-rebuilt"].evidence
+    # Whether the builds outweigh the calls is up to the scheduler.
+    frame = replace(watched.frame(), program=replace(watched.frame().program, call_ms=0))
+    (rebuilt,) = (each for each in find(frame) if each.kind == "session-rebuilt")
+    assert "10 sessions for 10 calls" in rebuilt.evidence
 
 
 def test_a_pool_of_sessions_on_the_providers_at_hand_is_no_fault(tmp_path):

@@ -1,17 +1,20 @@
 """Results, output, signals and the exit status are the program's own."""
 
 import ast
+import contextlib
 import os
 import signal
 import stat
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
-from tests.program.programs import Watched, watch, write_program
+from tests.program.programs import Watched, started, watch, write_program
 from tests.support.account import wait_until
-from tests.support.cli import ONNXTOP, environment, onnxtop
+from tests.support.cli import environment, onnxtop
 from tests.support.project import ROOT
 
 OBSERVANT = """
@@ -41,26 +44,18 @@ OBSERVANT = """
 SIGNALLED = """
     import signal
     heard = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda number, _: heard.append(number))
     call(load(), 5)
     print("ready", flush=True)
     while not heard:
         time.sleep(0.01)
-    time.sleep(0.5)
-    print(*heard)
+    print("heard", flush=True)
+    while signal.SIGUSR2 not in heard:
+        time.sleep(0.01)
+    print(*heard[:-1])
     sys.exit(5)
 """
-
-
-def started(account, code, *flags, **keywords):
-    command = [*ONNXTOP, "run", *flags, "--", *write_program(account.folder, code)]
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    front = subprocess.Popen(
-        command, cwd=account.folder, env=account.environment, **streams, **keywords
-    )
-    assert front.stdout.readline() == "ready\n"
-    return front
 
 
 def test_the_program_sees_and_says_what_it_would_alone(tmp_path):
@@ -82,13 +77,28 @@ def test_the_sitecustomize_that_ours_hides_still_runs(tmp_path):
     assert (watched.stdout, watched.counts()) == ("theirs\n", (1, 1))
 
 
+def bystanders(front):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return [each for each in psutil.Process(front.pid).children() if each.name() == "cat"]
+    return []
+
+
 @pytest.mark.parametrize(
     ("number", "send"),
     [(signal.SIGTERM, os.kill), (signal.SIGUSR1, os.kill), (signal.SIGINT, os.killpg)],
 )
 def test_a_signal_reaches_the_program_once(account, number, send):
     front = started(account, SIGNALLED, start_new_session=True)
+    (bystander,) = wait_until(lambda: bystanders(front))
+    bystander.suspend()  # as on a machine so crowded that it gets no core for a while
+    wait_until(lambda: bystander.status() == psutil.STATUS_STOPPED)
     send(front.pid, number)
+    time.sleep(0.3)
+    bystander.resume()
+    assert front.stdout.readline() == "heard\n"
+    if send is os.killpg:
+        wait_until(lambda: set(bystanders(front)) - {bystander})
+    front.send_signal(signal.SIGUSR2)
     stdout, stderr = front.communicate()
     assert (front.returncode, stdout) == (5, f"{number.value}\n")
     assert "Program: 5 calls" in stderr

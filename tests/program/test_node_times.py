@@ -104,6 +104,11 @@ def test_the_programs_own_profile_is_left_to_it(tmp_path):
     assert watched.frame().tracing.unavailable == "the program uses ONNX Runtime's profiler"
 
 
+def test_slow_calls_end_the_profile_early(tmp_path):
+    frame = watch(tmp_path, "tracing._WARM_UP_S = 0; call(load(), 20)").frame()
+    assert (frame.profile.traced_runs, frame.timing.runs) == (1, 19)
+
+
 def test_a_loop_is_not_profiled(tmp_path):
     graphs.write(tmp_path, LOOP)
     frame = watch(tmp_path, "call(load(), 20)").frame()

@@ -25,11 +25,12 @@ detachments = ctypes.c_int.in_dll(gpu, "double_detachments")
 is_attached = ctypes.c_bool.in_dll(gpu, "double_is_attached")
 """
 IN_BURSTS = """
+    tracing._LONGEST_ATTACHMENT_S = 2  # on a slow machine, a burst is always wanted
     s = load()
     wait_for_onnxtop()
-    deadline, before = time.monotonic() + {seconds}, psutil.Process().memory_info().rss
+    before = psutil.Process().memory_info().rss
     def work():
-        while detachments.value < {bursts} and time.monotonic() < deadline:
+        while detachments.value < {bursts} and not s._onnxtop.model.no_tracing:
             call(s)
     in_threads(4, work)
     print(detachments.value, psutil.Process().memory_info().rss - before)
@@ -64,14 +65,14 @@ def test_one_burst_gives_the_kernels_and_then_cupti_leaves(on_cuda):
 
 
 def test_bursts_beside_busy_threads_have_one_call_each(on_cuda):
-    watched = on_cuda(IN_BURSTS.format(bursts=20, seconds=60), "--burst-every", 0.1)
+    watched = on_cuda(IN_BURSTS.format(bursts=20), "--burst-every", 0.1)
     profile = watched.frame().profile
     assert int(watched.stdout.split()[0]) >= 20
     assert (profile.kernel_ms, profile.launches) == (pytest.approx(0.2), 1)
 
 
 def test_bursts_end_when_a_leak_has_used_their_budget(on_cuda):
-    code = IN_BURSTS.format(bursts=100, seconds=6)
+    code = IN_BURSTS.format(bursts=100)
     watched = on_cuda(code, "--burst-every", 0.1, DOUBLE_LEAK=str(12 << 20))
     assert MEMORY_BUDGET * 0.8 < int(watched.stdout.split()[1]) < MEMORY_BUDGET
     assert "bursts have used their 128 MiB" in watched.frame().tracing.unavailable
@@ -115,15 +116,22 @@ def test_it_yields_to_another_profiler(on_cuda, code, cause):
     assert cause in watched.frame().tracing.unavailable
 
 
-@pytest.mark.parametrize(
-    ("between", "waits"), [("sum(range(100_000))", True), ("time.sleep(0.01)", False)]
-)
-def test_a_gpu_waits_for_python_only_if_that_is_busy(on_cuda, between, waits):
-    code = f"""
-        s, _, end = load(), wait_for_onnxtop(), time.time() + 2
-        while time.time() < end:
-            call(s), {between}
+def test_the_gpus_idle_time_and_the_programs_cores_are_measured(on_cuda):
+    code = """
+        def be_seen(*batches):  # a poll that takes a new shape may have missed its call
+            for batch in batches:
+                call(s, batch=batch), wait_for_onnxtop()
+
+        s, began = load(), time.monotonic()
+        be_seen(1, 2, 3)
+        until = time.thread_time() + 0.3
+        while time.thread_time() < until:
+            pass
+        time.sleep(1)
+        be_seen(4, 5, 6)
+        print(time.monotonic() - began, time.process_time())
     """
-    program = on_cuda(code).frame().program
-    assert program.gpu_idle_share > 0.5
-    assert (program.cores > 0.15) is waits
+    watched = on_cuda(code)
+    program, (wall_s, used_s) = watched.frame().program, map(float, watched.stdout.split())
+    assert 1.3 / wall_s < program.gpu_idle_share < 1
+    assert 0.25 / wall_s < program.cores < used_s / 1.3

@@ -38,9 +38,11 @@ def test_a_burst_holds_exactly_the_kernels_and_copies_of_a_call(on_rocm, tracer)
 def test_kernels_have_their_nodes_in_later_bursts_too_and_agree_with_a_replay(on_rocm, node):  # noqa: F811
     code = """
         s = load(providers=["ROCMExecutionProvider"])
-        wait_for_onnxtop()
-        for _ in range(5):
-            call(s, 20), time.sleep(0.4)
+        call(s, 20)
+        asked = hook().orders.bursts
+        while hook().orders.bursts == asked:
+            call(s), time.sleep(0.01)
+        call(s, 20)
     """
     frame = on_rocm(code, "--burst-every", 0.2, "--capture", runtime=wheels.ROCM).frame()
     replayed = node.measure("--inputs", "out/model-feeds", "--mix", "inputs")

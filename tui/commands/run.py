@@ -117,11 +117,10 @@ def _started(
     from onnxtop.profiler.hook.wire import Orders
     from onnxtop.profiler.monitor.program.mailbox import opened_mailbox
     from onnxtop.profiler.monitor.program.process import ProgramProcess
+    from onnxtop.profiler.monitor.program.source import ProgramSource
 
     with opened_mailbox(Orders(args.tracer, samples=args.capture)) as mailbox:
         program = ProgramProcess(args.command, environment, mailbox.folder, **streams)
-        from onnxtop.profiler.monitor.program.source import ProgramSource  # while it starts
-
         yield ProgramSource(program, mailbox, _feeds_dir(args), args.burst_every)
 
 

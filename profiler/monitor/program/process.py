@@ -17,6 +17,7 @@ _RELAYED = (
     signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2,
 )  # fmt: skip
 _GROUP_SIGNAL_S = 0.1
+_DYING_S = 5.0
 
 
 class NotRunnableError(InputError):
@@ -104,7 +105,10 @@ class SignalRelay:
     def _relay(self, number: int, frame: FrameType | None) -> None:
         bystander = self._bystander
         with contextlib.suppress(subprocess.TimeoutExpired):
-            bystander.wait(_GROUP_SIGNAL_S)
+            bystander.wait(_GROUP_SIGNAL_S)  # a service manager signals one process after another
+        if not _answers(bystander):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                bystander.wait(_DYING_S)
         if bystander.returncode is not None:
             self._bystander = _bystander()
         if not self._program:
@@ -113,11 +117,20 @@ class SignalRelay:
             self._program.signal(number)
 
 
+def _answers(bystander: "subprocess.Popen[bytes]") -> bool:
+    """Whether it has been spared. However late it gets a core, a signal reaches it first."""
+    assert bystander.stdin
+    assert bystander.stdout
+    with contextlib.suppress(BrokenPipeError):
+        os.write(bystander.stdin.fileno(), b"?")
+    return bool(os.read(bystander.stdout.fileno(), 1))
+
+
 def _bystander() -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
         ["/bin/sh", "-c", "ulimit -c 0; exec cat"],
         stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env={"PATH": os.defpath},
     )
