@@ -7,7 +7,7 @@ from onnxtop.profiler.protocol.messages import Pace
 
 _BURST_S = 0.04
 _MOST_RUNS = 4  # the kernel sums of runs in one burst agree to about 0.1%
-_REST_AFTER_SET_UP = 3  # in lengths of that burst
+_FIRST_BUDGET = 0.25
 _LAST_PHASE, _EARLIER_PHASES = 0.65, 0.2  # the rest goes to stopping at the steps to be traced
 
 
@@ -33,17 +33,12 @@ class Pacer:
         self._losses_s: deque[float] = deque(maxlen=5)
         self._is_first = True
 
-    def record(
-        self, started: float, ended: float, useful_s: float, *, describes_nodes: bool = False
-    ) -> None:
-        """Note a burst whose runs would have taken `useful_s` untraced.
-
-        A first one that describes the nodes costs many times what the rest will, so it is set-up.
-        """
+    def record(self, started: float, ended: float, useful_s: float) -> None:
+        """Note a burst whose runs would have taken `useful_s` untraced."""
         length = ended - started
-        is_set_up, self._is_first = describes_nodes and self._is_first, False
-        if is_set_up:
-            self.due = ended + _REST_AFTER_SET_UP * length
+        if self._is_first:  # it may describe the nodes and hold more runs, unlike the rest
+            self._is_first = False
+            self.due = started + max(self._pace.shortest_period_s, length / _FIRST_BUDGET)
             return
         self._losses_s.append(max(0.0, length - useful_s))
         loss = statistics.median_low(self._losses_s)  # one hiccup must not leave the times stale

@@ -85,8 +85,7 @@ class PhaseTracing:
                 if run_s < _COLD_CACHES_MATTER_BELOW_S:
                     phase.run_again()
                     burst.completed_runs += 1
-                useful_s = burst.completed_runs * run_s
-                pacer.record(started, time.monotonic(), useful_s, describes_nodes=bool(burst.nodes))
+                pacer.record(started, time.monotonic(), burst.completed_runs * run_s)
                 burst.cost = pacer.cost
             self._send(phase, burst)
             kept = 0 if burst.retracts else self._traced_runs[phase]

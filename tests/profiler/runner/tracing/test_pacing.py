@@ -4,6 +4,14 @@ from onnxtop.profiler.protocol.messages import Pace
 from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst, share_out
 
 
+@pytest.fixture
+def pacer():
+    """One that is past its first burst."""
+    made = Pacer(Pace())
+    made.record(0, 5, useful_s=0)
+    return made
+
+
 @pytest.mark.parametrize(
     ("length_s", "useful_s", "period_s", "cost"),
     [
@@ -13,26 +21,23 @@ from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst, share_o
         (29, 30, 59, 0),  # quicker than a clean run, by chance
     ],
 )
-def test_bursts_are_spaced_by_their_cost(length_s, useful_s, period_s, cost):
-    pacer = Pacer(Pace())
+def test_bursts_are_spaced_by_their_cost(pacer, length_s, useful_s, period_s, cost):
     pacer.record(100, 100 + length_s, useful_s)
     assert pacer.due == pytest.approx(100 + period_s)
     assert pacer.cost == pytest.approx(cost)
 
 
-def test_one_slow_burst_shows_in_the_cost_and_does_not_delay_the_next():
-    pacer = Pacer(Pace())
+def test_one_slow_burst_shows_in_the_cost_and_does_not_delay_the_next(pacer):
     for length_s in (0.014, 0.014, 0.392):
         pacer.record(100, 100 + length_s, useful_s=0)
     assert (pacer.due, pacer.cost) == pytest.approx((101.4, 0.1))
 
 
-def test_describing_the_nodes_is_set_up_only_in_the_first_burst():
+@pytest.mark.parametrize(("length_s", "period_s"), [(0.01, 1.4), (0.5, 2), (30, 120)])
+def test_the_first_burst_does_not_set_the_pace(length_s, period_s):
     pacer = Pacer(Pace())
-    pacer.record(100, 100.52, useful_s=0, describes_nodes=True)
-    assert (pacer.due, pacer.cost) == (pytest.approx(102.08), None)
-    pacer.record(200, 200.52, useful_s=0, describes_nodes=True)
-    assert (pacer.due, pacer.cost) == pytest.approx((220, 0.026))
+    pacer.record(100, 100 + length_s, useful_s=0)
+    assert (pacer.due, pacer.cost) == (pytest.approx(100 + period_s), None)
 
 
 def test_a_burst_has_one_to_four_runs():
