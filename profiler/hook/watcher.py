@@ -188,8 +188,7 @@ class Watcher:
     def _follow_fork(self) -> None:
         parents = self.tracing
         self._start_afresh()
-        with self.guard():
-            self.tracing.inherit(parents)
+        self.tracing.inherit(parents)
 
     def _announce(self, model: WatchedModel) -> None:
         with self._lock:

@@ -112,6 +112,7 @@ class Traffic:
         for worker in self._workers:
             worker.free_since_ns = now_ns
         others = zip(self._workers[1:], stages[1:], strict=True)
+        # One by one, so that `pause` knows those that run if a later thread cannot start.
         self._others.extend(pool.submit(self._serve, *each, math.inf) for each in others)
 
     def serve(self, seconds: float) -> None:
