@@ -47,13 +47,13 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
     """Serve a `Measure`."""
     bench = Bench(request.settings, request.given_up, outbox)
     workload = load_workload(bench)
-    witness = Witness(bench, outbox, request.evidence)
+    witness = Witness(bench, request.evidence)
     witness.tell_files(())  # in case the compile is what crashes
     with bench.files.being_loaded():
-        tracing = PhaseTracing(bench, workload, witness, outbox, is_live=not request.plan)
-    loop = _Loop(bench, workload, tracing, inbox, outbox)
+        tracing = PhaseTracing(bench, workload, witness, is_live=not request.plan)
+    loop = _Loop(bench, workload, tracing, inbox)
     loop.warm_up()
-    witness.tell_files(phase.loaded for phase in workload.phases)
+    witness.tell_files(workload.graphs)
     if request.plan:
         loop.run_to_plan(request.plan)
     else:
@@ -65,17 +65,12 @@ def measure(request: Measure, inbox: Inbox[Request], outbox: Outbox) -> None:
 
 class _Loop:
     def __init__(
-        self,
-        bench: Bench,
-        workload: Workload,
-        tracing: PhaseTracing,
-        inbox: Inbox[Request],
-        outbox: Outbox,
+        self, bench: Bench, workload: Workload, tracing: PhaseTracing, inbox: Inbox[Request]
     ) -> None:
-        self._bench, self._workload, self._inbox, self._outbox = bench, workload, inbox, outbox
+        self._bench, self._workload, self._tracing = bench, workload, tracing
+        self._inbox, self._outbox = inbox, bench.outbox
         self._run_s: dict[Phase, float] = {}
         self._has_noted_change = False
-        self._tracing = tracing
         self._scales = Scales(bench, workload)
         self._first_s = 0.0
 

@@ -35,15 +35,19 @@ class Bench:
         load_runtime()  # its absence is worth knowing before a download
         self.settings = settings
         self.tracers = TracerSelection(settings, given_up, outbox)
-        self._given_up, self._outbox = given_up, outbox
+        self._given_up, self.outbox = given_up, outbox
 
     @property
     def needs_one_program_each(self) -> bool:
         """Whether a session takes one set of shapes alone, unless it compiles again."""
         return self.provider.compiles_each_shape or self.settings.fixed_shapes
 
+    @property
+    def needs_fp16_copy(self) -> bool:
+        return self.settings.fp16 and not self.provider.converts_precision
+
     def tell(self, message: Message) -> None:
-        self._outbox.send(message)
+        self.outbox.send(message)
 
     def enter_stage(self, stage: Stage, percent: int | None = None) -> None:
         self.tell(InStage(stage, percent))

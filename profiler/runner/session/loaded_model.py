@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxtop.profiler.backends.provider import SessionModel
 from onnxtop.profiler.errors import OnnxtopError
-from onnxtop.profiler.model.graph.model_file import Model
+from onnxtop.profiler.model.graph.model_file import Model, read_model
 from onnxtop.profiler.model.inputs.making import Inputs, uniform_dims
 from onnxtop.profiler.ort.options import session_options
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
@@ -43,6 +43,10 @@ class LoadedModel:
     @property
     def is_open(self) -> bool:
         return hasattr(self, "bound")
+
+    def as_run(self) -> Model:
+        """The model in the session's file, which may be a converted copy."""
+        return self.model if self.path == self.model.path else read_model(self.path)
 
     def for_other_shapes(self, inputs: Inputs) -> "LoadedModel":
         """The same graph, to have sessions of its own."""

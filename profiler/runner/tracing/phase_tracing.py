@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping
 
 from onnxtop.profiler.ort.run_profiling import can_profile_runs
-from onnxtop.profiler.protocol.channel import Outbox
 from onnxtop.profiler.protocol.messages import Burst
 from onnxtop.profiler.runner.session.bench import Bench
 from onnxtop.profiler.runner.session.witness import Witness
@@ -32,9 +31,9 @@ class PhaseTracing:
     """
 
     def __init__(
-        self, bench: Bench, workload: Workload, witness: Witness, outbox: Outbox, *, is_live: bool
+        self, bench: Bench, workload: Workload, witness: Witness, *, is_live: bool
     ) -> None:
-        self._bench, self._phases, self._outbox = bench, workload.phases, outbox
+        self._bench, self._workload = bench, workload
         self._tracers = tracers = bench.tracers
         self._traced_runs: Counter[Phase] = Counter()
         self._bursts: dict[Phase, Bursts] = {}
@@ -62,7 +61,7 @@ class PhaseTracing:
     def end_survey(self, run_s: Mapping[Phase, float]) -> None:
         """Turn the profilers off, which would slow the clean runs, and send the first pictures."""
         is_profiled = self._bench.provider.may_leave_nodes or self._tracers.device_tracer
-        graphs = dict.fromkeys(phase.loaded for phase in self._phases if is_profiled)
+        graphs = self._workload.graphs if is_profiled else []
         profiles = {loaded: check_placement(loaded) for loaded in graphs}
         is_untold = self._bench.provider.compiles and not self._bursts  # a survey says so itself
         if is_untold and not all(loaded.saved_programs() for loaded in graphs):
@@ -105,5 +104,5 @@ class PhaseTracing:
 
     def _send(self, phase: Phase, burst: Burst) -> None:
         burst.phase, burst.ended = phase.name, time.monotonic()
-        self._outbox.send(burst)
-        self._outbox.drain(timeout=_DRAIN_S)  # a large graph's burst overfills the pipe
+        self._bench.tell(burst)
+        self._bench.outbox.drain(timeout=_DRAIN_S)  # a large graph's burst overfills the pipe

@@ -47,21 +47,20 @@ def run_subject(bench: Bench, against: str | None) -> Subject:
     other = against and read_model(locate(against, bench.enter_stage, generates=generates).path)
     if other:
         bench.files.add(other.files)
-    graphs = dict.fromkeys(phase.loaded for phase in workload.phases)
     may_leave_nodes = bench.provider.may_leave_nodes
-    for loaded in graphs:
+    for loaded in workload.graphs:
         on_device = generates or bench.provider.captures_graph()
         loaded.open(loaded.options(profiled=may_leave_nodes), on_device=on_device)
     if may_leave_nodes:
         deque(workload.rehearse(), maxlen=0)
-        for loaded in graphs:
+        for loaded in workload.graphs:
             check_placement(loaded)
     if isinstance(workload, Generating):
         return _generated(bench, workload, read_export(other) if other else None)
-    with workload.loaded.explaining_failures():
-        outputs = outputs_of(workload.loaded.bound, bench.provider)
-    del workload.loaded.bound
     loaded = workload.loaded
+    with loaded.explaining_failures():
+        outputs = outputs_of(loaded.bound, bench.provider)
+    del loaded.bound
     notes = (_ONE_OF_A_MIX,) if bench.settings.mix else ()
     return Subject(outputs, loaded, other or loaded.model, notes=notes)
 
@@ -76,12 +75,12 @@ def _generated(bench: Bench, workload: Generating, other: Export | None) -> Subj
     for token, step_logits in workload.generate_once():
         tokens.append(token)
         logits.append(step_logits)
-    for loaded in {phase.loaded for phase in workload.phases}:
+    for loaded in workload.graphs:
         del loaded.bound
 
     inputs = _uncached_inputs(bench, script, np.concatenate(tokens[:-1], axis=1), reference)
     whole = LoadedModel(bench, export.graphs[PREFILL].model, inputs)
-    if bench.settings.fp16 and not bench.provider.converts_precision:
+    if bench.needs_fp16_copy:
         whole.path = convert_to_fp16(whole.model, whole.scratch)
 
     def judged(outputs: Outputs) -> Outputs:

@@ -116,9 +116,7 @@ class _Verification:
 
     @cached_property
     def _tested(self) -> Side:
-        loaded = self._loaded
-        model = loaded.model if loaded.path == loaded.model.path else read_model(loaded.path)
-        return Side(loaded, model, loaded.provider)
+        return Side(self._loaded, self._loaded.as_run(), self._loaded.provider)
 
     @cached_property
     def _facts(self) -> dict[Model, Facts]:

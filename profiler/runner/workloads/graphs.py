@@ -24,7 +24,8 @@ def plan_generation(bench: Bench, export: Export, notes: tuple[str, ...]) -> Scr
     """Start the provider, choose the lengths that it has room for, and say what will run."""
     provider, settings = bench.start_provider(), bench.settings
     static = bench.needs_one_program_each or provider.captures_graph()
-    script = Script(export, settings, provider.free_bytes(), static=static, halved=_converts(bench))
+    halved = bench.needs_fp16_copy
+    script = Script(export, settings, provider.free_bytes(), static=static, halved=halved)
     _refuse_changing_shapes(bench, script)
     bench.watch(script.files)
     inputs = {name: script.first_inputs(name) for name in script.phases}
@@ -55,10 +56,6 @@ def load_graphs(bench: Bench, script: Script) -> dict[str, LoadedModel]:
     return graphs
 
 
-def _converts(bench: Bench) -> bool:
-    return bench.settings.fp16 and not bench.provider.converts_precision
-
-
 def _refuse_changing_shapes(bench: Bench, script: Script) -> None:
     sized, provider = script.sized, bench.provider
     name = sized.graphs[DECODE].wiring.model.path.name
@@ -85,7 +82,7 @@ def _peak_bandwidth(bench: Bench) -> float | None:
 def _runnable(bench: Bench, wiring: Wiring) -> Model:
     """The graph as it will run: in fp16 if that was asked, and choosing its own token."""
     model = wiring.model
-    if _converts(bench):
+    if bench.needs_fp16_copy:
         bench.enter_stage(Stage.CONVERTING)
         halved = wiring.takes.keys() | wiring.gives.keys()
         model = read_model(convert_to_fp16(model, bench.new_folder(), halved))

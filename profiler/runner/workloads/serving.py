@@ -59,7 +59,7 @@ class Serving(Workload):
 
         self.loaded = LoadedModel(bench, model, commonest.typical)
         """The graph of the commonest shape."""
-        if settings.fp16 and not provider.converts_precision:
+        if bench.needs_fp16_copy:
             bench.enter_stage(Stage.CONVERTING)
             self.loaded.path = convert_to_fp16(model, self.loaded.scratch)
         self._groups: dict[Phase, Group] = {}

@@ -8,7 +8,6 @@ import psutil
 from onnxtop.profiler.frame import Activations, Memory
 from onnxtop.profiler.model.cost.footprint import graph_nodes, weight_bytes
 from onnxtop.profiler.model.cost.liveness import live_activations
-from onnxtop.profiler.model.graph.model_file import read_model
 from onnxtop.profiler.protocol.messages import Weighed
 from onnxtop.profiler.runner.session.bench import Bench
 from onnxtop.profiler.runner.workloads.generating import Generating
@@ -20,11 +19,8 @@ class Scales:
 
     def __init__(self, bench: Bench, workload: Workload) -> None:
         self._provider = bench.provider
-        self._graphs = list(dict.fromkeys(phase.loaded for phase in workload.phases))
-        self._weights_bytes = sum(
-            weight_bytes(each.model if each.path == each.model.path else read_model(each.path))
-            for each in self._graphs
-        )
+        self._graphs = workload.graphs
+        self._weights_bytes = sum(weight_bytes(each.as_run()) for each in self._graphs)
         # Traced nodes have the names of their tensors only from the graph as it is executed.
         is_traced = bench.tracers.name and all(each.optimised for each in self._graphs)
         self._from_graph = {} if is_traced else dict(_from_graphs(workload))
@@ -53,7 +49,7 @@ class Scales:
 def _from_graphs(workload: Workload) -> Iterator[tuple[str, Activations]]:
     """A graph has the inputs of one phase: its only one, or a generation's first."""
     generates = isinstance(workload, Generating)
-    for loaded in dict.fromkeys(phase.loaded for phase in workload.phases):
+    for loaded in workload.graphs:
         first, *others = (phase for phase in workload.phases if phase.loaded is loaded)
         if generates or not others:
             edge = {*loaded.model.inputs, *loaded.model.flat_graph.outputs}

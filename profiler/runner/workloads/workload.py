@@ -70,6 +70,11 @@ class Workload(ABC):
     rounds = 0
     """How many have been completed."""
 
+    @property
+    def graphs(self) -> list[LoadedModel]:
+        """Those of its phases, each once."""
+        return list(dict.fromkeys(phase.loaded for phase in self.phases))
+
     @abstractmethod
     def rehearse(self) -> Iterator[tuple[Phase, float]]:
         """Run in turn the steps that stand for all, with no capture.
