@@ -5,6 +5,7 @@ from pathlib import Path
 
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.ort.causes import plain_cause
+from onnxtop.profiler.ort.log import ERRORS_ONLY
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 from onnxtop.profiler.settings import MAX_THREADS, OptimizationLevel, RunSettings
 from onnxtop.profiler.text import require_utf8, unknown_name
@@ -46,6 +47,15 @@ def session_options(settings: RunSettings) -> OrtObject:
 def set_optimisation(options: OrtObject, level: OptimizationLevel) -> None:
     name = "ORT_DISABLE_ALL" if level == "none" else f"ORT_ENABLE_{level.upper()}"
     options.graph_optimization_level = getattr(load_runtime().GraphOptimizationLevel, name)
+
+
+def save_optimised(options: OrtObject, path: Path) -> None:
+    """Have a session save its optimised graph, with the weights apart to load by mapping."""
+    options.optimized_model_filepath = str(path)
+    options.log_severity_level = ERRORS_ONLY  # or it warns that the copy suits this CPU alone
+    options.add_session_config_entry(
+        "session.optimized_model_external_initializers_file_name", f"{path.stem}.weights"
+    )
 
 
 def _add_entry(options: OrtObject, key: str, value: str) -> None:

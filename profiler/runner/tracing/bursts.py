@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from onnxtop.profiler.attribution.node_table import NodeTable
 from onnxtop.profiler.errors import OnnxtopError
-from onnxtop.profiler.ort.log import ERRORS_ONLY
+from onnxtop.profiler.ort.node_profile import ProfiledRun
+from onnxtop.profiler.ort.options import save_optimised
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import Burst
-from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun
 from onnxtop.profiler.runner.workloads.workload import Phase
 
 _LARGEST_COPY_BYTES = 1 << 30  # the scratch folder may be in memory
-_GRAPH_FILE, _WEIGHTS_FILE = "optimised.onnx", "optimised.weights"
+_GRAPH_FILE = "optimised.onnx"
 
 
 class Bursts(ABC):
@@ -63,20 +63,12 @@ class Bursts(ABC):
                 self._open_and_save()
                 loaded.optimised = loaded.scratch / _GRAPH_FILE
             except OnnxtopError:  # perhaps the disk is full; any other cause comes up again
-                for name in (_GRAPH_FILE, _WEIGHTS_FILE):
-                    (loaded.scratch / name).unlink(missing_ok=True)
+                for file in loaded.scratch.glob("optimised.*"):
+                    file.unlink()
         if not loaded.optimised:
             loaded.open(self._session_options())
 
     def _open_and_save(self) -> None:
-        self._loaded.open(self._saving_options())
-
-    def _saving_options(self) -> OrtObject:
-        """Options that also save the optimised graph, with its weights apart to load by mapping."""
         options = self._session_options()
-        options.optimized_model_filepath = str(self._loaded.scratch / _GRAPH_FILE)
-        options.log_severity_level = ERRORS_ONLY  # or it warns that the copy suits this CPU alone
-        options.add_session_config_entry(
-            "session.optimized_model_external_initializers_file_name", _WEIGHTS_FILE
-        )
-        return options
+        save_optimised(options, self._loaded.scratch / _GRAPH_FILE)
+        self._loaded.open(options)

@@ -17,12 +17,12 @@ from onnxtop.profiler.attribution.kernels import (
 )
 from onnxtop.profiler.backends.lost_records import FEWEST_RUNS, LostRecords, Runs
 from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableError, clock_skew_ns
+from onnxtop.profiler.ort.node_profile import ProfiledRun
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import NO_NODE, Burst, TracedRun
 from onnxtop.profiler.runner.session.witness import Witness
 from onnxtop.profiler.runner.tracing.bursts import Bursts
 from onnxtop.profiler.runner.tracing.compiled_runs import CompiledRuns
-from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun
 from onnxtop.profiler.runner.workloads.workload import Crowd, Phase
 
 _GAP_S = 0.0003  # between traced runs, so that clock skew cannot move a kernel into its neighbour

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
 from onnxtop.profiler.errors import RunError
+from onnxtop.profiler.ort.node_profile import ProfiledRun
 from onnxtop.profiler.ort.run_profiling import profiling_options, run_profile
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.protocol.messages import Burst, TracedRun
 from onnxtop.profiler.runner.session.binding import BoundSession
 from onnxtop.profiler.runner.tracing.bursts import Bursts
-from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, take_file
+from onnxtop.profiler.runner.tracing.ort_profile import take_file
 from onnxtop.profiler.runner.tracing.placement import tell_allocator
 from onnxtop.profiler.runner.workloads.workload import Phase
 from onnxtop.profiler.statistics import FEWEST_TRACED_RUNS

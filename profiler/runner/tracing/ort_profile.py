@@ -3,10 +3,8 @@
 from pathlib import Path
 
 from onnxtop.profiler.backends.tracer import TracerUnavailableError
-from onnxtop.profiler.ort.node_profile import NodeEvent, ProfiledRun, parse_profile
+from onnxtop.profiler.ort.node_profile import ProfiledRun, parse_profile
 from onnxtop.profiler.ort.runtime import OrtObject
-
-__all__ = ["NodeEvent", "ProfiledRun", "discard_profile", "take_file", "take_profile"]
 
 
 def discard_profile(session: OrtObject) -> None:

@@ -13,12 +13,12 @@ from onnxtop.profiler.frame import Node, Placement
 from onnxtop.profiler.model.cost.counting import flops_by_type
 from onnxtop.profiler.model.cost.executed import describe_nodes
 from onnxtop.profiler.ort.log import ERRORS_ONLY
-from onnxtop.profiler.ort.node_profile import allocator_in
+from onnxtop.profiler.ort.node_profile import ProfiledRun, allocator_in
 from onnxtop.profiler.protocol.messages import Allocated, Placed
 from onnxtop.profiler.runner.session.building import build_session
 from onnxtop.profiler.runner.session.giving_up import GivenUpError
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
-from onnxtop.profiler.runner.tracing.ort_profile import ProfiledRun, take_profile
+from onnxtop.profiler.runner.tracing.ort_profile import take_profile
 from onnxtop.profiler.units import counted, tally
 
 

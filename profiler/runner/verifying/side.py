@@ -17,8 +17,7 @@ from onnxtop.profiler.errors import InputError, OnnxtopError, RunError
 from onnxtop.profiler.model.graph.model_file import Model, read_model
 from onnxtop.profiler.model.graph.protos import all_nodes, numpy_type
 from onnxtop.profiler.ort.causes import plain_cause
-from onnxtop.profiler.ort.log import ERRORS_ONLY
-from onnxtop.profiler.ort.options import session_options, set_optimisation
+from onnxtop.profiler.ort.options import save_optimised, session_options, set_optimisation
 from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.runner.session.binding import BoundSession
 from onnxtop.profiler.runner.session.building import build_session
@@ -67,11 +66,7 @@ class Side:
         options, copy = self._options(), self.loaded.scratch / "optimised.onnx"
         level = self.loaded.settings.optimization
         set_optimisation(options, level if level in ("none", "basic") else "extended")
-        options.optimized_model_filepath = str(copy)
-        options.log_severity_level = ERRORS_ONLY
-        options.add_session_config_entry(
-            "session.optimized_model_external_initializers_file_name", "optimised.weights"
-        )
+        save_optimised(options, copy)
         # A compiled graph cannot be saved, so the CPU's fusions stand in for a compiler's.
         side = Side.reference(self.loaded, self.model) if self.provider.compiles else self
         side._bind(self.model.path, options)
