@@ -1,1 +1,1 @@
-"""What to run next: one feed again and again, or the steps of a generation."""
+"""What to run next: one feed again and again, the requests of a load, or a generation."""

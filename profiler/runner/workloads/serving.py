@@ -100,7 +100,7 @@ class Serving(Workload):
 
     def begin(self) -> None:
         if len(self.phases) > 1:
-            self._bench.tell(Switched(dict(self._time_switching())))
+            self._bench.tell(Switched(time_switching([*self._groups.values()], self._time_ms)))
         if self._settings.serves:
             self.change_load(ChangeLoad(self._settings.concurrency, self._settings.request_rate))
 
@@ -213,12 +213,8 @@ class Serving(Workload):
             backlog=backlog,
         )
 
-    def _time_switching(self) -> Iterator[tuple[str, frame.Switching]]:
-        def time_ms(feed: Inputs) -> float:
-            return self._sessions.stage(self._number[id(feed)]).run_without_capture() * 1000
-
-        groups = list(self._groups.values())
-        return zip((group.name for group in groups), time_switching(groups, time_ms), strict=True)
+    def _time_ms(self, feed: Inputs) -> float:
+        return self._sessions.stage(self._number[id(feed)]).run_without_capture() * 1000
 
 
 def _outline(group: Group, feeds: int) -> frame.Phase:

@@ -48,10 +48,9 @@ class Sessions:
         own: dict[LoadedModel, BoundSession] = {}
         for graph, spare in self._spare.items():
             sessions = [graph.bound, *spare]
-            bound = sessions[worker % len(sessions)]
-            is_shared = worker >= len(sessions)
-            values = self._values(self._graphs.index(graph)) if is_shared else None
-            own[graph] = bound.with_own_outputs(values) if values is not None else bound
+            own[graph] = sessions[worker % len(sessions)]
+            if worker >= len(sessions):
+                own[graph] = own[graph].with_own_outputs(self._values(self._graphs.index(graph)))
         bound_to: dict[BoundSession, int] = {}
         varies = len(self._feeds) > 1
 

@@ -12,7 +12,9 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 15
 _ENOUGH_S = 2.0
 
 
-def time_switching(groups: Sequence[Group], time_ms: Callable[[Inputs], float]) -> list[Switching]:
+def time_switching(
+    groups: Sequence[Group], time_ms: Callable[[Inputs], float]
+) -> dict[str, Switching]:
     """What each group's shape takes. The two runs of a pair follow each other, so share any drift.
 
     The mix itself cannot tell this: its requests may overlap, and seldom repeat a rare shape.
@@ -22,7 +24,7 @@ def time_switching(groups: Sequence[Group], time_ms: Callable[[Inputs], float]) 
     time_ms(groups[-1].typical)
     while len(rounds) < (_MOST_ROUNDS if time.monotonic() < deadline else _FEWEST_ROUNDS):
         rounds.append([_one_round(group, time_ms) for group in groups])
-    return [_summary(group, times) for group, *times in zip(groups, *rounds, strict=True)]
+    return {each.name: _summary(each, times) for each, *times in zip(groups, *rounds, strict=True)}
 
 
 def _one_round(group: Group, time_ms: Callable[[Inputs], float]) -> tuple[float, float, float]:
