@@ -10,10 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from onnxtop.profiler.activity import (
-    Activity,
-    Window,
-)
+from onnxtop.profiler.activity import Activity, Window
 from onnxtop.profiler.ort.node_profile import NodeEvent
 from onnxtop.profiler.protocol.messages import NO_NODE, Call, Launch, TracedRun
 

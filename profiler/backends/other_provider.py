@@ -3,6 +3,8 @@
 from typing import Any
 
 from onnxtop.profiler.backends.provider import (
+    FP16_TWEAK,
+    SHAPES_TWEAK,
     Provider,
     ProviderUnavailableError,
     SessionModel,
@@ -49,10 +51,7 @@ class OtherProvider(Provider):
         binding.bind_output(name)
 
     def tweaks(self) -> tuple[Tweak, ...]:
-        return (
-            Tweak("shapes", "fixed shapes", {"fixed_shapes": True}),
-            Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True),
-        )
+        return SHAPES_TWEAK, FP16_TWEAK
 
     def _plugin_devices(self) -> tuple[OrtObject, ...]:
         """Empty for a provider that is built in."""

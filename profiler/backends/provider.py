@@ -55,6 +55,10 @@ class Tweak:
     lowers_precision: bool = False
 
 
+FP16_TWEAK = Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True)
+SHAPES_TWEAK = Tweak("shapes", "fixed shapes", {"fixed_shapes": True})
+
+
 @dataclass(frozen=True)
 class Remedies:
     """What findings may advise under a provider. None where it has no such thing."""

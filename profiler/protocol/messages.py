@@ -5,9 +5,7 @@ Moments are `time.monotonic()`, which all processes of a machine share.
 
 import msgspec
 
-from onnxtop.profiler.activity import (
-    ActivityKind,
-)
+from onnxtop.profiler.activity import ActivityKind
 from onnxtop.profiler.frame import (
     Allocator,
     Ceilings,

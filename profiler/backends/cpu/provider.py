@@ -8,7 +8,14 @@ from typing import Any
 
 from onnxtop.profiler.backends.cpu import memory
 from onnxtop.profiler.backends.other_provider import OtherProvider
-from onnxtop.profiler.backends.provider import CPU_PROVIDER, Provider, SessionModel, Tweak
+from onnxtop.profiler.backends.provider import (
+    CPU_PROVIDER,
+    FP16_TWEAK,
+    SHAPES_TWEAK,
+    Provider,
+    SessionModel,
+    Tweak,
+)
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.ort.runtime import OrtObject
@@ -56,11 +63,8 @@ class CpuProvider(Provider):
     def tweaks(self) -> tuple[Tweak, ...]:
         cores = len(os.sched_getaffinity(0))
         counts = sorted({cores, cores // 2, cores // 4, 1} - {0}, reverse=True)
-        return (
-            *(Tweak("threads", f"threads {count}", {"threads": count}) for count in counts),
-            Tweak("shapes", "fixed shapes", {"fixed_shapes": True}),
-            Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True),
-        )
+        threads = (Tweak("threads", f"threads {count}", {"threads": count}) for count in counts)
+        return (*threads, SHAPES_TWEAK, FP16_TWEAK)
 
 
 class OtherHostProvider(OtherProvider):

@@ -1,6 +1,7 @@
 """The host's load and memory, for a run on the CPU."""
 
 import contextlib
+from typing import Any
 
 import psutil
 
@@ -24,17 +25,15 @@ class HostSensor:
         if not self._has_polled:
             percents, self._has_polled = [], True
         memory = psutil.virtual_memory()
-        optional = {
+        optional: dict[str, Any] = {
             "busy_percent": sum(percents) / len(percents) if percents else None,
             "clock_mhz": _clock_mhz(),
             "temperature_c": _temperature_c(),
         }
         return Reading(
-            busy_percent=optional["busy_percent"],
+            **optional,
             memory_used_bytes=memory.total - memory.available,
             memory_total_bytes=memory.total,
-            clock_mhz=optional["clock_mhz"],
-            temperature_c=optional["temperature_c"],
             missing=dict.fromkeys(_GPU_ONLY, "read on GPUs only")
             | {field: "the host does not say" for field, v in optional.items() if v is None},
             core_percents=tuple(map(round, percents)),

@@ -97,9 +97,7 @@ def _stop(nvml: Any) -> None:
 def _temperature(nvml: Any, gpu: Any) -> Any:
     try:
         return nvml.nvmlDeviceGetTemperatureV(gpu, nvml.NVML_TEMPERATURE_GPU)
-    except (
-        nvml.NVMLError_FunctionNotFound
-    ):  # an older driver, with only the call that CUDA 14 drops
+    except nvml.NVMLError_FunctionNotFound:  # an older driver has only the call that CUDA 14 drops
         return nvml.nvmlDeviceGetTemperature(gpu, nvml.NVML_TEMPERATURE_GPU)
 
 

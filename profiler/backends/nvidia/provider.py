@@ -9,6 +9,7 @@ from onnxtop.profiler.backends.nvidia.access import DRIVER
 from onnxtop.profiler.backends.nvidia.cuda_driver import CudaDriver, DriverError
 from onnxtop.profiler.backends.other_provider import OtherProvider
 from onnxtop.profiler.backends.provider import (
+    FP16_TWEAK,
     Provider,
     ProviderUnavailableError,
     Remedies,
@@ -80,7 +81,7 @@ class CudaProvider(Provider):
                 {"provider_options": _GRAPH, "fixed_shapes": True},
             ),
             Tweak("layout", "NHWC", {"provider_options": {"prefer_nhwc": "1"}}),
-            Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True),
+            FP16_TWEAK,
         )
 
     @property

@@ -25,7 +25,6 @@ GEMM_TWEAKS = (
     Tweak("gemm", "rocBLAS", {"gemm": "rocblas"}),
     Tweak("gemm", "hipBLASLt", {"gemm": "hipblaslt"}),
 )
-FP16_TWEAK = Tweak("precision", "fp16", {"fp16": True}, lowers_precision=True)
 TUNING_TWEAK = Tweak("tuning", "exhaustive tuning", {"exhaustive_tune": True})
 
 # There, a request for hipBLASLt is ignored without a word.

@@ -10,19 +10,19 @@ from typing import Any, ClassVar
 
 from onnxtop.profiler.backends.amd.access import PCI_VENDOR
 from onnxtop.profiler.backends.amd.providers import compiled_models, quantising, unsupported
-from onnxtop.profiler.backends.amd.providers.base import (
-    FP16_TWEAK,
-    GEMM_TWEAKS,
-    TUNING_TWEAK,
-    AmdProvider,
-)
+from onnxtop.profiler.backends.amd.providers.base import GEMM_TWEAKS, TUNING_TWEAK, AmdProvider
 from onnxtop.profiler.backends.amd.rocm_install import (
     PLUGIN_PACKAGE,
     loaded_library,
     package_folder,
     provider_library,
 )
-from onnxtop.profiler.backends.provider import ProviderUnavailableError, SessionModel, Tweak
+from onnxtop.profiler.backends.provider import (
+    FP16_TWEAK,
+    ProviderUnavailableError,
+    SessionModel,
+    Tweak,
+)
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.frame import Device
 from onnxtop.profiler.model.graph.model_file import Model

@@ -5,13 +5,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from onnxtop.profiler.backends.amd.providers.base import (
-    FP16_TWEAK,
     GEMM_TWEAKS,
     TUNING_TWEAK,
     AmdProvider,
     device_type,
 )
-from onnxtop.profiler.backends.provider import Remedies, SessionModel, Tweak
+from onnxtop.profiler.backends.provider import FP16_TWEAK, Remedies, SessionModel, Tweak
 from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 
 _TUNING_OPTIONS = ("miopen_conv_exhaustive_search", "tunable_op_enable", "tunable_op_tuning_enable")

@@ -4,12 +4,7 @@ import ctypes
 import time
 from collections.abc import Callable, Sequence
 
-from onnxtop.profiler.activity import (
-    FILL,
-    OTHER_COPY,
-    Activity,
-    ActivityKind,
-)
+from onnxtop.profiler.activity import FILL, OTHER_COPY, Activity, ActivityKind
 from onnxtop.profiler.backends.amd.hip import Hip, HipError
 from onnxtop.profiler.backends.amd.rocm_install import (
     LibraryNotFoundError,
