@@ -222,9 +222,12 @@ def _placed(
 
 
 def _providers_in(providers: Any, options: Any) -> dict[str, dict[str, str]]:
+    """Options that do not fit the providers are no error: the runtime falls back to the CPU."""
+    providers, options = (a if isinstance(a, list | tuple) else () for a in (providers, options))
     asked = {}
-    for place, each in enumerate(providers if isinstance(providers, list | tuple) else ()):
-        name, own = each if isinstance(each, tuple) else (each, options[place] if options else {})
+    for place, each in enumerate(providers):
+        given = options[place] if place < len(options) else {}
+        name, own = each if isinstance(each, tuple) else (each, given)
         asked[name.removesuffix(_SUFFIX)] = {str(key): str(value) for key, value in own.items()}
     asked.pop(_IDLE_PROVIDER, None)
     return asked

@@ -160,6 +160,16 @@ def test_a_fall_back_and_a_session_for_each_request_are_found(tmp_path):
     assert "10 sessions for 10 calls" in rebuilt.evidence
 
 
+@pytest.mark.parametrize("options", ["{'device_id': 0}", "[{'device_id': 0}]"])
+def test_a_fall_back_for_options_that_do_not_fit_the_providers_is_found(tmp_path, options):
+    providers = "['CUDAExecutionProvider', 'CPUExecutionProvider']"
+    watched = watch(
+        tmp_path, f"call(ort.InferenceSession('model.onnx', None, {providers}, {options}), 3)"
+    )
+    assert watched.counts() == (3, 1)
+    assert "not on CUDA" in watched.findings()["cpu-fallback"].headline
+
+
 def test_a_pool_of_sessions_on_the_providers_at_hand_is_no_fault(tmp_path):
     code = "[call(s) for s in [load(providers=ort.get_available_providers()) for _ in range(8)]]"
     assert not watch(tmp_path, code).findings().keys() & {"cpu-fallback", "session-rebuilt"}
