@@ -47,7 +47,10 @@ class WatchedModel:
         return survey is not None and survey.session() is session
 
     def key_of(self, feed: Feed) -> tuple[object, ...]:
-        """A feed's place in `shapes`. Once that is full, a new shape is known by its batch."""
+        """A feed's place in `shapes`. Once that is full, a new shape is known by its batch.
+
+        For speed, `Watcher.timed` makes the same key for arrays by itself.
+        """
         key = (*feed, *map(shape_of, feed.values()))
         if key in self.shapes or len(self.shapes) < wire.MOST_SHAPES:
             return key

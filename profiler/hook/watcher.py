@@ -50,7 +50,7 @@ class Watcher:
             try:
                 watched, feed = subject_of(args, keywords)
                 model, channel, gate = watched.model, self.channel, self.gate
-                try:
+                try:  # `key_of` for arrays alone, in half of its time
                     key = [*feed]
                     for value in feed.values():  # which is faster than `map`
                         key.append(value.shape)

@@ -24,7 +24,7 @@ def observe(owner: type, name: str, then: Callable[..., None]) -> None:
     def around(original: Method) -> Method:
         def observed(*args: Any, **keywords: Any) -> Any:
             result = original(*args, **keywords)
-            try:
+            try:  # as `watcher.guard`, which is too slow for binding before each call
                 if watcher.is_on:
                     then(*args, **keywords)
             except Exception as error:
