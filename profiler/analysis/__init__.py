@@ -1,1 +1,1 @@
-"""What the measurements mean: groups, findings, comparison, noise, precision and accuracy."""
+"""What the measurements mean: groups, findings, comparison, noise, precision and memory."""

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from onnxtop.profiler.frame import Activations, Frame, Memory, Tensor
-from onnxtop.profiler.model.cost.liveness import live_activations, tensor_bytes
+from onnxtop.profiler.frame import Activations, Frame, Memory
+from onnxtop.profiler.model.cost.liveness import live_activations
+from onnxtop.profiler.units import byte_size
 
 
 class Fit(NamedTuple):
@@ -51,7 +52,7 @@ def largest_fit(frame: Frame, peak_bytes: int) -> Fit | None:
         cache_bytes = generation.cache_bytes * (1 if generation.cache_is_shared else 2)
     need, room = _need_and_room(memory, memory.grown_bytes, on_gpu=setup.device.is_gpu)
     if not generation:  # the feed was there before the model
-        feed = sum(tensor_bytes(Tensor(each.dtype, each.shape)) for each in setup.inputs)
+        feed = sum(byte_size(each.dtype, each.shape) for each in setup.inputs)
         need, room = need + feed, room + feed
     if not (need := max(need, peak_bytes + cache_bytes)):
         return None

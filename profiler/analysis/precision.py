@@ -11,8 +11,8 @@ from onnxtop.profiler.frame import Frame, Instruction, Setup
 
 UNTYPED = "other"
 """The name for the share of time in copies, and in nodes whose arithmetic has no known type."""
+HEAVY_OPERATOR = re.compile("Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN")
 
-_HEAVY_OPERATOR = re.compile("Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN")
 _PROMISES = {  # the compute type and its bits
     "fp16": ("f16", 16),
     "f16": ("f16", 16),
@@ -104,7 +104,7 @@ def promised_types(setup: Setup, flags: Iterable[str]) -> dict[str, str]:
 def _is_heavy(instruction: Instruction) -> bool:
     if instruction.compiled:
         return instruction.compiled.is_heavy
-    return _HEAVY_OPERATOR.search(instruction.group) is not None
+    return HEAVY_OPERATOR.search(instruction.group) is not None
 
 
 def _type_of(instruction: Instruction) -> str:

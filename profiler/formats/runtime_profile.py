@@ -9,7 +9,7 @@ import numpy as np
 from onnxtop.profiler.backends.provider import CPU_PROVIDER
 from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.formats.report.frames import uniquely_named
-from onnxtop.profiler.formats.report.writing import _instruction_lines, build_report
+from onnxtop.profiler.formats.report.writing import build_report, instruction_lines
 from onnxtop.profiler.formats.snapshot.reading import MAX_AXES, Stored
 from onnxtop.profiler.frame import Frame, Instruction, Node, Profile, Span, Status, Tensor, Timing
 from onnxtop.profiler.model.graph.origins import module_in_name
@@ -30,7 +30,7 @@ def decode_profile(text: str, name: str, note: Callable[[str], None]) -> Stored:
     warm = runs[1:] or runs
     frame = Frame(status=Status("finished"), timing=_timing(warm), profile=_profile(warm))
     assert frame.profile
-    lines = tuple(_instruction_lines(frame.profile))
+    lines = tuple(instruction_lines(frame.profile))
     report = msgspec.structs.replace(build_report(frame), instructions=lines)
     note(f"{name} is a profile of ONNX Runtime: {'; '.join(_caveats(text, runs, frame.profile))}")
     return Stored(report, frame)

@@ -31,7 +31,7 @@ def find(frame: Frame) -> tuple[Finding, ...]:
     found += find_poor_utilisation(frame, setup)
     if program := frame.program:
         found = [each for each in found if holds_for(each, frame, program)]
-        found += find_in_program(frame, setup, program)
+        found += find_in_program(frame, program)
     if frame.generation:
         found = _of_a_generation(found, frame, setup)
     return tuple(sorted(found, key=_stake, reverse=True))

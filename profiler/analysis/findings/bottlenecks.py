@@ -156,15 +156,15 @@ def _cpu_nodes(
 
 
 def _layout_changes(frame: Frame, setup: Setup, profile: Profile) -> Iterator[Finding]:
-    times: dict[str, float] = {}
+    times: defaultdict[str, float] = defaultdict(float)
     around_convolutions = False
     for each in profile.instructions:
         if each.group in _LAYOUT_OPERATORS:
-            times[each.group] = times.get(each.group, 0) + each.time_ms
+            times[each.group] += each.time_ms
             continue
         for kernel in each.kernels:
             if _changes_layout(kernel.symbol):
-                times[kernel.symbol] = times.get(kernel.symbol, 0) + kernel.time_ms
+                times[kernel.symbol] += kernel.time_ms
                 around_convolutions |= "Conv" in each.group
     share = sum(times.values()) / profile.total_ms
     if share < LAYOUT_SHARE:

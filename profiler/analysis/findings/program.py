@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
+from onnxtop.profiler.analysis.findings.reliability import gpu_processes
 from onnxtop.profiler.analysis.findings.serving import SWITCHING_SHARE
-from onnxtop.profiler.frame import Finding, Frame, Program, Setup
+from onnxtop.profiler.frame import Finding, Frame, Program
 from onnxtop.profiler.units import counted, duration, percent
 
 FEWEST_REPLACED_SESSIONS = 3
@@ -25,9 +26,9 @@ _LEAST_SWITCHING_MS = 100  # less may be one stall of the host
 _OF_THE_MEAN_CALL = ("launch-bound", "host-bound", "inflated-nodes")
 
 
-def find_in_program(frame: Frame, setup: Setup, program: Program) -> Iterator[Finding]:
+def find_in_program(frame: Frame, program: Program) -> Iterator[Finding]:
     for check in (_cpu_fallback, _rebuilt_sessions, _changing_shapes, _copies, _waiting_gpu):
-        yield from check(frame, setup, program)
+        yield from check(frame, program)
 
 
 def is_fairly_traced(frame: Frame) -> bool:
@@ -40,11 +41,11 @@ def holds_for(finding: Finding, frame: Frame, program: Program) -> bool:
     if finding.kind in _OF_THE_MEAN_CALL:
         return program.traced_share >= FAIR_SAMPLE
     if finding.kind == "shared-gpu" and frame.sensors:
-        return (frame.sensors.latest.processes or 0) > program.processes
+        return gpu_processes(frame) > program.processes
     return finding.kind != "empty-work"  # the data is real
 
 
-def _cpu_fallback(frame: Frame, setup: Setup, program: Program) -> Iterator[Finding]:
+def _cpu_fallback(frame: Frame, program: Program) -> Iterator[Finding]:
     if wanted := program.wanted_provider:
         yield Finding(
             "cpu-fallback",
@@ -55,7 +56,7 @@ def _cpu_fallback(frame: Frame, setup: Setup, program: Program) -> Iterator[Find
         )
 
 
-def _rebuilt_sessions(frame: Frame, setup: Setup, program: Program) -> Iterator[Finding]:
+def _rebuilt_sessions(frame: Frame, program: Program) -> Iterator[Finding]:
     if program.replaced_sessions < FEWEST_REPLACED_SESSIONS or not program.calls:
         return
     if (share := program.build_ms / (program.build_ms + program.call_ms)) >= BUILDING_SHARE:
@@ -68,7 +69,7 @@ def _rebuilt_sessions(frame: Frame, setup: Setup, program: Program) -> Iterator[
         )
 
 
-def _changing_shapes(frame: Frame, setup: Setup, program: Program) -> Iterator[Finding]:
+def _changing_shapes(frame: Frame, program: Program) -> Iterator[Finding]:
     if program.calls < _FEWEST_CALLS or program.shapes < 2:
         return
     switched, share = program.switches / program.calls, program.switching_ms / program.call_ms
@@ -96,7 +97,7 @@ def _changing_shapes(frame: Frame, setup: Setup, program: Program) -> Iterator[F
         )
 
 
-def _copies(frame: Frame, setup: Setup, program: Program) -> Iterator[Finding]:
+def _copies(frame: Frame, program: Program) -> Iterator[Finding]:
     if not (frame.profile and frame.run_ms) or program.traced_share < FAIR_SAMPLE:
         return
     times = {
@@ -121,7 +122,7 @@ def _copies(frame: Frame, setup: Setup, program: Program) -> Iterator[Finding]:
         )
 
 
-def _waiting_gpu(frame: Frame, setup: Setup, program: Program) -> Iterator[Finding]:
+def _waiting_gpu(frame: Frame, program: Program) -> Iterator[Finding]:
     idle, cores = program.gpu_idle_share or 0, program.cores or 0
     if program.calls >= _FEWEST_CALLS and idle >= IDLE_GPU_SHARE and cores >= BUSY_HOST * idle:
         yield Finding(

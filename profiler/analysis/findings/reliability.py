@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from onnxtop.profiler.analysis.findings.advice import Advice, Flags, first_offer
 from onnxtop.profiler.analysis.noise import has_settled
-from onnxtop.profiler.analysis.precision import audit, promised_types
+from onnxtop.profiler.analysis.precision import HEAVY_OPERATOR, audit, promised_types
 from onnxtop.profiler.frame import Finding, Frame, Instruction, Node, Setup
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.units import counted, duration, percent, rate, tally
@@ -22,7 +22,6 @@ LOST_CPU_SHARE = 0.10
 FALLBACK_SHARE = 0.25
 """The share of a GPU run that nodes on the CPU take, from which it is no longer the GPU's."""
 
-_PRODUCT = re.compile("Conv|MatMul|Gemm|Attention|Einsum|LSTM|GRU|RNN")
 _LOOK_UP = re.compile("Gather|Embed")
 _INDEX_TYPES = ("int64", "int32", "bool")
 
@@ -120,7 +119,7 @@ def _ran_empty(node: Node) -> bool:
         return False
     if _LOOK_UP.search(node.op_type):  # but not in an empty cache, nor among shapes and indices
         return all(not (t.is_empty or t.dtype in _INDEX_TYPES) for t in node.inputs[:1])
-    return _PRODUCT.search(node.op_type) is not None
+    return HEAVY_OPERATOR.search(node.op_type) is not None
 
 
 def _tracer_residual(frame: Frame, setup: Setup) -> Iterator[Finding]:

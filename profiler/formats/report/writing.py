@@ -52,7 +52,7 @@ def build_report(frame: Frame, *, detailed: bool = False) -> Report:
             total_instructions_time_ms=profile.total_ms,
             summary=_summary(profile, detailed),
             # Someone else's report may have held only a Summary, whose lines are no instructions.
-            instructions=tuple(_instruction_lines(profile)) if frame.setup else (),
+            instructions=tuple(instruction_lines(profile)) if frame.setup else (),
         )
     if timing is None:
         return report
@@ -122,7 +122,7 @@ def _signature(instruction: Instruction) -> str:
     return f"<{_type_name(node.outputs[0]) if len(node.outputs) == 1 else 'tuple_type'}({shapes})>"
 
 
-def _instruction_lines(profile: Profile) -> Iterator[InstructionLine]:
+def instruction_lines(profile: Profile) -> Iterator[InstructionLine]:
     producers: dict[str, str] = {}
     prefix = _OUTSIDE_PROGRAM if profile.is_compiled else ""
     for index, each in enumerate(profile.instructions):

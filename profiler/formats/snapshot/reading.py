@@ -166,26 +166,18 @@ def _problems(report: Report, frame: Frame | None) -> Iterator[str]:
 def _frame_problems(frame: Frame) -> Iterator[str]:
     if (frame.taken_at or 0) > _LAST_DATE:
         yield "`$.frame.taken_at` is not a date"
-    if frame.timing and not (frame.timing.total_ms and frame.timing.rate):
-        yield "`$.frame.timing` cannot have a time or rate of 0"
-    if frame.profile:
-        yield from _profile_problems(frame.profile, "$.frame.profile")
     if frame.load and not 0 <= (frame.load.within_budget or 0) <= 1:
         yield "`$.load.within_budget` is not a share"
-    yield from _phase_problems(frame)
-
-
-def _phase_problems(frame: Frame) -> Iterator[str]:
     if len(frame.phases) > MAX_PHASES:
         yield f"it has more than {MAX_PHASES} phases"
     if len({each.name for each in frame.phases}) < len(frame.phases):
         yield "two of its phases have the same name"
-    for index, phase in enumerate(frame.phases):
-        place = f"$.frame.phases[{index}]"
-        if phase.timing and not (phase.timing.total_ms and phase.timing.rate):
+    phases = {f"$.frame.phases[{index}]": each for index, each in enumerate(frame.phases)}
+    for place, part in ({"$.frame": frame} | phases).items():
+        if part.timing and not (part.timing.total_ms and part.timing.rate):
             yield f"`{place}.timing` cannot have a time or rate of 0"
-        if phase.profile:
-            yield from _profile_problems(phase.profile, f"{place}.profile")
+        if part.profile:
+            yield from _profile_problems(part.profile, f"{place}.profile")
 
 
 def _profile_problems(profile: Profile, place: str) -> Iterator[str]:
