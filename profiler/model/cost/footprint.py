@@ -3,18 +3,16 @@
 from collections.abc import Iterable, Iterator
 
 from onnxtop.profiler.frame import Node, Tensor
-from onnxtop.profiler.model.cost.liveness import tensor_bytes
 from onnxtop.profiler.model.graph.model_file import Model
 from onnxtop.profiler.model.graph.protos import type_name
 from onnxtop.profiler.model.inputs.making import Inputs, infer_shapes
 from onnxtop.profiler.model.shapes.branches import Branches
+from onnxtop.profiler.units import byte_size
 
 
 def weight_bytes(model: Model) -> int:
     constants = model.flat_graph.constants.values()
-    return sum(
-        tensor_bytes(Tensor(type_name(each.data_type), tuple(each.dims))) for each in constants
-    )
+    return sum(byte_size(type_name(each.data_type), each.dims) for each in constants)
 
 
 def graph_nodes(model: Model, inputs: Inputs) -> Iterator[Node]:

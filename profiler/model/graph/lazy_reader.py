@@ -13,8 +13,8 @@ from google.protobuf.message import DecodeError
 
 MAX_NESTING = 24
 """How deep graphs may lie within graphs. Protobuf itself gives up at about 32."""
+LARGEST_KEPT = 4096
 
-_LARGEST_KEPT = 4096
 _MAX_FIELDS = 3_000_000
 _LENGTH_DELIMITED = 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
@@ -112,7 +112,7 @@ class _Stripper:
             body, position = position, position + length
             if position > end:
                 raise TruncatedError if end == len(self._data) else MalformedError
-            if length > _LARGEST_KEPT:
+            if length > LARGEST_KEPT:
                 yield number, first, body, position
 
     def _decode_varint(self, position: int) -> tuple[int, int]:

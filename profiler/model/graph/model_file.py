@@ -25,6 +25,7 @@ from onnxtop.profiler.model.graph.protos import (
     type_name,
 )
 from onnxtop.profiler.model.graph.weights import (
+    LFS_POINTER,
     linked_folder,
     needed_bytes,
     path_beside_weights,
@@ -33,7 +34,7 @@ from onnxtop.profiler.model.graph.weights import (
 
 _ORT_MAGIC = b"ORTM"
 _OTHER_FORMATS = {
-    b"version https://git-lfs": "a Git LFS pointer, not the model itself; run 'git lfs pull'",
+    LFS_POINTER: "a Git LFS pointer, not the model itself; run 'git lfs pull'",
     b"/annex/objects/": "a git-annex pointer, not the model itself; run 'git annex get'",
     b"<": "a web page, not a model; download the raw file",
     b"PK\x03\x04": "a zip archive (a PyTorch checkpoint?), not an ONNX model",

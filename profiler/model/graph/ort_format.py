@@ -12,9 +12,8 @@ import onnx
 from onnx import AttributeProto
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.model.graph.lazy_reader import MAX_NESTING
+from onnxtop.profiler.model.graph.lazy_reader import LARGEST_KEPT, MAX_NESTING
 
-_LARGEST_KEPT = 4096
 _MAX_TABLES = 5_000_000
 
 
@@ -174,7 +173,7 @@ def _tensor(table: _Table) -> onnx.TensorProto:
         name=table.text(0),
         dims=table.numbers(2, "q"),
         data_type=table.number(3, "i"),
-        raw_data=table.content(4) if table.length(4) <= _LARGEST_KEPT else None,
+        raw_data=table.content(4) if table.length(4) <= LARGEST_KEPT else None,
     )
 
 

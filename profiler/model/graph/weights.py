@@ -12,7 +12,7 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.model.graph.protos import Array, all_tensors, type_name
 from onnxtop.profiler.units import byte_size
 
-_LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def weight_files(path: Path, proto: onnx.ModelProto) -> list[Path]:
         if not file.is_file():
             raise InputError(f"{path.name} keeps its weights in {file}, which is missing")
         with file.open("rb") as weights:
-            if weights.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            if weights.read(len(LFS_POINTER)) == LFS_POINTER:
                 raise InputError(f"{file} is a Git LFS pointer, not weights; run 'git lfs pull'")
         if (size := file.stat().st_size) < needed:
             raise InputError(f"{file} is cut short: it has {size:,} of {needed:,} bytes")

@@ -190,10 +190,7 @@ def _refuse_too_many_axes(shapes: Mapping[str, Shape]) -> None:
 
 
 def _refuse_too_large(model: Model, shapes: Mapping[str, Shape]) -> None:
-    needs = {}
-    for name, shape in shapes.items():
-        kind = model.inputs[name].type
-        needs[name] = _bytes_needed(kind, shape)
+    needs = {name: _bytes_needed(model.inputs[name].type, shape) for name, shape in shapes.items()}
     limit, cause = MAX_INPUT_BYTES, "the limit is"
     if (free := psutil.virtual_memory().available) < limit:
         limit, cause = free, "the memory that is free is"

@@ -14,7 +14,7 @@ from onnxtop.profiler.model.graph.flat_graph import (
     FlatGraph,
     Step,
 )
-from onnxtop.profiler.model.graph.protos import operators
+from onnxtop.profiler.model.graph.protos import operators, plain_domain
 from onnxtop.profiler.model.shapes.facts import UNKNOWN, Fact, Facts
 
 # ONNX Runtime's operators that shape their result as a standard one does: its name and version,
@@ -59,7 +59,7 @@ def known_outputs(step: Step, given: Sequence[Fact]) -> Sequence[Fact] | None:
 
 def standard_node(step: Step, opsets: Mapping[str, int]) -> tuple[NodeProto, int]:
     """The step as a node that ONNX knows, with values named by slot, and its opset version."""
-    domain = "" if step.node.domain == "ai.onnx" else step.node.domain
+    domain = plain_domain(step.node.domain)
     op, opset, count = step.op, opsets.get(domain, 1), len(step.inputs)
     if domain == "com.microsoft":
         domain, (op, opset, count) = "", _STANDARD_TWINS[op]

@@ -8,29 +8,28 @@ from typing import Any, NamedTuple
 from onnxtop.profiler.model.sizes.axes import Axes
 from onnxtop.profiler.model.sizes.space import DEFAULTS
 from onnxtop.profiler.model.sizes.symbols import PLANES, Role, Symbol
-from onnxtop.profiler.model.source.configs import CONFIG_NAMES, Configs
+from onnxtop.profiler.model.source.configs import CONFIG, GENAI_CONFIG, PREPROCESSOR, Configs
 
-_GENAI, _PREPROCESSOR, _CONFIG = CONFIG_NAMES
 _MAX_SIDE = 4096
 _MAX_SIZE = 2**21
 
 # The files and keys that may state a size, the surest first.
 _SIDE_KEYS = {
-    _PREPROCESSOR: "crop_size size size.shortest_edge",
-    _CONFIG: "image_size vision_config.image_size encoder.image_size",
+    PREPROCESSOR: "crop_size size size.shortest_edge",
+    CONFIG: "image_size vision_config.image_size encoder.image_size",
 }
 _KEYS = {
-    Role.CHANNELS: {_CONFIG: "num_channels vision_config.num_channels encoder.num_channels"},
-    Role.AUDIO: {_PREPROCESSOR: "n_samples sampling_rate"},
+    Role.CHANNELS: {CONFIG: "num_channels vision_config.num_channels encoder.num_channels"},
+    Role.AUDIO: {PREPROCESSOR: "n_samples sampling_rate"},
     Role.HEADS: {
-        _GENAI: "model.decoder.num_key_value_heads",
-        _CONFIG: "num_key_value_heads num_attention_heads",
+        GENAI_CONFIG: "model.decoder.num_key_value_heads",
+        CONFIG: "num_key_value_heads num_attention_heads",
     },
-    Role.HEAD_SIZE: {_GENAI: "model.decoder.head_size", _CONFIG: "head_dim d_kv"},
+    Role.HEAD_SIZE: {GENAI_CONFIG: "model.decoder.head_size", CONFIG: "head_dim d_kv"},
 }
 _MOST_TOKENS = {
-    _GENAI: "model.context_length",
-    _CONFIG: "max_position_embeddings n_positions text_config.max_position_embeddings",
+    GENAI_CONFIG: "model.context_length",
+    CONFIG: "max_position_embeddings n_positions text_config.max_position_embeddings",
 }
 _NAMED_AFTER_KEYS = (Role.LENGTH, Role.VOLUME, Role.CHANNELS, *PLANES)
 _TOKENS_BESIDE_PATCHES = {"vit": 1, "beit": 1, "deit": 2}
@@ -88,14 +87,14 @@ class _Reader:
             yield from self._look_up(_KEYS.get(role, {}))
         if symbol.name.isidentifier() and role in _NAMED_AFTER_KEYS:
             # Exporters name some dims after a key, such as `num_frames` or `feature_size`.
-            yield from self._look_up(dict.fromkeys((_PREPROCESSOR, _CONFIG), symbol.name))
+            yield from self._look_up(dict.fromkeys((PREPROCESSOR, CONFIG), symbol.name))
 
     def _encoder_states(self) -> Iterator[Stated]:
         """The length of an encoder's result, where it is always the same."""
-        if self._configs.get(_CONFIG, "num_mel_bins"):  # Whisper pads all sound to 30 s
-            yield from self._look_up({_CONFIG: "max_source_positions"})
-        kind = str(self._configs.get(_CONFIG, "encoder.model_type"))
-        match list(self._look_up({_CONFIG: "encoder.image_size encoder.patch_size"})):
+        if self._configs.get(CONFIG, "num_mel_bins"):  # Whisper pads all sound to 30 s
+            yield from self._look_up({CONFIG: "max_source_positions"})
+        kind = str(self._configs.get(CONFIG, "encoder.model_type"))
+        match list(self._look_up({CONFIG: "encoder.image_size encoder.patch_size"})):
             case [picture, patch] if kind in _TOKENS_BESIDE_PATCHES:
                 states = (picture.size // patch.size) ** 2 + _TOKENS_BESIDE_PATCHES[kind]
                 yield Stated(states, f"{picture.source} and its patch_size")

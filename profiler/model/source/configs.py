@@ -9,7 +9,8 @@ from typing import Any
 from onnxtop.profiler.text import decode_text
 
 GENAI_CONFIG, CONFIG, TOKENIZER = "genai_config.json", "config.json", "tokenizer.json"
-CONFIG_NAMES = (GENAI_CONFIG, "preprocessor_config.json", CONFIG)
+PREPROCESSOR = "preprocessor_config.json"
+CONFIG_NAMES = (GENAI_CONFIG, PREPROCESSOR, CONFIG)
 MAX_CONFIG_BYTES = 4 * 2**20
 
 

@@ -1,4 +1,4 @@
-"""Fetching `hf://OWNER/REPO`, or a file or folder in it. No other code uses the network."""
+"""Fetching `hf://OWNER/REPO`, or a file or folder in it."""
 
 import contextlib
 import inspect
