@@ -132,7 +132,8 @@ def read_model(path: Path) -> Model:
         if (head := _head(path))[4:8] == _ORT_MAGIC:
             return Model(path, read_ort_format(path), (path,), is_ort_format=True)
         proto = _parse(path, head)
-        path = path_beside_weights(path, proto)
+        if (target := path_beside_weights(path, proto)) != path:
+            return read_model(target)  # afresh, as large tensors refer to their file by its name
         return Model(path, proto, (path, *weight_files(path, proto)))
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None

@@ -111,6 +111,17 @@ def test_external_weights_are_listed(tmp_path):
     assert (model.files, model.weights_folder) == ((path, tmp_path / "weights.bin"), None)
 
 
+def test_a_link_of_another_name_leads_to_weights_within_the_file_and_beside_it(tmp_path):
+    path = with_external_weights(tmp_path / "real")
+    model, within = onnx.load(path, load_external_data=False), np.arange(2000, dtype=np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(within, "within"))
+    path.write_bytes(model.SerializeToString())
+    (tmp_path / "latest.onnx").symlink_to(path)
+    read = read_model(tmp_path / "latest.onnx")
+    assert read.files == (path, path.with_name("weights.bin"))
+    assert np.array_equal(read_tensor(read.flat_graph.constants["within"], path.parent), within)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [(None, "which is missing"), (b"1234", "has 4 of 16,384 bytes"), (LFS_POINTER, "LFS pointer")],
