@@ -71,7 +71,8 @@ def _link_weights(graph: onnx.GraphProto, model: Model, folder: Path) -> None:
         location = next(entry for entry in tensor.external_data if entry.key == "location")
         if location.value not in real_names:
             real = (model.path.parent / location.value).resolve()
-            real_names[location.value] = name = str(real.relative_to(home))
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).symlink_to(real)
+            real_names[location.value] = str(real.relative_to(home))
         location.value = real_names[location.value]
+    for name in set(real_names.values()):  # a cache keeps like files as one
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(home / name)

@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import numpy as np
@@ -198,6 +199,20 @@ def test_weights_are_found_behind_the_links_of_a_cache(tmp_path):
         (tmp_path / "snapshot" / name).symlink_to(path.with_name(name).rename(path.with_name(blob)))
     ids = prompt_file(tmp_path, [PROMPT])
     frame = generate(tmp_path / "snapshot", load_args=ids, new_tokens=4)
+    assert list(frame.generation.token_ids) == expected
+
+
+def test_like_files_of_weights_may_be_one_blob_of_a_cache(tmp_path):
+    path = decoders.shared_cache(tmp_path / "snapshot")
+    expected = uncached(path, PROMPT, 4)
+    layout = {"all_tensors_to_one_file": False, "size_threshold": 256}
+    onnx.save(onnx.load(path), path, save_as_external_data=True, **layout)
+    files, blobs = list(path.parent.iterdir()), tmp_path / "blobs"
+    blobs.mkdir()
+    for file in files:
+        file.symlink_to(file.rename(blobs / hashlib.sha256(file.read_bytes()).hexdigest()))
+    assert len(list(blobs.iterdir())) < len(files)
+    frame = generate(path.parent, load_args=prompt_file(tmp_path, [PROMPT]), new_tokens=4)
     assert list(frame.generation.token_ids) == expected
 
 
