@@ -9,6 +9,7 @@ from onnxtop.profiler import units
 from onnxtop.profiler.analysis.findings.reliability import (
     LOST_CPU_SHARE,
     THROTTLED_SHARE,
+    describe_throttling,
     gpu_processes,
     lost_cpu_share,
 )
@@ -334,9 +335,8 @@ def _reliability_warnings(side: str, frame: Frame | None) -> Iterator[str]:
         yield f"the {side} run was past its capacity, where latency only grows"
     if has_settled(frame) is False and timing.drift:
         yield f"the {side} run had not settled (drift {units.change(timing.drift)})"
-    if sensors and (share := sensors.throttled_share or 0) >= THROTTLED_SHARE:
-        causes = ", ".join(sensors.throttle_causes) or "no cause given"
-        yield f"the {side} run was throttled in {units.percent(share)} of polls ({causes})"
+    if sensors and (sensors.throttled_share or 0) >= THROTTLED_SHARE:
+        yield f"the {side} run was throttled {describe_throttling(sensors)}"
     if gpu_processes(frame) > 1:
         yield f"the {side} run shared its GPU with another process"
     if (lost := lost_cpu_share(frame)) >= LOST_CPU_SHARE:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from onnxtop.profiler.analysis.findings.advice import Advice, Flags, first_offer
 from onnxtop.profiler.analysis.noise import has_settled
 from onnxtop.profiler.analysis.precision import HEAVY_OPERATOR, audit, promised_types
-from onnxtop.profiler.frame import Finding, Frame, Instruction, Node, Setup
+from onnxtop.profiler.frame import Finding, Frame, Instruction, Node, Sensors, Setup
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.units import counted, duration, percent, rate, tally
 
@@ -44,6 +44,13 @@ def find_unreliability(frame: Frame, setup: Setup) -> Iterator[Finding]:
 def gpu_processes(frame: Frame) -> int:
     """How many processes hold memory on the device. 0 where that is not known."""
     return (frame.sensors and frame.sensors.latest.processes) or 0
+
+
+def describe_throttling(sensors: Sensors) -> str:
+    """How much and why, such as `in 40% of polls (power)`."""
+    causes = ", ".join(sensors.throttle_causes) or "no cause given"
+    whole = "polls" if sensors.latest.throttled_percent is None else "the time"
+    return f"in {percent(sensors.throttled_share or 0)} of {whole} ({causes})"
 
 
 def count_operators(instructions: list[Instruction]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from onnxtop.profiler.analysis.findings import describe_stake
-from onnxtop.profiler.analysis.findings.reliability import count_operators
+from onnxtop.profiler.analysis.findings.reliability import count_operators, describe_throttling
 from onnxtop.profiler.analysis.precision import audit, describe_shares
 from onnxtop.profiler.formats.report import generating, memory, program, serving
 from onnxtop.profiler.formats.report.dialect import GREPPED_WORDS
@@ -215,9 +215,7 @@ def _sensors(sensors: Sensors, unit: str) -> _Lines:
     if sensors.run_memory_bytes is not None:
         yield "Memory", f"{size(sensors.run_memory_bytes)} held by the run"
     if sensors.throttled_share:
-        causes = ", ".join(sensors.throttle_causes) or "no cause given"
-        whole = "polls" if latest.throttled_percent is None else "the time"
-        yield "Throttling", f"in {percent(sensors.throttled_share)} of {whole} ({causes})"
+        yield "Throttling", describe_throttling(sensors)
 
 
 def _utilisation(sensors: Sensors) -> str:

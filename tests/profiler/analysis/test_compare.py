@@ -168,6 +168,14 @@ def test_doubtful_runs_are_warned_of():
     )
 
 
+def test_throttling_that_the_device_counts_is_a_share_of_the_time():
+    sensors = frames.gpu_sensors(throttled_share=0.4, throttle_causes=("power",))
+    sensors = replace(sensors, latest=replace(sensors.latest, throttled_percent=35.0))
+    assert compare("t", frames.gpu_frame(), frames.gpu_frame(sensors=sensors)).warnings == (
+        "the new run was throttled in 40% of the time (power)",
+    )
+
+
 def test_a_run_that_was_kept_from_its_cores_is_warned_of():
     alone = frames.gpu_frame()
     old, new = (
