@@ -20,17 +20,19 @@ from onnxtop.tui.render.drawing import (
     Line,
     box,
     fit,
+    fit_line,
     hanging,
-    joined,
     scroll_thumb,
     section,
     spread,
+    width_of,
     wrap,
 )
 from onnxtop.tui.render.figures import NEEDS_JSON, why_missing
 from onnxtop.tui.state.session import Session
 
 _ROWS_FOR_A_HEADLINE = 12
+_SHORTEST_HEADLINE = 36
 _STOPS_IN_A_LEAP = 3
 
 
@@ -39,13 +41,14 @@ class Headlines(FittedPane):
 
     def draw(self, width: int, height: int) -> list[Line]:
         frame = self.session.frame
-        lines = [_headline(each, frame) for each in frame.findings]
-        lines += [[(" · ", "muted"), (note, "muted")] for note in _notes(frame)]
-        shown = lines[: self.screen.size.height // _ROWS_FOR_A_HEADLINE]
-        if shown:
-            more = f"{len(lines) - len(shown)} more" if len(lines) > len(shown) else "why"
-            shown[-1] = spread(shown[-1], [(" f", "accent bold"), (f" {more} ", "muted")], width)
-        return shown
+        entries = [_headline(each, frame) for each in frame.findings]
+        entries += [([(" · ", "muted"), (note, "muted")], []) for note in _notes(frame)]
+        if not (shown := entries[: self.screen.size.height // _ROWS_FOR_A_HEADLINE]):
+            return []
+        more = f"{len(entries) - len(shown)} more" if len(entries) > len(shown) else "why"
+        hint = [(" f", "accent bold"), (f" {more} ", "muted")]
+        last = _with_stake(*shown[-1], width - width_of(hint) - 1)
+        return [*(_with_stake(*each, width) for each in shown[:-1]), spread(last, hint, width)]
 
     def on_click(self) -> None:
         self.app.simulate_key("f")
@@ -176,11 +179,19 @@ def _rest(frame: Frame, width: int) -> Iterator[Line]:
             yield from hanging(("· ", "muted"), note, text_width)
 
 
-def _headline(finding: Finding, frame: Frame) -> Line:
+def _headline(finding: Finding, frame: Frame) -> tuple[Line, Line]:
+    """Its words, and its stake."""
     whole = " a generation" if frame.generation else ""  # the panes' times are of one step
     stake_ms = finding.at_stake_ms
-    stake = [] if stake_ms is None else [(units.duration(stake_ms) + whole, "muted")]
-    return joined([[(" ! ", "warning bold"), (finding.headline, "text")], stake])
+    stake = [] if stake_ms is None else [(f" · {units.duration(stake_ms)}{whole}", "muted")]
+    return [(" ! ", "warning bold"), (finding.headline, "text")], stake
+
+
+def _with_stake(words: Line, stake: Line, width: int) -> Line:
+    """The words give way, since a stake without its unit misleads. A slim screen has none."""
+    if (room := width - width_of(stake)) < min(width_of(words), _SHORTEST_HEADLINE):
+        return words
+    return [*fit_line(words, min(width_of(words), room)), *stake]
 
 
 def _notes(frame: Frame) -> tuple[str, ...]:

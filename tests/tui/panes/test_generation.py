@@ -34,6 +34,25 @@ async def test_the_time_at_stake_says_that_it_is_of_a_whole_generation():
         assert "Layouts change · 20.00 ms a generation" in user.text
 
 
+LONG = Finding("layout", "Layouts change" + ", again" * 7, "seen", "think", at_stake_ms=20.0)
+
+
+@in_event_loop
+async def test_a_long_headline_gives_way_to_its_stake():
+    async with watch(generation_frame(findings=(LONG,) * 3), SMALL) as user:
+        assert user.text.count("… · 20.00 ms a generation") == 2
+        assert "f 1 more" in user.text
+        await user.press("f")
+        assert user.line("At stake").rstrip("│┃ ").endswith("of a generation")
+
+
+@in_event_loop
+async def test_a_slim_screen_has_the_headline_and_no_part_of_the_stake():
+    short = Finding("layout", "Layouts change often", "", "", at_stake_ms=20.0)
+    async with watch(generation_frame(findings=(short,)), (44, 24)) as user:
+        assert user.line("Layouts") == "! Layouts change often f why"
+
+
 @in_event_loop
 async def test_one_key_takes_every_view_and_the_baseline_to_the_next_phase():
     async with watch(generation_frame(), baseline=generation_frame(prefill_ms=2.0)) as user:
