@@ -1,7 +1,7 @@
 """Short names for a model, its dims and its device, for the lines that have little room."""
 
 import re
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.frame import Device, Setup
@@ -9,7 +9,7 @@ from onnxtop.profiler.frame import Device, Setup
 # What exporters, Hugging Face's cache and Triton's repositories call every model's files.
 _COMMON_FILE = re.compile(r"((en|de)coder_(with_past_)?)?model(_\w+)?\.(onnx|ort)")
 _COMMON_FOLDER = re.compile(r"/|onnx|models?|snapshots|\d+|[0-9a-f]{40}")
-_CACHED_REPOSITORY = re.compile(r"^models--(.+?--)?")
+_IN_HUB_CACHE = re.compile(r"(.*/models--([^/]+)/snapshots)/([0-9a-f]{40})(/.*)?")
 _BOILERPLATE = re.compile(r"\((R|TM)\)| (\d+-Core )?(Processor|CPU)\b| @.*")
 _MOST_DIMS = 2
 
@@ -23,11 +23,23 @@ def model_title(setup: Setup) -> str:
     is_file = _COMMON_FILE.fullmatch(name)
     if not (is_file or _COMMON_FOLDER.fullmatch(name)):
         return setup.model_name
-    folders = reversed(repository or PurePosixPath(setup.model_path).parent.parts)
+    path = PurePosixPath(hub_title(setup.model_path) or setup.model_path)
+    folders = reversed(repository or path.parent.parts)
     if not (folder := next((f for f in folders if not _COMMON_FOLDER.fullmatch(f)), None)):
         return name
-    folder = _CACHED_REPOSITORY.sub("", folder)
     return f"{folder}/{name.rpartition('.')[0]}" if is_file else folder
+
+
+def hub_title(path: str, *, with_revision: bool = False) -> str | None:
+    """A path in Hugging Face's cache as `OWNER/REPO/FILE`. None for any other.
+
+    `with_revision` looks at the disk, and names the commit if the cache holds several.
+    """
+    if not (cached := _IN_HUB_CACHE.fullmatch(path)):
+        return None
+    snapshots, repository, commit, inside = cached.groups("")
+    has_others = with_revision and len(list(Path(snapshots).iterdir())) > 1
+    return repository.replace("--", "/") + f"@{commit[:7]}" * has_others + inside
 
 
 def dim_titles(setup: Setup) -> list[str]:

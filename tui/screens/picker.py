@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import stat
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,17 +9,17 @@ from itertools import islice
 from pathlib import Path
 
 from onnxtop.profiler import units
+from onnxtop.profiler.model.source.exports import DEEPEST_FOLDER, MODEL_SUFFIXES
 from onnxtop.samples import SAMPLES
+from onnxtop.tui.render.titles import hub_title
 from onnxtop.tui.screens.menu import Menu, MenuItem
 from onnxtop.tui.state.preferences import recent_models
 from onnxtop.tui.state.session import Session
 
 # The current folder can be a data set on a slow network disk, so the search is bounded.
 _MOST_ENTRIES = 5000
-_DEEPEST = 3
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 _OF_GENERATORS = ("genai_config.json", "generation_config.json")
-_IN_HUB_CACHE = re.compile(r"(.*/models--([^/]+)/snapshots)/([0-9a-f]{40})(/.*)?")
 
 
 def model_picker(session: Session) -> Menu:
@@ -66,22 +65,13 @@ def _file(path: Path, origin: str) -> MenuItem | None:
     """The item for a model's file or folder. None if it is gone."""
     try:
         path, found = path.absolute(), path.stat()
-        shown = _label(path)
+        from_here = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        shown = hub_title(str(path), with_revision=True) or str(from_here)
     except (OSError, ValueError):
         return None
     if stat.S_ISDIR(found.st_mode):
         return MenuItem(str(path), f"{shown}/", f"{origin} folder")
     return MenuItem(str(path), shown, f"{origin}, {units.size(found.st_size)}")
-
-
-def _label(path: Path) -> str:
-    """The path from here, with the repository's name in place of a hash in Hugging Face's cache."""
-    shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-    if not (cached := _IN_HUB_CACHE.fullmatch(str(path))):
-        return shown
-    snapshots, repository, commit, inside = cached.groups("")
-    revision = f"@{commit[:7]}" if len(list(Path(snapshots).iterdir())) > 1 else ""
-    return f"{repository.replace('--', '/')}{revision}{inside}"
 
 
 def _nearby() -> list[Path]:
@@ -106,7 +96,7 @@ def _files() -> Iterator[Path]:
                 if entry.name.startswith(".") or entry.name in _SKIPPED_FOLDERS:
                     continue
                 if entry.is_dir(follow_symlinks=False):
-                    if len(folder.parts) < _DEEPEST:
+                    if len(folder.parts) < DEEPEST_FOLDER:
                         folders.append(folder / entry.name)
-                elif entry.name.endswith((".onnx", ".ort")) or entry.name in _OF_GENERATORS:
+                elif entry.name.endswith(MODEL_SUFFIXES) or entry.name in _OF_GENERATORS:
                     yield folder / entry.name
