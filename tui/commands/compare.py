@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK, InputError
 from onnxtop.profiler.text import unknown_name
+from onnxtop.tui.console.numbers import number
 from onnxtop.tui.console.output import note, result
 
 if TYPE_CHECKING:
@@ -127,11 +127,7 @@ def _styled(comparisons: Sequence["Comparison"]) -> str:
 
 
 def _threshold(word: str) -> tuple[str | None, float]:
-    test, has_test, number = word.rpartition("=")
-    try:
-        percent = float(number.removesuffix("%"))
-    except ValueError:
-        percent = math.nan
-    if not 0 <= percent <= 100:
-        raise argparse.ArgumentTypeError(f"{number!r} is not a percentage from 0 to 100")
+    test, has_test, value = word.rpartition("=")
+    if not 0 <= (percent := number(value.removesuffix("%"))) <= 100:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a percentage from 0 to 100")
     return test if has_test else None, percent / 100

@@ -19,7 +19,7 @@ from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK, InputError
 from onnxtop.profiler.formats.flags import add_run_options, run_settings
 from onnxtop.profiler.monitor.remote import launchers
 from onnxtop.profiler.monitor.remote.launchers import Launcher
-from onnxtop.tui.console.numbers import seconds
+from onnxtop.tui.console.numbers import number, seconds
 from onnxtop.tui.console.output import Progress, deliver, note, result
 from onnxtop.tui.console.recording import add_record_options, open_logbook
 from onnxtop.tui.console.remote_options import add_remote_command
@@ -208,10 +208,6 @@ def _save(folder: Path, card: str, frame: "Frame") -> None:
 
 
 def _threshold(word: str) -> float:
-    try:
-        percent = float(word.removesuffix("%"))
-    except ValueError:
-        percent = math.nan
-    if not 0 <= percent < 100:
+    if not 0 <= (percent := number(word.removesuffix("%"))) < 100:
         raise argparse.ArgumentTypeError(f"{word!r} is not a percentage from 0 to below 100")
     return percent / 100

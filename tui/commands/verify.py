@@ -1,7 +1,6 @@
 """`onnxtop verify`: a provider's outputs against the CPU's, or against another model's."""
 
 import argparse
-import math
 import shutil
 from collections.abc import Iterator
 from functools import partial
@@ -12,6 +11,7 @@ from onnxtop.profiler.accuracy.verdict import MOST_DECIBELS, Verdict
 from onnxtop.profiler.errors import EXIT_CHECK_FAILED, EXIT_OK
 from onnxtop.profiler.formats.flags import add_run_options, run_settings
 from onnxtop.profiler.text import printable
+from onnxtop.tui.console.numbers import number
 from onnxtop.tui.console.output import Progress, note, result
 from onnxtop.tui.console.remote_options import add_host_options, read_host
 
@@ -114,11 +114,7 @@ def _reference(word: str) -> str:
 
 
 def _tolerance(word: str) -> float:
-    try:
-        value = float(word)
-    except ValueError:
-        value = math.nan
     # An output of zeros has an error of 1, so from there on nothing could fail.
-    if not 0 <= value < 1:
+    if not 0 <= (value := number(word)) < 1:
         raise argparse.ArgumentTypeError(f"{word!r} is not a number from 0 to below 1")
     return value

@@ -20,13 +20,17 @@ def rounds(word: str) -> int:
 
 def seconds(word: str) -> float:
     """An argparse type: a time above 0."""
-    try:
-        value = float(word)
-    except ValueError:
-        value = math.nan
-    if not 0 < value <= MAX_SECONDS:
+    if not 0 < (value := number(word)) <= MAX_SECONDS:
         raise argparse.ArgumentTypeError(f"{word!r} is not a time from 0 to {MAX_SECONDS} seconds")
     return value
+
+
+def number(word: str) -> float:
+    """NaN for a word that is none, so that it fails any check of its range."""
+    try:
+        return float(word)
+    except ValueError:
+        return math.nan
 
 
 def _whole_number(word: str, most: int) -> int:
