@@ -68,22 +68,15 @@ class Monitor(Source):
     def send(self, command: Command, name: str | None = None) -> None:
         match command:
             case Reset():
-                self.reset()
+                self._attempt.record.reset()
             case Restart():
-                self.restart(command.settings)
+                self._restart(command.settings)
             case MeasureCeilings():
-                self.measure_ceilings()
+                self._attempt.wants_ceilings.set()
             case ChangeLoad():
                 self._attempt.wanted_load = command
             case WatchGpus():
                 self._watch_gpus(command.wanted)
-
-    def restart(self, settings: RunSettings | None = None) -> None:
-        previous = self._attempt
-        previous.cancel()
-        attempt = self._new_attempt(settings or previous.record.settings, after=previous)
-        attempt.start()  # first, since another thread's `wait` may join it at once
-        self._attempt = attempt
 
     def frames(self) -> Mapping[str, Frame]:
         return {SOLE: self._attempt.frame()}  # findings search the whole graph
@@ -96,15 +89,15 @@ class Monitor(Source):
     def profile(self, name: str = SOLE) -> Profile | None:
         return self._attempt.record.profile
 
-    def reset(self) -> None:
-        self._attempt.record.reset()
-
-    def measure_ceilings(self) -> None:
-        self._attempt.wants_ceilings.set()
-
     def wait(self, timeout: float) -> None:
         """Return after `timeout`, or as soon as the run is over."""
         self._attempt.join(timeout)
+
+    def _restart(self, settings: RunSettings) -> None:
+        self._attempt.cancel()
+        attempt = self._new_attempt(settings, after=self._attempt)
+        attempt.start()  # first, since another thread's `wait` may join it at once
+        self._attempt = attempt
 
     def _watch_gpus(self, wanted: bool) -> None:
         def deliver(polls: Sequence[Poll]) -> None:

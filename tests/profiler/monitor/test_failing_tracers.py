@@ -13,7 +13,7 @@ from onnxtop.profiler.model.source.resolving import resolve
 from onnxtop.profiler.monitor import monitor
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.record import Record
-from onnxtop.profiler.protocol.messages import Pace
+from onnxtop.profiler.protocol.messages import MeasureCeilings, Pace
 from onnxtop.profiler.settings import RunSettings
 from tests.support.graphs import write
 from tests.support.waiting import frame_when
@@ -214,7 +214,7 @@ def test_ceilings_that_are_asked_for_during_a_renewal_arrive(runner_with):
     runner_with(start=LEAK)
     with monitor.Monitor(TINY, pace=QUICK) as running:
         frame_when(running, lambda frame: frame.status.stage == "renewing the runner")
-        running.measure_ceilings()
+        running.send(MeasureCeilings())
         assert frame_when(running, lambda frame: frame.ceilings).status.state == "running"
 
 

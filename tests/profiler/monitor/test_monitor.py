@@ -11,6 +11,8 @@ from onnxtop.profiler.model.source.resolving import resolve
 from onnxtop.profiler.monitor import jobs, record
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.monitor.runner_process import RunnerProcess
+from onnxtop.profiler.protocol.commands import Reset, Restart
+from onnxtop.profiler.protocol.messages import MeasureCeilings
 from onnxtop.profiler.protocol.verdicts import Verify
 from onnxtop.profiler.settings import RunSettings
 from tests.support.waiting import frame_when
@@ -40,7 +42,7 @@ def test_kernel_times_refresh_and_a_reset_forgets_the_runs(monitor):
     before = frame_when(monitor, lambda frame: frame.profile.bursts > 2 and frame.rate_history)
     assert 0 <= before.tracing.cost < 1
     assert before.sensors.run_memory_bytes > 0
-    monitor.reset()
+    monitor.send(Reset())
     after = frame_when(monitor, lambda frame: len(frame.rate_history) < len(before.rate_history))
     assert after.status.elapsed_s < before.status.elapsed_s
     assert has_figures(after)
@@ -50,9 +52,9 @@ def test_a_killed_runner_leaves_its_data_and_a_restart_takes_new_settings(monito
     runners()[0].kill()
     failed = frame_when(monitor, lambda frame: frame.status.state == "failed")
     assert "was killed (SIGKILL)" in failed.status.failure.message
-    monitor.reset()
+    monitor.send(Reset())
     assert has_figures(monitor.frame())
-    monitor.restart(TINY.changed(batch=3))
+    monitor.send(Restart(TINY.changed(batch=3)))
     assert frame_when(monitor, has_figures).batch == 3
 
 
@@ -61,7 +63,7 @@ def test_a_runner_that_hangs_is_reported_and_may_recover(monitor):
     runner.send_signal(signal.SIGSTOP)
     stalled = frame_when(monitor, lambda frame: frame.status.state == "stalled")
     assert "has not answered" in stalled.status.failure.message
-    monitor.reset()
+    monitor.send(Reset())
     assert monitor.frame().timing == stalled.timing
     runner.send_signal(signal.SIGCONT)
     frame_when(monitor, lambda frame: frame.status.state == "running")
@@ -95,14 +97,14 @@ def test_a_runner_that_stops_while_loading_is_reported_and_may_recover(monkeypat
 
 def test_ceilings_are_measured_on_request_and_the_run_goes_on(monitor):
     assert monitor.frame().ceilings is None
-    monitor.measure_ceilings()
+    monitor.send(MeasureCeilings())
     frame = frame_when(monitor, lambda frame: frame.ceilings and not frame.status.stage)
     assert set(frame.ceilings.tflops) == {"f32", "i8"}
     assert min(*frame.ceilings.tflops.values(), frame.ceilings.gigabytes_per_s) > 0
     assert frame.status.state == "running"
-    monitor.restart(TINY.changed(batch=2))
+    monitor.send(Restart(TINY.changed(batch=2)))
     assert frame_when(monitor, has_figures).ceilings == frame.ceilings
-    monitor.restart(TINY.changed(threads=1))
+    monitor.send(Restart(TINY.changed(threads=1)))
     assert frame_when(monitor, has_figures).ceilings is None
 
 

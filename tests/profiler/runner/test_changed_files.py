@@ -7,6 +7,7 @@ import pytest
 
 from onnxtop.profiler.errors import RunError
 from onnxtop.profiler.monitor.monitor import Monitor
+from onnxtop.profiler.protocol.commands import Restart
 from onnxtop.profiler.protocol.messages import Pace
 from onnxtop.profiler.runner.session.loaded_files import LoadedFiles
 from onnxtop.profiler.settings import RunSettings
@@ -78,7 +79,7 @@ def test_a_model_that_was_copied_goes_on_until_a_restart_takes_the_new_one(tmp_p
         old.write_bytes(new.read_bytes())
         noted = frame_when(monitor, lambda frame: frame.setup.notes)
         later = frame_when(monitor, lambda frame: frame.profile.bursts > noted.profile.bursts + 1)
-        monitor.restart()
+        monitor.send(Restart(later.settings))
         restarted = frame_when(monitor, lambda frame: frame.profile)
     assert later.setup.notes == (f"{old} has changed: the figures are of what was loaded",)
     assert (operators(later), operators(restarted), restarted.setup.notes) == ({"Sin"}, {"Cos"}, ())
