@@ -57,7 +57,7 @@ def save_under_fresh_name(stem: str, save: Callable[[str], Path]) -> Path:
     while True:
         try:
             return save(name)
-        except NameTakenError:
+        except (NameTakenError, FileExistsError):
             attempt += 1
             name = f"{stem}-{attempt}"
 

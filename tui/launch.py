@@ -7,12 +7,11 @@ from typing import cast
 
 from textual.driver import Driver
 
-from onnxtop.profiler.errors import EXIT_OK, EXIT_RUN_FAILED, InputError
-from onnxtop.profiler.frame import Frame
+from onnxtop.profiler.errors import EXIT_OK, EXIT_RUN_FAILED
 from onnxtop.profiler.text import printable_lines
 from onnxtop.tui.app import OnnxtopApp
 from onnxtop.tui.render.glyphs import detect_glyphs
-from onnxtop.tui.state.recovery import recovery_news, save_recovery
+from onnxtop.tui.state.recovery import recovery_news, try_recovery
 from onnxtop.tui.state.session import LiveSession, Session
 from onnxtop.tui.terminal.driver import TerminalDriver
 from onnxtop.tui.terminal.tty import Terminal
@@ -72,19 +71,11 @@ class _Launch:
             frame = session.latest()
             session.source.stop()  # first, since the disk may be slow
             if frame.timing and (self._signal or crashed or session.source.is_cut_off):
-                self._save_recovery(frame)
+                self._say(try_recovery(frame, fallback=session.snapshot_dir))
             if frame.status.state == "failed" and (failure := frame.status.failure):
                 self._say(f"onnxtop: {failure.message}")
                 return failure.exit_status
         return EXIT_RUN_FAILED if crashed else EXIT_OK
-
-    def _save_recovery(self, frame: Frame) -> None:
-        try:
-            path = save_recovery(frame, fallback=self._session.snapshot_dir)
-        except InputError as error:
-            self._say(f"onnxtop: no recovery snapshot: {error}")
-        else:
-            self._say(f"saved a recovery snapshot: {path}")
 
     def _say(self, text: str) -> None:
         """Print a line as `note` does, but without waiting for the terminal."""

@@ -39,7 +39,6 @@ LIVE_WINDOW_S = 10.0
 _LIVE_POLL_S, _BATCH_POLL_S = 1.0, 0.2  # a poll of NVML takes 4 to 8 ms of a core
 _LEAST_PATIENCE_S = 5.0
 _BLOCKED_PATIENCE_S = 30.0  # it may be waiting for a network or a disk
-_SENSOR_START_S = 5.0
 
 
 class Record:
@@ -121,7 +120,7 @@ class Record:
             return
         self.silence_s = 0.0
         if isinstance(message, messages.Finished) and self._poller:
-            self._poller.has_read.wait(_SENSOR_START_S)  # a short run ends before a sensor opens
+            self._poller.wait_for_reading()
         if isinstance(message, messages.Burst):
             self._add_burst(message)
         else:

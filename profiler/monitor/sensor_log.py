@@ -13,6 +13,7 @@ from onnxtop.profiler.monitor.run_window import HISTORY_POINTS
 from onnxtop.profiler.monitor.sensors import watch_sensors
 
 _MOST_READINGS = 2048
+_SENSOR_START_S = 5.0
 _SHORTEST_SPAN_S = 0.5  # counters step too coarsely for less
 _T = TypeVar("_T")
 _Timed = tuple[float, Reading]
@@ -77,14 +78,18 @@ class SensorPoller:
 
     def __init__(self, device: Device, period_s: float) -> None:
         self.log = SensorLog("none")
-        self.has_read = threading.Event()
+        self._has_read = threading.Event()
         self.stop = watch_sensors(lambda: [device], period_s, self._add)
+
+    def wait_for_reading(self) -> None:
+        """A short run can end before its sensor has opened."""
+        self._has_read.wait(_SENSOR_START_S)
 
     def _add(self, polls: Sequence[Poll]) -> None:
         (poll,) = polls
         self.log.source = poll.source
         self.log.add(time.monotonic(), poll.reading)
-        self.has_read.set()
+        self._has_read.set()
 
 
 def _known(values: Iterable[_T | None]) -> tuple[_T, ...]:

@@ -1,8 +1,6 @@
 """`onnxtop perf`: measure a model and print one report."""
 
 import argparse
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -106,33 +104,24 @@ def _measure(
     duration: float | None = None,
 ) -> "Frame":
     from onnxtop.profiler.monitor.measure import measure
+    from onnxtop.profiler.monitor.remote.source import LostLinkError
     from onnxtop.tui.console.progress import show_progress
+    from onnxtop.tui.state.recovery import try_recovery
 
-    with _keeping_what_arrived(), Progress() as progress:
-        on_progress, logbook.on_loss = show_progress(progress), progress.note
-        frame = measure(
-            settings,
-            iterations=iterations,
-            duration=duration,
-            on_progress=on_progress,
-            logbook=logbook,
-            launcher=launcher,
-        )
+    with Progress() as progress:
+        logbook.on_loss = progress.note
+        try:
+            frame = measure(
+                settings,
+                iterations=iterations,
+                duration=duration,
+                on_progress=show_progress(progress),
+                logbook=logbook,
+                launcher=launcher,
+            )
+        except LostLinkError as error:
+            progress.note(try_recovery(error.frame, fallback=Path()))
+            raise
     if frame.tracing.unavailable and settings.tracer != "none":
         note(f"no kernel times: {frame.tracing.unavailable}")
     return frame
-
-
-@contextmanager
-def _keeping_what_arrived() -> Iterator[None]:
-    from onnxtop.profiler.monitor.remote.source import LostLinkError
-    from onnxtop.tui.state.recovery import save_recovery
-
-    try:
-        yield
-    except LostLinkError as error:
-        try:
-            note(f"saved a recovery snapshot: {save_recovery(error.frame, fallback=Path())}")
-        except InputError as refusal:
-            note(f"onnxtop: no recovery snapshot: {refusal}")
-        raise

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.files import NameTakenError, make_folder, save_under_fresh_name
+from onnxtop.profiler.files import make_folder, save_under_fresh_name
 from onnxtop.profiler.folders import state_folder
 from onnxtop.profiler.text import printable
 
@@ -27,16 +27,14 @@ class ProgramLog:
         """A new log that only its owner can read, and a descriptor to write it with."""
 
         def create(name: str) -> Path:
-            try:
-                (path := parent / f"{name}.log").touch(mode=0o600, exist_ok=False)
-            except FileExistsError:
-                raise NameTakenError(path) from None
-            except OSError as error:
-                raise InputError(f"cannot start a log in {parent}: {error.strerror}") from None
+            (path := parent / f"{name}.log").touch(mode=0o600, exist_ok=False)
             return path
 
         make_folder(parent := (folder or state_folder() / "logs").absolute())
-        path = save_under_fresh_name(time.strftime("program-%Y%m%d-%H%M%S"), create)
+        try:
+            path = save_under_fresh_name(time.strftime("program-%Y%m%d-%H%M%S"), create)
+        except OSError as error:
+            raise InputError(f"cannot start a log in {parent}: {error.strerror}") from None
         with path.open("ab") as file:
             try:
                 yield cls(path), file.fileno()

@@ -28,6 +28,14 @@ def save_recovery(frame: Frame, fallback: Path) -> Path:
         return save_snapshot(frame, fallback)
 
 
+def try_recovery(frame: Frame, fallback: Path) -> str:
+    """Save as `save_recovery` does, and say what has come of it."""
+    try:
+        return f"saved a recovery snapshot: {save_recovery(frame, fallback)}"
+    except InputError as error:
+        return f"onnxtop: no recovery snapshot: {error}"
+
+
 def recovery_news() -> str | None:
     """Tell of the snapshots that are new since the last call, and remove the oldest of the rest."""
     try:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.files import NameTakenError, make_folder, save_under_fresh_name
+from onnxtop.profiler.files import make_folder, save_under_fresh_name
 from onnxtop.profiler.hook import wire
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.units import counted
@@ -41,10 +41,7 @@ class Capture:
     def _start(self, model_file: Path | None, settings: RunSettings) -> Path:
         def make(name: str) -> Path:
             folder = (self._parent / name).absolute()
-            try:
-                folder.mkdir(mode=0o700)
-            except FileExistsError:
-                raise NameTakenError(folder) from None
+            folder.mkdir(mode=0o700)
             return folder
 
         make_folder(self._parent)

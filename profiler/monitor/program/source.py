@@ -29,7 +29,6 @@ MOST_MODELS = 64
 
 _POLL_S = 0.1
 _SENSOR_POLL_S = 1.0
-_SENSOR_START_S = 5.0
 _MOST_PROBLEMS = 8
 
 
@@ -134,7 +133,7 @@ class ProgramSource(Source):
             self._tell(f"no more is being read from the program: internal error: {error!r}")
             self._is_live = False
         for poller in self._pollers.values():
-            poller.has_read.wait(_SENSOR_START_S)  # a short program ends before a sensor opens
+            poller.wait_for_reading()
             poller.stop()
 
     def _poll(self, *, is_last: bool) -> None:
