@@ -14,9 +14,7 @@ from typing import Literal, Self
 
 import msgspec
 
-from onnxtop.profiler.activity import (
-    ActivityKind,
-)
+from onnxtop.profiler.activity import ActivityKind
 from onnxtop.profiler.errors import EXIT_BAD_INPUT, InputError, OnnxtopError, RunError
 from onnxtop.profiler.settings import RunSettings
 from onnxtop.profiler.units import counted

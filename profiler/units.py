@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 MISSING = "n/a"
+_MOST_TALLIED = 5
 
 
 def duration(ms: float) -> str:
@@ -87,9 +88,9 @@ def _scaled(value: float, units: Sequence[str], step: int, digits: int = 3) -> s
     return f"{significant(value, digits)} {units[-1]}"
 
 
-def tally(counts: Mapping[str, int], most: int = 5) -> str:
+def tally(counts: Mapping[str, int]) -> str:
     """The commonest things in words, such as `12 Gather, 3 Concat, 2 others`."""
-    commonest = Counter(counts).most_common(most)
+    commonest = Counter(counts).most_common(_MOST_TALLIED)
     rest = sum(counts.values()) - sum(count for _, count in commonest)
     named = [f"{count} {name}" for name, count in commonest]
     return ", ".join([*named, counted(rest, "other")] if rest else named)

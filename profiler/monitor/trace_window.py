@@ -10,9 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from onnxtop.profiler.activity import (
-    ActivityKind,
-)
+from onnxtop.profiler.activity import ActivityKind
 from onnxtop.profiler.backends.kernel_names import demangle, library_of, symbol_of
 from onnxtop.profiler.backends.registry import backend_of
 from onnxtop.profiler.frame import Device, EarlierRun, Instruction, Kernel, Profile, Span

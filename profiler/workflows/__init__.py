@@ -1,1 +1,1 @@
-"""Jobs that start runs and judge them: `doctor`, `suite`, `tune` and `verify`."""
+"""Jobs that start runs and judge them: `doctor`, `fleet`, `suite`, `sweep` and `tune`."""

@@ -91,7 +91,7 @@ class ListPane(ScrollingPane):
 
     def rows_around_cursor(self, rows: int) -> range:
         """The rows in view, scrolled so that the cursor is among them."""
-        self.cursor = max(min(self.cursor, self.row_count() - 1), 0)
+        self.step(0)
         self.top = min(max(self.top, self.cursor - rows + 1), self.cursor)
         return self.window(self.row_count(), rows)
 

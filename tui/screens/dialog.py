@@ -32,8 +32,8 @@ class Dialog(ModalScreen[Answer | None]):
 class Field(Input):
     """An input for a line of text. Its cursor does not blink, so it sends nothing as it waits."""
 
-    def __init__(self, value: str = "", placeholder: str = "", name: str | None = None) -> None:
-        super().__init__(printable(value), placeholder, name=name, compact=True, max_length=4096)
+    def __init__(self, value: str = "", placeholder: str = "") -> None:
+        super().__init__(printable(value), placeholder, compact=True, max_length=4096)
         self.cursor_blink = False
 
     def replace(self, text: str, start: int, end: int) -> None:
