@@ -93,10 +93,10 @@ def _wrap_set_up(runtime: ModuleType) -> None:
 
         return build
 
-    def follow_providers(self: Any, providers: Any = None, *_: Any, **__: Any) -> None:
+    def follow_providers(self: Any, providers: Any = None, provider_options: Any = None) -> None:
         """The session has been built again: by the program, or since its provider has failed."""
         if watched := getattr(self, "_onnxtop", None):
-            self._onnxtop = sessions.moved(runtime, self, watched, providers)
+            self._onnxtop = sessions.moved(runtime, self, watched, providers, provider_options)
 
     def after_survey(original: Method) -> Method:
         """A method that would have the runtime write our profile."""

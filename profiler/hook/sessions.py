@@ -173,11 +173,13 @@ def clear_profiler(runtime: ModuleType, session: Any) -> None:
             session.end_profiling()
 
 
-def moved(runtime: ModuleType, session: Any, old: WatchedSession, providers: Any) -> WatchedSession:
+def moved(
+    runtime: ModuleType, session: Any, old: WatchedSession, providers: Any, options: Any
+) -> WatchedSession:
     """A session after `set_providers`, which the runtime also calls when a provider has failed."""
     model = old.model
     has_failed = providers is getattr(session, "_fallback_providers", None)
-    asked = {model.facts.label: {}} if has_failed else _providers_in(providers, None)
+    asked = {model.facts.label: {}} if has_failed else _providers_in(providers, options)
     facts = _placed(model.facts, runtime, session, asked)
     if has_failed and facts.wanted:
         facts = replace(facts, why_not="it failed in a call")

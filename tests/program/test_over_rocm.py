@@ -35,6 +35,17 @@ def test_a_burst_holds_exactly_the_kernels_and_copies_of_a_call(on_rocm, tracer)
     ]
 
 
+def test_options_that_come_with_set_providers_are_those_of_the_replay(on_rocm):
+    code = """
+        s = load()
+        s.set_providers(["MIGraphXExecutionProvider"], [{"migraphx_fp16_enable": "1"}])
+        call(s, 3)
+    """
+    watched = on_rocm(code, "--tracer", "none")
+    (frame,) = (each for each in map(watched.frame, watched.snapshots) if each.program.calls)
+    assert frame.settings.flags("provider", "fp16") == ["--provider", "migraphx", "--fp16"]
+
+
 def test_kernels_have_their_nodes_in_later_bursts_too_and_agree_with_a_replay(on_rocm, node):  # noqa: F811
     code = """
         s = load(providers=["ROCMExecutionProvider"])
