@@ -10,8 +10,8 @@ from onnxtop.profiler.analysis.findings.reliability import (
     LOST_CPU_SHARE,
     THROTTLED_SHARE,
     describe_throttling,
-    gpu_processes,
     lost_cpu_share,
+    shares_its_gpu,
 )
 from onnxtop.profiler.analysis.grouping import group, has_kernels_inside_nodes
 from onnxtop.profiler.analysis.noise import NoiseSource, has_settled, noise_between
@@ -337,7 +337,7 @@ def _reliability_warnings(side: str, frame: Frame | None) -> Iterator[str]:
         yield f"the {side} run had not settled (drift {units.change(timing.drift)})"
     if sensors and (sensors.throttled_share or 0) >= THROTTLED_SHARE:
         yield f"the {side} run was throttled {describe_throttling(sensors)}"
-    if gpu_processes(frame) > 1:
+    if shares_its_gpu(frame):
         yield f"the {side} run shared its GPU with another process"
     if (lost := lost_cpu_share(frame)) >= LOST_CPU_SHARE:
         yield f"the {side} run lost {units.percent(lost)} of its CPU time to others or to a quota"

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
+from onnxtop.profiler.analysis.compare import compare
 from onnxtop.profiler.analysis.findings import find
 from onnxtop.profiler.frame import Program
 from tests.support import frames
@@ -66,3 +67,7 @@ def test_the_programs_own_workers_are_no_strangers_on_the_gpu():
     frame = replace(frame, sensors=replace(frame.sensors, latest=latest))
     assert "shared-gpu" not in kinds(frame)
     assert "shared-gpu" in kinds(frame, processes=1)
+    both, one = (replace(frame, program=replace(HEALTHY, processes=n)) for n in (2, 1))
+    assert [each for each in compare("t", both, one).warnings if "GPU" in each] == [
+        "the new run shared its GPU with another process"
+    ]

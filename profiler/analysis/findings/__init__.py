@@ -30,7 +30,7 @@ def find(frame: Frame) -> tuple[Finding, ...]:
     found += (*find_unreliability(frame, setup), *find_bottlenecks(frame, setup))
     found += find_poor_utilisation(frame, setup)
     if program := frame.program:
-        found = [each for each in found if holds_for(each, frame, program)]
+        found = [each for each in found if holds_for(each, program)]
         found += find_in_program(frame, program)
     if frame.generation:
         found = _of_a_generation(found, frame, setup)

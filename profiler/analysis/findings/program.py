@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
-from onnxtop.profiler.analysis.findings.reliability import gpu_processes
 from onnxtop.profiler.analysis.findings.serving import SWITCHING_SHARE
 from onnxtop.profiler.frame import Finding, Frame, Program
 from onnxtop.profiler.units import counted, duration, percent
@@ -36,12 +35,10 @@ def is_fairly_traced(frame: Frame) -> bool:
     return not (frame.program and frame.is_mix) or frame.program.traced_share >= FAIR_SAMPLE
 
 
-def holds_for(finding: Finding, frame: Frame, program: Program) -> bool:
+def holds_for(finding: Finding, program: Program) -> bool:
     """Whether a finding that was made for a run of our own means the same in a program."""
     if finding.kind in _OF_THE_MEAN_CALL:
         return program.traced_share >= FAIR_SAMPLE
-    if finding.kind == "shared-gpu" and frame.sensors:
-        return gpu_processes(frame) > program.processes
     return finding.kind != "empty-work"  # the data is real
 
 

@@ -46,11 +46,21 @@ def gpu_processes(frame: Frame) -> int:
     return (frame.sensors and frame.sensors.latest.processes) or 0
 
 
+def shares_its_gpu(frame: Frame) -> bool:
+    """Whether a process is on the device that is no part of the run, nor a program's worker."""
+    return gpu_processes(frame) > max(frame.program.processes if frame.program else 0, 1)
+
+
+def describe_throttled_share(sensors: Sensors) -> str:
+    """Such as `40% of polls`, or of the time where the device counts that."""
+    whole = "polls" if sensors.latest.throttled_percent is None else "the time"
+    return f"{percent(sensors.throttled_share or 0)} of {whole}"
+
+
 def describe_throttling(sensors: Sensors) -> str:
     """How much and why, such as `in 40% of polls (power)`."""
     causes = ", ".join(sensors.throttle_causes) or "no cause given"
-    whole = "polls" if sensors.latest.throttled_percent is None else "the time"
-    return f"in {percent(sensors.throttled_share or 0)} of {whole} ({causes})"
+    return f"in {describe_throttled_share(sensors)} ({causes})"
 
 
 def count_operators(instructions: list[Instruction]) -> str:
@@ -145,10 +155,9 @@ def _tracer_residual(frame: Frame, setup: Setup) -> Iterator[Finding]:
 
 
 def _shared_gpu(frame: Frame, setup: Setup) -> Iterator[Finding]:
-    processes = gpu_processes(frame)
-    if processes <= 1 or not setup.device.is_gpu:
+    if not (shares_its_gpu(frame) and setup.device.is_gpu):
         return
-    advice = "Measure again when it is gone"
+    processes, advice = gpu_processes(frame), "Measure again when it is gone"
     yield Finding(
         "shared-gpu",
         "Another process is on this GPU",

@@ -7,6 +7,7 @@ from onnxtop.profiler.analysis.compare import Cause, compare
 from onnxtop.profiler.analysis.findings.reliability import (
     LOST_CPU_SHARE,
     THROTTLED_SHARE,
+    describe_throttled_share,
     gpu_processes,
     lost_cpu_share,
 )
@@ -22,7 +23,7 @@ def conditions_behind(slow: Frame, usual: Frame) -> Iterator[str]:
     now, normal = (f.sensors.latest if f.sensors else Reading() for f in (slow, usual))
     if slow.sensors and _throttled(slow) >= _throttled(usual) + THROTTLED_SHARE:
         causes = " and ".join(slow.sensors.throttle_causes) or "an unnamed cause"
-        yield f"throttled by {causes} in {units.percent(_throttled(slow))} of polls"
+        yield f"throttled by {causes} in {describe_throttled_share(slow.sensors)}"
     for name, own, other, unit in (
         ("clock", now.clock_mhz, normal.clock_mhz, "MHz"),
         ("memory clock", now.memory_clock_mhz, normal.memory_clock_mhz, "MHz"),

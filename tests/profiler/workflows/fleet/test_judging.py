@@ -35,6 +35,9 @@ def throttled(frame):
 
 CONDITIONS = {
     "throttled by temperature in 80% of polls": throttled,
+    "throttled by temperature in 80% of the time": lambda frame: throttled(
+        reading(frame, throttled_percent=75.0)
+    ),
     "clock 1400 MHz, not 1980": lambda frame: reading(frame, clock_mhz=1400.0),
     "power cap 400 W, not 700": lambda frame: reading(frame, power_cap_w=400.0),
     "another process is on the GPU": lambda frame: reading(frame, processes=2),
