@@ -95,11 +95,12 @@ class LoadedModel:
         """The files that the provider compiled it to. Complete after a first run."""
         return self.provider.saved_programs(self._described)
 
-    def without_capture(self) -> OrtObject:
+    def without_capture(self) -> OrtObject | None:
         """Run options under which nodes execute one by one, and no graph comes to exist."""
+        if not self.provider.captures_graph():
+            return None  # even empty options cost a run some 50 µs
         options = load_runtime().RunOptions()
-        if self.provider.captures_graph():
-            options.add_run_config_entry("gpu_graph_id", "-1")
+        options.add_run_config_entry("gpu_graph_id", "-1")
         return options
 
     def run_without_capture(self) -> float:

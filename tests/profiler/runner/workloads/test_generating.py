@@ -1,5 +1,7 @@
 import hashlib
 import json
+import tempfile
+from unittest.mock import Mock, call
 
 import numpy as np
 import onnx
@@ -11,6 +13,8 @@ from onnxtop.profiler.errors import InputError
 from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.protocol.messages import Pace
+from onnxtop.profiler.runner.session.bench import Bench
+from onnxtop.profiler.runner.workloads.choosing import load_workload
 from onnxtop.profiler.settings import RunSettings
 from tests.support import decoders
 from tests.support.cli import onnxtop
@@ -233,6 +237,18 @@ def test_tracing_a_live_run_leaves_its_tokens_as_they_were(tmp_path, layout):
     with Monitor(settings, pace=Pace(budget=1, shortest_period_s=0.05)) as monitor:
         generation = frame_when(monitor, has_traced_often).generation
     assert 0 < generation.streamed <= len(generation.text)
+
+
+def test_a_step_that_is_not_captured_pays_for_no_run_options(tmp_path, monkeypatch):
+    decoders.with_past(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    settings = RunSettings(model=str(tmp_path), provider="cpu", prompt_tokens=2, new_tokens=3)
+    workload = load_workload(Bench(settings, {}, Mock()))
+    (graph,) = workload.graphs
+    graph.open(graph.options())
+    graph.bound.run = Mock(wraps=graph.bound.run)
+    workload.time_steps(60, rounds=1)
+    assert graph.bound.run.call_args_list == [call(None)] * 3
 
 
 def test_a_decoders_file_is_one_fixed_step_unless_generation_is_asked_for(tmp_path):
