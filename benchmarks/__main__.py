@@ -34,6 +34,7 @@ BENCHMARKS = QUICK | {
     "gate": gate.run,
     "memory": memory.run,
     "program": program.run,
+    "program-bursts": program.run_bursts,
     "fleet-scale": fleet_scale.run,
     "fleet-alarms": fleet_alarms.run,
     "saved-program": saved_program.run,

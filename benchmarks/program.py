@@ -20,13 +20,12 @@ from onnxtop.profiler.units import size
 
 _LOOP = Path(__file__).with_name("watched_loop.py")
 _WIDTH = 512
-_BURSTS, _BURST_S = 1000, 0.15
+_BURST_S, _BURSTING_S = 0.1, 125  # for over 1,000 bursts
 
 
 def run(options: Options) -> None:
-    name = next(provider.name for provider in probe().providers if provider.devices)
     with tempfile.TemporaryDirectory() as folder:
-        bench = _Bench(Path(folder), provider_named(name).runtime_name, options)
+        bench = _Bench(Path(folder), options)
         heading("Figure", "Result", "Target")
         for inputs in (1, 3):
             model = bench.model(inputs, width=2)
@@ -52,16 +51,27 @@ def run(options: Options) -> None:
         if options.on_gpu:
             agreements = [bench.against_replay(model, rows) for _ in range(options.rounds)]
             row("kernel time, over a replay's", spread(agreements), "0.98 to 1.02")
-            flags, seconds = ("--burst-every", str(_BURST_S)), 1.5 * _BURSTS * _BURST_S
-            (grown,), frame, _ = bench.watched(model, rows, "threads", *flags, seconds=seconds)
-            ending = frame["tracing"]["unavailable"] or "no crash"
-            figure = f"growth in {frame['profile']['bursts']:,} bursts beside four threads"
-            row(figure, f"{size(grown)}; {ending}", f"under {size(MEMORY_BUDGET)}")
+
+
+def run_bursts(options: Options) -> None:
+    if not options.on_gpu:
+        print("Skipped: this needs a GPU.")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        bench, flags = _Bench(Path(folder), options), ("--burst-every", str(_BURST_S))
+        model = bench.model(1, _WIDTH)
+        rows = bench.rows_for_a_millisecond(model)
+        (grown,), frame, _ = bench.watched(model, rows, "threads", *flags, seconds=_BURSTING_S)
+    heading("Bursts beside four threads", "Growth", "Budget", "Tracing")
+    ending = frame["tracing"]["unavailable"] or "went on to the end"
+    row(f"{frame['profile']['bursts']:,}", size(grown), size(MEMORY_BUDGET), ending)
 
 
 class _Bench:
-    def __init__(self, folder: Path, provider: str, options: Options) -> None:
-        self._folder, self._provider, self._seconds = folder, provider, options.seconds
+    def __init__(self, folder: Path, options: Options) -> None:
+        name = next(provider.name for provider in probe().providers if provider.devices)
+        self._provider = provider_named(name).runtime_name
+        self._folder, self._seconds = folder, options.seconds
 
     def model(self, inputs: int, width: int) -> Path:
         names = [f"x{number}" for number in range(inputs)]
