@@ -1,4 +1,4 @@
-"""Writing files whole or not at all: new ones, which never replace another, and our own."""
+"""Files, whole or not at all: read within a limit, written anew, or replaced if our own."""
 
 import contextlib
 import errno
@@ -16,6 +16,16 @@ _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK, err
 class NameTakenError(InputError):
     def __init__(self, path: Path) -> None:
         super().__init__(f"cannot save {path}: it exists already, and is never overwritten")
+
+
+def read_within(path: Path, max_bytes: int) -> bytes:
+    """Raises `OSError`, also for a longer file, which is not read to its end."""
+    with path.open("rb") as file:
+        data = file.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        limit = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
+        raise OSError(errno.EFBIG, f"it is over the limit of {limit}")
+    return data
 
 
 def write_new(path: Path, text: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.files import read_within
 from onnxtop.profiler.text import decode_text, is_binary
 
 # The parser spends a kilobyte on each table, and on a dotted key the square of its length.
@@ -26,14 +27,9 @@ _LONG_KEY = re.compile(rf"(?:\.[\w \t-]*+){{{MAX_KEY_PARTS}}}")
 def read_toml(path: Path, max_bytes: int) -> dict[str, Any]:
     """The file's table. Raises `InputError`, whose message does not name the file."""
     try:
-        with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+        text = decode_text(read_within(path, max_bytes))
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from None
-    if len(data) > max_bytes:
-        limit = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
-        raise InputError(f"it is over the limit of {limit}")
-    text = decode_text(data)
     try:
         _refuse_costly(_STRING_OR_COMMENT.sub("", text))
         return tomllib.loads(text)

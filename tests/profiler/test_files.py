@@ -2,11 +2,18 @@ import errno
 import os
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.files import check_can_write, replace_file, write_all_new, write_new
+from onnxtop.profiler.files import (
+    check_can_write,
+    read_within,
+    replace_file,
+    write_all_new,
+    write_new,
+)
 
 
 def failing(code):
@@ -94,3 +101,10 @@ def test_a_file_is_replaced_whole_or_kept(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space left"):
         replace_file(path, b"3")
     assert contents(path.parent) == {"a": "2"}
+
+
+def test_a_file_is_read_up_to_its_limit_and_an_endless_one_is_refused(tmp_path):
+    (tmp_path / "full").write_bytes(b"x" * 2048)
+    assert read_within(tmp_path / "full", 2048) == b"x" * 2048
+    with pytest.raises(OSError, match="it is over the limit of 2 KiB"):
+        read_within(Path("/dev/zero"), 2048)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from onnxtop.profiler.files import read_within
 from onnxtop.profiler.text import decode_text
 
 GENAI_CONFIG, CONFIG, TOKENIZER = "genai_config.json", "config.json", "tokenizer.json"
@@ -58,12 +59,9 @@ def read_configs(model: Path) -> Configs:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
+        data = read_within(path, MAX_CONFIG_BYTES)
     except OSError as error:
         raise ValueError(error.strerror) from None
-    if len(data) > MAX_CONFIG_BYTES:
-        raise ValueError(f"it is over {MAX_CONFIG_BYTES >> 20} MiB")
     try:
         content = json.loads(decode_text(data))  # unlike msgspec, it takes Python's Infinity
     except json.JSONDecodeError as error:

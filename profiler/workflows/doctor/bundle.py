@@ -11,7 +11,7 @@ from typing import Literal
 import msgspec
 
 from onnxtop.profiler.errors import InputError
-from onnxtop.profiler.files import write_new
+from onnxtop.profiler.files import read_within, write_new
 from onnxtop.profiler.frame import Setup
 from onnxtop.profiler.workflows.doctor.check import Check
 from onnxtop.profiler.workflows.doctor.trial import Trial
@@ -50,12 +50,9 @@ def save_bundle(bundle: Bundle, path: Path) -> None:
 
 def read_bundle(path: Path) -> Bundle:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        data = read_within(path, MAX_BYTES)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a bundle")
     try:
         return msgspec.json.decode(data, type=Bundle)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

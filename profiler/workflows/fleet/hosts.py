@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from onnxtop.profiler.errors import InputError
+from onnxtop.profiler.files import read_within
 from onnxtop.profiler.monitor.remote.launchers import checked_host
 from onnxtop.profiler.text import decode_text, is_binary
 
@@ -25,12 +26,9 @@ def read_hosts(word: str) -> list[str]:
     if not (is_file or word.startswith(("/", "."))):
         return expand_hosts(word)
     try:
-        with Path(word).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+        data = read_within(Path(word), MAX_FILE_BYTES)
     except OSError as error:
         raise InputError(f"cannot read the hosts in {word}: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{word} is over {MAX_FILE_BYTES >> 10} KiB, which no list of hosts is")
     if is_binary(text := decode_text(data)):
         raise InputError(f"{word} is not text, so it lists no hosts")
     try:

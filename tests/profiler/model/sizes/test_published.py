@@ -104,7 +104,7 @@ def test_a_config_reads_as_people_and_python_save_it(tmp_path, encoding):
         (b"", "not a JSON object"),
         (b"[" * 100_000, "not a JSON object"),
         (b'{"image_size": ' + b"9" * 5000 + b"}", "not a JSON object"),
-        (b" " * MAX_CONFIG_BYTES + b"{}", "over 4 MiB"),
+        (b" " * MAX_CONFIG_BYTES + b"{}", "over the limit of 4 MiB"),
         (b'{"image_size": 1000000}', "image_size in config.json is over 4,096"),
     ],
     ids=lambda value: str(value[:20]),

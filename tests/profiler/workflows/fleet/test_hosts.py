@@ -54,7 +54,7 @@ def test_a_file_however_it_was_saved(tmp_path, encoding, line_end):
 
 
 def test_a_file_with_no_end_is_refused():
-    with pytest.raises(InputError, match="over 256 KiB"):
+    with pytest.raises(InputError, match="over the limit of 256 KiB"):
         read_hosts("/dev/zero")
 
 
