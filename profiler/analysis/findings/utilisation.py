@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from onnxtop.profiler.analysis.findings.advice import Flags, first_offer
 from onnxtop.profiler.analysis.findings.reliability import gpu_processes
-from onnxtop.profiler.frame import Finding, Frame, Profile, Setup
+from onnxtop.profiler.frame import Finding, Frame, Instruction, Profile, Setup
 from onnxtop.profiler.units import percent
 
 # ResNet-50 on an H200 takes 45% of the bandwidth at batch 64. Its kernels fill 90% of the SMs
@@ -13,6 +13,7 @@ from onnxtop.profiler.units import percent
 SATURATED_BANDWIDTH = 0.70
 FILLED_SMS = 0.50
 PRODUCT_SHARE, TENSOR_SHARE_OF_PRODUCTS = 0.40, 0.25
+_LEAST_FLOPS_A_BYTE = 50  # with fewer, as in decoding, a product waits for memory
 
 _PRODUCT = re.compile("Conv|MatMul|Gemm|Attention")
 
@@ -55,6 +56,13 @@ def find_poor_utilisation(frame: Frame, setup: Setup) -> Iterator[Finding]:
 
 def _product_share(profile: Profile) -> float:
     """Of the device time. A node's longest kernel is taken to be the one that multiplies."""
-    products = (each for each in profile.instructions if _PRODUCT.search(each.group))
+    products = (each for each in profile.instructions if _could_fill_tensor_cores(each))
     longest = (max((kernel.time_ms for kernel in each.kernels), default=0) for each in products)
     return sum(longest) / profile.total_ms
+
+
+def _could_fill_tensor_cores(instruction: Instruction) -> bool:
+    node = instruction.node
+    if node and node.flops and node.flops < _LEAST_FLOPS_A_BYTE * (node.bytes_moved or 0):
+        return False
+    return bool(_PRODUCT.search(instruction.group))

@@ -6,10 +6,10 @@ from onnxtop.profiler.frame import UTILISATION
 from tests.support import frames
 
 
-def busy_gpu(sm=89, tensor=13, bandwidth=45, product_ms=4.5, processes=1):
+def busy_gpu(sm=89, tensor=13, bandwidth=45, product_ms=4.5, processes=1, **work):
     """Kernels run for 9.9 ms of 10. The defaults are those of ResNet-50 at batch 64."""
     nodes = [
-        frames.node("c", "Conv", kernels=[frames.kernel("xmma", product_ms)]),
+        frames.node("c", "Conv", kernels=[frames.kernel("xmma", product_ms)], **work),
         frames.node("p", "MaxPool", 9.9 - product_ms),
     ]
     read = zip(UTILISATION, (sm, tensor, bandwidth), strict=True)
@@ -39,6 +39,12 @@ def test_what_limits_a_busy_gpu(fields, kind, at_stake_ms, trial):
 )
 def test_what_is_usual_or_not_read_is_no_finding(fields):
     assert busy_gpu(**fields).findings == ()
+
+
+@pytest.mark.parametrize(("flops", "kinds"), [(1e6, []), (1e8, ["idle-tensor-cores"])])
+def test_tensor_cores_are_not_missed_in_a_product_that_waits_for_memory(flops, kinds):
+    frame = busy_gpu(tensor=1, product_ms=9, flops=flops, bytes_moved=10**6)
+    assert [each.kind for each in frame.findings] == kinds
 
 
 def test_another_processs_work_is_not_the_models():
