@@ -26,7 +26,7 @@ class Generating(Workload):
 
     Libraries choose other kernels at other depths, and a kernel gets its node only in a step that
     was rehearsed. So a few depths are, from the first to the last, and only those are traced.
-    On a CPU, where each burst builds a session, the middle one stands for all.
+    On a CPU the middle one stands for all, which lets every node keep its count of work.
     """
 
     def __init__(self, bench: Bench, export: Export, notes: tuple[str, ...]) -> None:
@@ -69,16 +69,13 @@ class Generating(Workload):
         deadline = clock() + int(seconds * 1e9)
         while True:
             phase, depth = self._next, self._stepper.depth
-            start = clock()
-            self._step(phase)
-            end = clock()
-            timed[phase].durations_ns.append(end - start)
+            timed[phase].durations_ns.append(self._step(phase))
             if phase.name == DECODE:
                 timed[phase].depths.append(depth)
             if self._made == self.script.lengths.new:
                 self.rounds += 1
                 self.begin()
-            if end >= deadline or self.rounds == last_round or self._offers(until):
+            if clock() >= deadline or self.rounds == last_round or self._offers(until):
                 return timed
 
     def stage_next(self, wanted: Container[Phase]) -> Phase | None:
@@ -126,17 +123,20 @@ class Generating(Workload):
         phase = self._next
         return phase in wanted and (phase.name != DECODE or self._stepper.depth in self._depths)
 
-    def _step(self, phase: Phase) -> None:
-        stepper = self._stepper
+    def _step(self, phase: Phase) -> int:
+        """Take it, and return its nanoseconds."""
+        stepper, start_ns = self._stepper, time.perf_counter_ns()
         try:
             stepper.stage(phase.name)
             phase.loaded.bound.run(phase.run_options)
             stepper.advance()
         except Exception as error:
             raise phase.loaded.explained(error) from None
+        took_ns = time.perf_counter_ns() - start_ns
         self._taken += 1
         if stepper.tokens is not None:
             self._keep(stepper.tokens.item(0))
+        return took_ns
 
     def _keep(self, token: int) -> None:
         """Note the first sequence's new token. A generation mostly repeats the one before."""

@@ -12,6 +12,9 @@ from onnxtop.profiler.ort.runtime import OrtObject
 from onnxtop.profiler.runner.session.binding import Places, host_value, placed
 from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 
+_REMEMBERED_BYTES = 32 << 20
+_ARRAY_BYTES = 256  # what Python holds for each, besides its data
+
 
 class Stepper:
     """Holds the cache on the device between steps. Only the chosen tokens come to the host."""
@@ -39,6 +42,8 @@ class Stepper:
         self.results: dict[str, OrtObject] = {NEXT_TOKEN: None}
         """The outputs that a decoder is asked for besides its cache, with their buffers."""
         self._held: dict[str, OrtObject] | None = {} if provider.captures_graph() else None
+        self._remembered: dict[tuple[int, bytes], tuple[int, dict[str, Array]]] = {}
+        self._room_bytes = _REMEMBERED_BYTES
         self.rewind()
 
     def rewind(self) -> None:
@@ -58,16 +63,16 @@ class Stepper:
 
     def stage(self, phase: str) -> None:
         """Bind the next step, which is of this phase."""
-        script, loaded, wiring = self._script, self._graphs[phase], self._wirings[phase]
-        self._at = script.cursor(phase, self.tokens, self.depth)
-        feed: dict[str, OrtObject] = script.controls(phase, self._at)
+        loaded, wiring = self._graphs[phase], self._wirings[phase]
+        feed: dict[str, OrtObject]
+        self._end, feed = self._controls(phase)
         if phase == DECODE and self._held is not None:
             feed = self._in_place(feed, self._held)
         if phase == self._staged == DECODE:  # the usual step, which must cost next to nothing
             loaded.stage(feed | {name: self._carried[key] for name, key in self._moving.items()})
         else:
-            feed |= {name: self._carried[key] for name, key in wiring.takes.items()}
-            loaded.stage(feed, self._places(phase))
+            carried = {name: self._carried[key] for name, key in wiring.takes.items()}
+            loaded.stage(feed | carried, self._places(phase))
         self._staged = phase
 
     def advance(self) -> None:
@@ -80,7 +85,22 @@ class Stepper:
             else:
                 self._carried[wiring.gives[name]] = value
         if wiring.logits:
-            self.tokens, self.depth = self.results[NEXT_TOKEN].numpy().copy(), self._at.end
+            self.tokens, self.depth = self.results[NEXT_TOKEN].numpy().copy(), self._end
+
+    def _controls(self, phase: str) -> tuple[int, dict[str, Array]]:
+        """The depth after the next step, and the inputs that follow from where it stands.
+
+        Working them out would take 2% of a quick token, so those that will come again are kept.
+        """
+        key = None if self.tokens is None else (self.depth, self.tokens.tobytes())
+        if key and (known := self._remembered.get(key)):
+            return known
+        at = self._script.cursor(phase, self.tokens, self.depth)
+        controls = self._script.controls(phase, at)
+        self._room_bytes -= sum(each.nbytes + _ARRAY_BYTES for each in controls.values() if key)
+        if key and self._room_bytes > 0:
+            self._remembered[key] = at.end, controls
+        return at.end, controls
 
     def _places(self, phase: str) -> Places:
         wiring = self._wirings[phase]
