@@ -124,11 +124,20 @@ class BoundSession:
         try:
             return self._time_runs(seconds, limit)
         except Exception:
-            # Outputs are reused, as in a user's loop, until a run finds that they do not fit.
-            if self._outputs_vary or not self._can_release:
+            if not self._stop_reusing_outputs():
                 raise
-        self._outputs_vary = True
         return self._time_runs(seconds, limit)
+
+    def run_again(self) -> None:
+        """One more inference on the same feed, as `time_runs` would take it."""
+        if self._outputs_vary:
+            self.release_outputs()
+        try:
+            self.run()
+        except Exception:
+            if not self._stop_reusing_outputs():
+                raise
+            self.run_again()
 
     def outputs(self) -> dict[str, Any]:
         """Run for the results, on the host. One of a type that numpy lacks is an `OrtValue`."""
@@ -144,6 +153,12 @@ class BoundSession:
         arguments = self.session.get_inputs() + self.session.get_overridable_initializers()
         wanted = {argument.name for argument in arguments}
         return {name: value for name, value in values.items() if name in wanted}
+
+    def _stop_reusing_outputs(self) -> bool:
+        """Whether they were. Like a user's loop we reuse them, until a run finds them unfit."""
+        were_reused = self._can_release and not self._outputs_vary
+        self._outputs_vary = True
+        return were_reused
 
     def _time_runs(self, seconds: float, limit: int | None) -> "array[int]":
         durations, clock, run = array("q"), time.perf_counter_ns, self.run

@@ -4,6 +4,7 @@ import threading
 import time
 from array import array
 from collections.abc import Container, Iterator, Sequence
+from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -28,9 +29,8 @@ from onnxtop.profiler.runner.session.loaded_model import LoadedModel
 from onnxtop.profiler.runner.workloads.schedule import Schedule
 from onnxtop.profiler.runner.workloads.sessions import Sessions
 from onnxtop.profiler.runner.workloads.switching import time_switching
-from onnxtop.profiler.runner.workloads.traffic import Completed, Traffic
+from onnxtop.profiler.runner.workloads.traffic import Completed, Run, Traffic
 from onnxtop.profiler.runner.workloads.workload import Crowd, Phase, Steps, Workload
-from onnxtop.profiler.settings import MAX_CONCURRENCY
 from onnxtop.profiler.stages import Stage
 from onnxtop.profiler.units import counted
 
@@ -75,7 +75,7 @@ class Serving(Workload):
         self._batches = np.array([feed.batch for feed in self._feeds])
         self._phase_of = np.repeat(range(len(groups)), [len(group.feeds) for group in groups])
         self._sessions = Sessions(self._feeds, [self.phases[at].loaded for at in self._phase_of])
-        self._pool = ThreadPoolExecutor(MAX_CONCURRENCY)  # it starts only the threads that it needs
+        self._threads: list[ThreadPoolExecutor] = []
         self._settings = settings
         self._traffic: Traffic | None = None
         self._news: Served | None = None
@@ -141,7 +141,7 @@ class Serving(Workload):
             traffic.schedule.most = self.rounds + rounds
         with self.loaded.explaining_failures():
             if traffic.is_paused:
-                traffic.resume(self._sessions.stages(self._settings.workers), self._threads())
+                self._resume(traffic, self._settings.workers)
             traffic.serve(seconds)
         if self._ends_by and (traffic.is_done or time.monotonic() > self._ends_by):
             self.pause()  # which waits for those in flight, so that the slowest count too
@@ -152,7 +152,7 @@ class Serving(Workload):
         places = self._phase_of[done.feeds]
         timed = {
             self.phases[at]: Steps(array("q", done.running_ns[places == at].tobytes()))
-            for at in np.unique(places)
+            for at in set(places.tolist())  # np.unique would stall a request to import numpy.ma
         }
         return self._counted(timed)
 
@@ -168,11 +168,21 @@ class Serving(Workload):
         runs = [stage(feed) for stage in self._sessions.stages(in_flight)]
         together = threading.Barrier(in_flight)
 
-        def run_one(worker: int) -> None:
+        def run_one(run: Run) -> None:
             together.wait()
-            runs[worker]()
+            run()
 
-        return Crowd(in_flight, lambda: list(self._pool.map(run_one, range(in_flight))))
+        def run_all() -> None:
+            threads = zip(self._threads, runs[1:], strict=False)
+            others = [thread.submit(run_one, run) for thread, run in threads]
+            try:
+                run_one(runs[0])
+            finally:
+                futures.wait(others)
+            for other in others:
+                other.result()
+
+        return Crowd(in_flight, run_all)
 
     def _staged(self, phase: Phase) -> Phase:
         self.pause()
@@ -184,18 +194,19 @@ class Serving(Workload):
         traffic = Traffic(Schedule(len(self._feeds), None, self._settings.seed), workers)
         with self.loaded.explaining_failures():
             try:
-                traffic.resume(self._sessions.stages(workers), self._threads())
+                self._resume(traffic, workers)
                 traffic.serve(_WARM_UP_S)
             finally:
                 traffic.pause()
 
-    def _threads(self) -> ThreadPoolExecutor:
+    def _resume(self, traffic: Traffic, workers: int) -> None:
+        """On a GPU a worker keeps its thread, which may have been set up for its session."""
         # Once a session on the CPU has been profiled, each thread that runs it keeps statistics
         # until it is profiled itself, or ends.
-        if not self._bench.provider.on_gpu:
-            self._pool.shutdown()
-            self._pool = ThreadPoolExecutor(MAX_CONCURRENCY)
-        return self._pool
+        while self._threads and not self._bench.provider.on_gpu:
+            self._threads.pop().shutdown()
+        self._threads += [ThreadPoolExecutor(1) for _ in range(len(self._threads), workers - 1)]
+        traffic.resume(self._sessions.stages(workers), self._threads[: workers - 1])
 
     def _counted(self, timed: dict[Phase, Steps]) -> dict[Phase, Steps]:
         self.rounds += sum(len(steps.durations_ns) for steps in timed.values())

@@ -59,9 +59,7 @@ class Sessions:
             if varies and bound_to.get(bound) != feed:
                 bound_to[bound] = feed
                 bound.rebind(self._values(feed), None)
-            else:
-                bound.release_outputs()
-            return bound.run
+            return bound.run_again
 
         return stage
 

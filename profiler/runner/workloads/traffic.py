@@ -10,7 +10,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -104,16 +104,18 @@ class Traffic:
         """Whether the schedule has ended, and all its requests have been collected."""
         return self._collected >= self.schedule.most
 
-    def resume(self, stages: Sequence[Prepare], pool: futures.Executor) -> None:
+    def resume(self, stages: Sequence[Prepare], threads: Iterable[futures.Executor]) -> None:
+        """`threads` has one for each worker after the first."""
         now_ns = self._clock.now_ns()
         self._origin_ns += now_ns - self._paused_ns
         self._stages = stages
         self._stop.clear()
         for worker in self._workers:
             worker.free_since_ns = now_ns
-        others = zip(self._workers[1:], stages[1:], strict=True)
+        others = zip(self._workers[1:], stages[1:], threads, strict=True)
         # One by one, so that `pause` knows those that run if a later thread cannot start.
-        self._others.extend(pool.submit(self._serve, *each, math.inf) for each in others)
+        for worker, stage, thread in others:
+            self._others.append(thread.submit(self._serve, worker, stage, math.inf))
 
     def serve(self, seconds: float) -> None:
         """Take part for that long, or until a request that has begun is done."""

@@ -1,8 +1,11 @@
 """Load and mixes through the real runner. No time is judged, only counts and identities."""
 
 import json
+import os
 import resource
 import shlex
+import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -36,6 +39,34 @@ def test_concurrent_requests_are_counted(offload_copy):
     assert (timing.rate, load.within_budget) == (pytest.approx(2 * load.achieved_rate), None)
     assert load.achieved_rate * timing.mean_ms / 1000 <= 3  # Little's law
     assert "Conv" in {each.group for each in frame.profile.instructions}
+
+
+def test_outputs_that_change_their_shapes_are_served(model_from):
+    model = model_from("""
+        g (float[1, 4096] x) => (int64[2, n] y) <float half = {0.5}> {
+            r = RandomUniformLike(x)
+            m = Greater(r, half)
+            y = NonZero(m)
+        }""")
+    assert measure(on_cpu(model, concurrency=3), iterations=50).timing.runs == 50
+
+
+@pytest.mark.parametrize("fields", [{"request_rate": 500}, {"mix": ["batch=1,2"]}])
+def test_no_import_stalls_a_request(fields, tmp_path):
+    script = f"""if True:
+        import sys
+        from unittest.mock import Mock
+        from onnxtop.profiler.runner import loop
+        from onnxtop.profiler.protocol.messages import Measure, Plan
+        from onnxtop.profiler.settings import RunSettings
+        modules, outbox = {{}}, Mock(is_congested=bool)
+        outbox.send = lambda message: modules.setdefault(type(message).__name__, set(sys.modules))
+        settings = RunSettings.checked(model="sample:tiny", tracer="none", **{fields})
+        loop.measure(Measure(settings, Plan(20, 0)), Mock(), outbox)
+        print(modules["Finished"] - modules["LoadChanged"])
+    """
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"set()\n"
 
 
 def test_an_offered_rate_past_capacity_ends_on_time_with_the_finding():

@@ -42,7 +42,7 @@ class Service:
 
     def serve(self, seconds):
         if self.traffic.is_paused:
-            self.traffic.resume([lambda feed: self.run], None)
+            self.traffic.resume([lambda feed: self.run], [])
         for _ in range(round(seconds * 10)):
             self.traffic.serve(0.1)
             done, ended = self.traffic.collect(), self.clock.ns / 1e9
@@ -125,7 +125,7 @@ def test_that_many_requests_are_in_flight_at_once():
     schedule.most = 40
     with ThreadPoolExecutor(3) as pool:
         traffic = Traffic(schedule, 4)
-        traffic.resume([lambda feed: together.wait] * 4, pool)
+        traffic.resume([lambda feed: together.wait] * 4, [pool] * 3)
         traffic.serve(60)
     assert (len(traffic.collect().feeds), traffic.is_done) == (40, True)
 
@@ -133,6 +133,6 @@ def test_that_many_requests_are_in_flight_at_once():
 def test_a_failure_in_any_worker_ends_the_run():
     with ThreadPoolExecutor(1) as pool:
         traffic = Traffic(Schedule(1, None, 0), 2)
-        traffic.resume([lambda feed: int, lambda feed: lambda: 1 / 0], pool)
+        traffic.resume([lambda feed: int, lambda feed: lambda: 1 / 0], [pool])
         with pytest.raises(ZeroDivisionError):
             [traffic.serve(0.01) for _ in range(3000)]
