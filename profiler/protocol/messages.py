@@ -41,8 +41,8 @@ class Plan(msgspec.Struct, frozen=True):
 class Pace(msgspec.Struct, frozen=True):
     """How often to trace."""
 
-    budget: float = 0.026
-    """The share of wall time that bursts may take from the model."""
+    budget: float | None = None
+    """The share of wall time that bursts may take from the model. The default is the device's."""
     shortest_period_s: float = 1.4
     tolerated_leak_bytes: int = 400 * 10**6
     shortest_life_s: float = 2 * 3600

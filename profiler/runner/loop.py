@@ -73,6 +73,7 @@ class _Loop:
         self._has_noted_change = False
         self._scales = Scales(bench, workload)
         self._first_s = 0.0
+        self._process = psutil.Process()
 
     def warm_up(self) -> None:
         bench, provider = self._bench, self._bench.provider
@@ -100,10 +101,12 @@ class _Loop:
         # A tracer cannot detach from a captured graph, so the clean figure is taken first.
         wait_s = _BEFORE_ATTACH_S if self._bench.provider.captures_graph() else _SLICE_S
         phases, leaks = self._workload.phases, LeakGuard(pace)
-        paces = zip(
-            phases, share_out(pace, len(phases), evenly=self._workload.is_traffic), strict=True
-        )
-        pacers = {phase: Pacer(own, time.monotonic() + wait_s) for phase, own in paces}
+        on_gpu = bool(self._bench.tracers.device_tracer)
+        budgets = share_out(pace, len(phases), on_gpu=on_gpu, evenly=self._workload.is_traffic)
+        pacers = {
+            phase: Pacer(budget, pace.shortest_period_s, time.monotonic() + wait_s)
+            for phase, budget in zip(phases, budgets, strict=True)
+        }
         while True:
             witness.tell_outputs(self._workload.outputs)
             waits_s = {phase: pacer.due - time.monotonic() for phase, pacer in pacers.items()}
@@ -177,7 +180,7 @@ class _Loop:
         return workload.rounds - before
 
     def _resident_bytes(self) -> int:
-        return self._tracing.untraced_bytes or psutil.Process().memory_info().rss
+        return self._tracing.untraced_bytes or self._process.memory_info().rss
 
     def _check_files(self) -> None:
         """Make sure that the runs so far are of the model that was loaded."""

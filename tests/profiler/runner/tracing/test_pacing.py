@@ -7,7 +7,7 @@ from onnxtop.profiler.runner.tracing.pacing import Pacer, runs_in_burst, share_o
 @pytest.fixture
 def pacer():
     """One that is past its first burst."""
-    made = Pacer(Pace())
+    made = Pacer(0.026, 1.4)
     made.record(0, 5, useful_s=0)
     return made
 
@@ -35,21 +35,22 @@ def test_one_slow_burst_shows_in_the_cost_and_does_not_delay_the_next(pacer):
 
 @pytest.mark.parametrize(("length_s", "period_s"), [(0.01, 1.4), (0.5, 2), (30, 120)])
 def test_the_first_burst_does_not_set_the_pace(length_s, period_s):
-    pacer = Pacer(Pace())
+    pacer = Pacer(0.026, 1.4)
     pacer.record(100, 100 + length_s, useful_s=0)
     assert (pacer.due, pacer.cost) == (pytest.approx(100 + period_s), None)
 
 
-def test_a_burst_has_one_to_four_runs():
-    assert [runs_in_burst(seconds) for seconds in (1e-5, 0.015, 30)] == [4, 2, 1]
+def test_a_burst_has_one_or_two_runs():
+    assert [runs_in_burst(seconds) for seconds in (1e-5, 0.015, 0.025, 30)] == [2, 2, 1, 1]
 
 
 @pytest.mark.parametrize("phases", [1, 2, 3, 9])
-def test_phases_share_the_budget_and_the_last_gets_most(phases):
-    budgets = [each.budget for each in share_out(Pace(), phases)]
+@pytest.mark.parametrize(("on_gpu", "promised"), [(True, 0.01), (False, 0.03)])
+def test_phases_share_the_devices_budget_and_the_last_gets_most(phases, on_gpu, promised):
+    budgets = share_out(Pace(), phases, on_gpu=on_gpu)
     assert len(budgets) == phases
-    assert Pace().budget / 2 < budgets[-1] <= sum(budgets) <= Pace().budget
+    assert promised / 2 < budgets[-1] <= sum(budgets) < promised
 
 
 def test_the_shapes_of_a_mix_share_it_evenly():
-    assert share_out(Pace(0.04), 4, evenly=True) == [Pace(0.01)] * 4
+    assert share_out(Pace(0.04), 4, on_gpu=True, evenly=True) == [0.01] * 4

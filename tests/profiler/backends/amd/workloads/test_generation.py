@@ -18,7 +18,7 @@ def test_migraphx_compiles_once_for_each_phase(node, runtime):
     assert (frame.setup.provider, prefill.timing.runs, decode.timing.runs) == ("migraphx", 3, 87)
     shapes = {each.name: each.shape for each in decode.inputs}
     assert (shapes["attention_mask"], shapes["past_key_values.0.key"]) == ((1, 39), (1, 2, 39, 32))
-    assert prefill.profile.kernel_ms == decode.profile.kernel_ms == pytest.approx(0.385)
+    assert [prefill.profile.kernel_ms, decode.profile.kernel_ms] == pytest.approx([0.385] * 2)
 
 
 def test_migraphx_refuses_a_cache_that_grows_before_any_compile(node):
