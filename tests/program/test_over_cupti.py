@@ -71,11 +71,32 @@ def test_bursts_beside_busy_threads_have_one_call_each(on_cuda):
     assert (profile.kernel_ms, profile.launches) == (pytest.approx(0.2), 1)
 
 
+def test_what_a_burst_has_freed_is_not_kept_by_each_thread_that_took_one(on_cuda):
+    code = """
+        s = load()
+        wait_for_onnxtop()
+        before = psutil.Process().memory_info().rss
+        for _ in range(12):
+            ended, burst = threading.Event(), detachments.value + 1
+            def work():
+                while detachments.value < burst and not s._onnxtop.model.no_tracing:
+                    call(s)
+                ended.set()
+                time.sleep(300)  # a thread that ends hands its arena on
+            threading.Thread(target=work, daemon=True).start()
+            ended.wait()
+        print(psutil.Process().memory_info().rss - before)
+    """
+    watched = on_cuda(code, "--burst-every", 0.2, MALLOC_ARENA_MAX="32")
+    assert watched.frame().tracing.unavailable is None
+    assert int(watched.stdout) < 100 << 20
+
+
 def test_bursts_end_when_a_leak_has_used_their_budget(on_cuda):
     code = IN_BURSTS.format(bursts=100)
     watched = on_cuda(code, "--burst-every", 0.1, DOUBLE_LEAK=str(12 << 20))
     assert MEMORY_BUDGET * 0.8 < int(watched.stdout.split()[1]) < MEMORY_BUDGET
-    assert "bursts have used their 128 MiB" in watched.frame().tracing.unavailable
+    assert "bursts have used their 256 MiB" in watched.frame().tracing.unavailable
 
 
 @pytest.mark.parametrize(
