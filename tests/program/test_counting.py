@@ -175,11 +175,12 @@ def test_a_pool_of_sessions_on_the_providers_at_hand_is_no_fault(tmp_path):
     assert not watch(tmp_path, code).findings().keys() & {"cpu-fallback", "session-rebuilt"}
 
 
-def test_genai_has_its_own_calls_counted_and_says_what_is_missing(tmp_path):
+@pytest.mark.parametrize("device", ["CPU", "CUDA"])
+def test_genai_has_its_own_calls_counted_and_says_what_is_missing(tmp_path, device):
     (tmp_path / "onnxruntime_genai.py").write_text(
         "__version__ = '0.17.1'\n"
         "class Config:\n    def __init__(self, path): pass\n"
-        "class Model:\n    device_type = 'CPU'\n    def __init__(self, config): pass\n"
+        f"class Model:\n    device_type = {device!r}\n    def __init__(self, config): pass\n"
         "class Generator:\n    def __init__(self, model, params): pass\n"
         "    def append_tokens(self, tokens): pass\n    def generate_next_token(self): pass\n"
     )
@@ -193,3 +194,4 @@ def test_genai_has_its_own_calls_counted_and_says_what_is_missing(tmp_path):
     phases = {each["name"]: each["runs"] for each in watched.snapshots["phi"]["phases"]}
     assert phases == {"append_tokens": 1, "generate_next_token": 12}
     assert "there are no shapes, nodes" in watched.stderr
+    assert f"Command: onnxtop perf {tmp_path}/phi --provider {device.lower()}\n" in watched.stderr

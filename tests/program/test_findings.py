@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from onnxtop.profiler.activity import DEVICE_TO_HOST, HOST_TO_DEVICE
 from onnxtop.profiler.analysis.compare import compare
 from onnxtop.profiler.analysis.findings import find
+from onnxtop.profiler.formats.report.writing import write_report
 from onnxtop.profiler.frame import Program
 from tests.support import frames
 
@@ -71,3 +72,10 @@ def test_the_programs_own_workers_are_no_strangers_on_the_gpu():
     assert [each for each in compare("t", both, one).warnings if "GPU" in each] == [
         "the new run shared its GPU with another process"
     ]
+
+
+def test_the_report_says_why_a_programs_model_has_no_energy():
+    frame = frames.gpu_frame()
+    sensors = replace(frame.sensors, energy_per_inference_j=None)
+    report = write_report(replace(frame, sensors=sensors, program=HEALTHY))
+    assert "\nEnergy: n/a (a program's models share the power)\n" in report

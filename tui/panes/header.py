@@ -111,7 +111,8 @@ def _work(frame: Frame, dims: Iterable[str] = ()) -> list[str]:
     facts = [f"batch {frame.batch}", *dims] if frame.batch else [*dims]
     facts += [frame.generation.lengths] if frame.generation else []
     if setup := frame.setup:
-        facts += [setup.precision + (" (TF32)" if setup.tf32 else ""), setup.provider_label]
+        has_tf32 = setup.tf32 and setup.precision not in ("fp16", "bf16")
+        facts += [setup.precision + (" (TF32)" if has_tf32 else ""), setup.provider_label]
     return facts
 
 

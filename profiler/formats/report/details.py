@@ -194,12 +194,13 @@ def _device(frame: Frame) -> _Lines:
     if not frame.sensors:
         yield "Power", _missing("no sensor was read")
         return
-    yield from _sensors(frame.sensors, frame.unit)
+    no_energy = "a program's models share the power" if frame.program else "too short a run"
+    yield from _sensors(frame.sensors, frame.unit, no_energy)
     if frame.setup and frame.setup.device.is_gpu:
         yield "Utilisation", _utilisation(frame.sensors)
 
 
-def _sensors(sensors: Sensors, unit: str) -> _Lines:
+def _sensors(sensors: Sensors, unit: str, no_energy: str) -> _Lines:
     latest = sensors.latest
     no_power = _missing(latest.missing.get("power_w", "no reading during the runs"))
     if sensors.mean_power_w is None:
@@ -208,7 +209,7 @@ def _sensors(sensors: Sensors, unit: str) -> _Lines:
         cap = f", cap {latest.power_cap_w:.0f} W" if latest.power_cap_w else ""
         yield "Power", f"{sensors.mean_power_w:.1f} W mean{cap}, from {sensors.source}"
     if sensors.energy_per_inference_j is None:
-        yield "Energy", no_power if sensors.mean_power_w is None else _missing("too short a run")
+        yield "Energy", no_power if sensors.mean_power_w is None else _missing(no_energy)
     else:
         source = f", from the {sensors.energy_source}" if sensors.energy_source else ""
         yield "Energy", f"{energy(sensors.energy_per_inference_j)} per {unit}{source}"

@@ -57,7 +57,7 @@ class ModelRecord:
             session_options=facts.session_options,
             optimization=_LEVELS.get(facts.optimization),
             custom_op_libraries=tuple(facts.custom_op_libraries),
-            offload_copy=setup.device.is_gpu and not self._is_bound,
+            offload_copy=setup.device.is_gpu and not (self._is_bound or facts.is_genai),
         )
         return replace(settings, **provider_named(setup.provider).settings_for(options))
 

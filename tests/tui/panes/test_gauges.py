@@ -21,6 +21,13 @@ from tests.support.screen import browse, in_event_loop, watch
 
 
 @in_event_loop
+async def test_a_model_in_fp16_is_not_said_to_run_as_tf32():
+    frame = gpu_frame()
+    async with watch(replace(frame, setup=replace(frame.setup, precision="fp16"))) as user:
+        assert "batch 64 fp16 CUDA" in user.line("resnet50")
+
+
+@in_event_loop
 async def test_the_smallest_usual_screen_has_every_figure():
     async with watch(gpu_frame(), (80, 24)) as user:
         assert user.line("resnet50").startswith("resnet50.onnx batch 64 fp32 (TF32) CUDA GPU 0")
