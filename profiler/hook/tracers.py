@@ -1,7 +1,6 @@
 """A vendor's tracer as a guest in a program: when it may record, and when it may detach."""
 
 import contextlib
-import ctypes
 import os
 import sys
 import time
@@ -15,7 +14,7 @@ from onnxtop.profiler.backends.tracer import DeviceTracer, TracerUnavailableErro
 MEMORY_BUDGET = 256 << 20
 """What a tracer may take from one process, over all bursts."""
 
-_ONE_BURST_BYTES = 32 << 20
+_ONE_BURST_BYTES = 16 << 20
 # They launch work when they please, and may hold captured graphs.
 _GPU_LIBRARIES = ("torch", "cupy", "jax", "tensorflow", "paddle", "numba.cuda", "onnxruntime_genai")
 
@@ -72,19 +71,11 @@ class GuestTracer:
             self._leaked_bytes += self._tracer.detach_leak_bytes
             with self._charged() as tracer:
                 tracer.detach()
-            if self._grown_bytes > self._leaked_bytes + 2 * _ONE_BURST_BYTES:
-                self._give_back()
 
     def stay(self, cause: str) -> None:
         self.attached_at = None
         if self._tracer.detach_leak_bytes is not None:
             self.must_stay = cause
-
-    def _give_back(self) -> None:
-        """glibc keeps what a tracer has freed, apart for each thread that has taken a burst."""
-        with self._charged():
-            ctypes.CDLL(None).malloc_trim(0)
-        self._grown_bytes = max(self._grown_bytes, self._leaked_bytes)  # the rest was the program's
 
     def _refuse_beside_another(self) -> None:
         if variable := next(filter(os.environ.get, self._backend.profiler_variables), None):

@@ -1,7 +1,7 @@
 /* CUPTI's activity API, compiled against NVIDIA's header, and a GPU to launch on.
  *
  * It aborts where the real one would crash: when it is detached during a launch, or before a graph
- * is replayed. It works in 26 MiB of small blocks, and each detachment loses DOUBLE_LEAK bytes. */
+ * is replayed. Each detachment loses DOUBLE_LEAK bytes. */
 #include <cupti.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -21,7 +21,6 @@ static CUpti_BuffersCallbackCompleteFunc take_back;
 static atomic_int launching, count;
 static atomic_bool is_on, is_detaching, has_graph, has_subscriber;
 static Kernel records[1024];
-static void *blocks[26 * 256];
 int double_detachments;
 bool double_is_attached;
 
@@ -54,8 +53,6 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) { return has_subscri
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requested,
                                            CUpti_BuffersCallbackCompleteFunc completed) {
     REQUIRE(!has_subscriber, "another profiler keeps its records");
-    for (size_t i = 0; !double_is_attached && i < sizeof blocks / sizeof *blocks; i++)
-        memset(blocks[i] = malloc(4096), 1, 4096);
     lend = requested, take_back = completed, double_is_attached = true;
     return CUPTI_SUCCESS;
 }
@@ -90,7 +87,6 @@ CUptiResult cuptiFinalize(void) {
     size_t bytes = atol(getenv("DOUBLE_LEAK") ?: "78000");
     memset(lost = malloc(bytes), 1, bytes);
     (void)lost;
-    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);
     usleep(2000);
     double_detachments++, double_is_attached = is_detaching = false;
     return CUPTI_SUCCESS;
