@@ -62,9 +62,10 @@ def run_bursts(options: Options) -> None:
         model = bench.model(1, _WIDTH)
         rows = bench.rows_for_a_millisecond(model)
         (grown,), frame, _ = bench.watched(model, rows, "threads", *flags, seconds=_BURSTING_S)
-    heading("Bursts beside four threads", "Growth", "Budget", "Tracing")
+    heading("Bursts beside four threads", "Growth", "Budget", "Runs that lost records", "Tracing")
     ending = frame["tracing"]["unavailable"] or "went on to the end"
-    row(f"{frame['profile']['bursts']:,}", size(grown), size(MEMORY_BUDGET), ending)
+    bursts, lost_runs = frame["profile"]["bursts"], frame["tracing"]["lost_runs"]
+    row(f"{bursts:,}", size(grown), size(MEMORY_BUDGET), lost_runs, ending)
 
 
 class _Bench:

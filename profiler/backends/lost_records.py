@@ -6,7 +6,7 @@ lacks what others have is incomplete, and its times would be too low or in the w
 
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from itertools import compress
+from itertools import compress, zip_longest
 from typing import NamedTuple
 
 from onnxtop.profiler.activity import Activity
@@ -35,16 +35,25 @@ class LostRecords:
         self._in_every_kept: Counter[str] | None = None
         self._recent: deque[bool] = deque(maxlen=_RECENT_RUNS)
 
-    def sift(self, runs: Runs, *, may_differ: bool, fit: Callable[[Runs], list[bool]]) -> Sifted:
+    def sift(
+        self,
+        runs: Runs,
+        *,
+        may_differ: bool,
+        fit: Callable[[Runs], list[bool]],
+        set_ups: Sequence[bool] = (),
+    ) -> Sifted:
         """Find the whole runs among some that each launched work.
 
         If runs `may_differ`, only an empty one is known to have lost anything. `fit` has the last
-        word on those that seem whole, for it may know what they should have launched.
+        word on those that seem whole, for it may know what they should have launched. Runs
+        that are marked in `set_ups` may do more than is usual, and so set no standard.
         """
         counts = [Counter(activity.name for activity in run) for run in runs]
-        for count in counts:
-            self._seen_twice |= self._most & count
-            self._most |= count
+        for count, is_set_up in zip_longest(counts, set_ups):
+            if not (is_set_up and self._most):
+                self._seen_twice |= self._most & count
+                self._most |= count
         if not self._most:
             raise TracerUnavailableError("it recorded no kernels in runs that finished")
         # What one run alone launches, such as a library's first set-up, is not due in the others.

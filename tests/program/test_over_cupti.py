@@ -71,25 +71,26 @@ def test_bursts_beside_busy_threads_have_one_call_each(on_cuda):
     assert (profile.kernel_ms, profile.launches) == (pytest.approx(0.2), 1)
 
 
-def test_what_a_burst_has_freed_is_not_kept_by_each_thread_that_took_one(on_cuda):
+def test_what_a_threads_first_call_sets_up_is_not_missed_in_later_calls(on_cuda):
     code = """
+        plain, own = core.run, threading.local()
+        def run_after_set_up(*arguments):
+            if threading.current_thread() is not threading.main_thread() and not vars(own):
+                own.is_set_up = gpu.double_launch(1000), True
+            return plain(*arguments)
+        core.run = run_after_set_up
         s = load()
+        call(s, 30)
         wait_for_onnxtop()
-        before = psutil.Process().memory_info().rss
-        for _ in range(12):
-            ended, burst = threading.Event(), detachments.value + 1
-            def work():
-                while detachments.value < burst and not s._onnxtop.model.no_tracing:
-                    call(s)
-                ended.set()
-                time.sleep(300)  # a thread that ends hands its arena on
-            threading.Thread(target=work, daemon=True).start()
-            ended.wait()
-        print(psutil.Process().memory_info().rss - before)
+        for _ in range(3):
+            while not hook().channel.ring[0]:  # until a burst has been ordered
+                time.sleep(0.01)
+            in_threads(1, lambda: call(s, 9))
+        while detachments.value < 10:
+            call(s)
     """
-    watched = on_cuda(code, "--burst-every", 0.2, MALLOC_ARENA_MAX="32")
-    assert watched.frame().tracing.unavailable is None
-    assert int(watched.stdout) < 100 << 20
+    frame = on_cuda(code, "--burst-every", 0.1).frame()
+    assert (frame.tracing.lost_runs, frame.profile.launches) == (0, 1)
 
 
 def test_bursts_end_when_a_leak_has_used_their_budget(on_cuda):

@@ -59,6 +59,7 @@ class _ShapeTraces:
     window: TraceWindow
     sequences: KnownSequences = field(default_factory=KnownSequences)
     lost: LostRecords = field(default_factory=LostRecords)
+    threads: set[int] = field(default_factory=set)
 
 
 class Traces:
@@ -129,7 +130,10 @@ class Traces:
         self, traces: _ShapeTraces, traced: Sequence[tuple[wire.Traced, ProfiledRun | None]]
     ) -> Burst:
         runs: list[tuple[Window, list[Activity]]] = []
+        set_ups: list[bool] = []
         for call, profiled in traced:
+            set_ups.append(call.thread not in traces.threads)  # as CUDA does for each new thread
+            traces.threads.add(call.thread)
             window = call.span_ns[0] - call.skew_ns, call.span_ns[1] - call.skew_ns
             (activities,) = split_into_runs(call.activities, [window])
             runs.append((window, activities))
@@ -140,7 +144,10 @@ class Traces:
         may_differ = not self._model or self._model.has_control_flow or traces.nodes.shapes_vary
         try:
             is_whole, retracts = traces.lost.sift(
-                [each for _, each in runs], may_differ=may_differ, fit=lambda all: [True] * len(all)
+                [each for _, each in runs],
+                may_differ=may_differ,
+                fit=lambda all: [True] * len(all),
+                set_ups=set_ups,
             )
         except TracerUnavailableError as error:
             self.unavailable = f"{traced[0][0].tracer}: {error}"
