@@ -85,7 +85,9 @@ class Flags:
         return self._offer(optimization="all") if is_held_back else None
 
     def fused_bias(self) -> str | None:
-        return self._switch_on(self._provider.remedies.fused_bias)
+        """With channels last, or changes of layout would cost more than it saves."""
+        remedies = self._provider.remedies
+        return self._switch_on(remedies.fused_bias, remedies.channels_last)
 
     def fusing_provider(self) -> str | None:
         # `auto` has passed over it already, and one provider's options mean nothing to another.
@@ -131,10 +133,11 @@ class Flags:
         has_sequences = any("Sequence" in operator for operator in operators)
         return not (self._settings.offload_copy or has_strings or has_sequences)
 
-    def _switch_on(self, option: str | None) -> str | None:
-        if not option or self._settings.provider_options.get(option, "").lower() in ("1", "true"):
-            return None
-        return self._offer(provider_options={option: "1"})
+    def _switch_on(self, option: str | None, companion: str | None = None) -> str | None:
+        given = self._settings.provider_options
+        named = filter(None, (option, companion))
+        off = [each for each in named if given.get(each, "").lower() not in ("1", "true")]
+        return self._offer(provider_options=dict.fromkeys(off, "1")) if option in off else None
 
     def _offer(self, **fields: Any) -> str | None:
         if not fields.keys() & _PROVIDER_FEATURES <= self._provider.features:

@@ -126,7 +126,7 @@ def test_elementwise_kernels_inside_other_operators_count():
     finding = with_bias_adds("cuda", "op_generic_tensor_kernel")["elementwise"]
     assert finding.headline == "51% of device time is unfused elementwise work"
     assert finding.evidence.startswith("op_generic_tensor_kernel in Conv takes 2.800 ms, Relu")
-    assert finding.trial == "--provider-option fuse_conv_bias=1"
+    assert finding.trial == "--provider-option fuse_conv_bias=1 --provider-option prefer_nhwc=1"
     assert finding.at_stake_ms == pytest.approx(5.1)
     assert with_bias_adds("rocm", "OpTensorFwdBias")["elementwise"].headline.startswith("51%")
     other = with_bias_adds("cuda", "splitKreduce_kernel")["elementwise"]
