@@ -28,6 +28,9 @@ from onnxtop.profiler.runner.workloads.workload import Crowd, Phase
 _GAP_S = 0.0003  # between traced runs, so that clock skew cannot move a kernel into its neighbour
 _SURVEY_RUNS, _BRANCHING_SURVEY_RUNS = FEWEST_RUNS, 16
 _SURVEY_S = 1.0
+# Each launch costs 10 µs, and the kernel sums of long runs agree to about 0.1%. But a burst's first
+# kernel takes 0.6 µs longer, which only more runs keep out of a small model's times.
+_LAUNCHES_IN_A_BURST, _FEWEST_BURST_RUNS = 400, 2
 
 _Traced = list[tuple[Window, list[Activity]]]
 
@@ -58,6 +61,7 @@ class DeviceBursts(Bursts):
         self._calls_without_kernels: tuple[int, ...] = ()
         self._expects_kernels = True
         self._is_recording = False
+        self._launches = _LAUNCHES_IN_A_BURST
         self._surveyed: list[_Surveyed] = []
         self._captures = phase.loaded.provider.captures_graph()
 
@@ -85,6 +89,7 @@ class DeviceBursts(Bursts):
             return self._burst_of_crowd(crowd)
         if self._phase.is_switched_to:
             self._phase.run_again()
+        runs = min(runs, max(_FEWEST_BURST_RUNS, _LAUNCHES_IN_A_BURST // self._launches))
         with self._recording(detach=not self._captures):
             return self._burst_of(self._run_and_stop(runs, self._phase.run_options))
 
@@ -194,6 +199,7 @@ class DeviceBursts(Bursts):
 
     def _burst_of(self, traced: _Traced) -> Burst:
         whole, retracts = traced, False
+        self._launches = max([1, *(len(activities) for _, activities in traced)])
         if self._expects_kernels:
             is_whole, retracts = self._lost.sift(
                 [activities for _, activities in traced],

@@ -7,7 +7,7 @@ from onnxtop.profiler.protocol.messages import Pace
 
 _GPU_BUDGET, _CPU_BUDGET = 0.009, 0.026  # with what they cannot count, 1% and 3%
 _BURST_S = 0.04
-_MOST_RUNS = 2  # the kernel sums of runs in one burst agree to about 0.1%
+_MOST_RUNS = 8
 _FIRST_BUDGET = 0.25
 _LAST_PHASE, _EARLIER_PHASES = 0.8, 0.13  # the rest goes to stopping at the steps to be traced
 

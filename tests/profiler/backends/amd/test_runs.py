@@ -310,3 +310,11 @@ def test_doctor_names_the_gpu_its_tracer_and_its_sensor(node):
     done = node.onnxtop("doctor")
     assert done.returncode == 0
     assert all(word in done.stdout for word in ("MI300X", "roctracer", "amdsmi", "569"))
+
+
+@pytest.mark.parametrize(("launches", "fewest", "most"), [(3, 3, 8), (300, 1, 2)])
+def test_a_burst_has_fewer_runs_where_each_launches_more(node, launches, fewest, most):
+    node.script("x", b"", ["add_kernel"] * launches, nanoseconds=100)
+    profile = node.measure().profile
+    assert profile.launches == launches
+    assert fewest <= len(profile.earlier_runs) + 1 <= most

@@ -40,8 +40,8 @@ def test_the_first_burst_does_not_set_the_pace(length_s, period_s):
     assert (pacer.due, pacer.cost) == (pytest.approx(100 + period_s), None)
 
 
-def test_a_burst_has_one_or_two_runs():
-    assert [runs_in_burst(seconds) for seconds in (1e-5, 0.015, 0.025, 30)] == [2, 2, 1, 1]
+def test_a_burst_has_one_to_eight_runs():
+    assert [runs_in_burst(seconds) for seconds in (1e-5, 0.015, 0.025, 30)] == [8, 2, 1, 1]
 
 
 @pytest.mark.parametrize("phases", [1, 2, 3, 9])
