@@ -5,7 +5,7 @@ from collections import deque
 
 from onnxtop.profiler.protocol.messages import Pace
 
-_GPU_BUDGET, _CPU_BUDGET = 0.009, 0.026  # with what they cannot count, 1% and 3%
+_GPU_BUDGET, _CPU_BUDGET = 0.009, 0.026  # under the targets: not all of a loss is seen here
 _BURST_S = 0.04
 _MOST_RUNS = 8
 _FIRST_BUDGET = 0.25

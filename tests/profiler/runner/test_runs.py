@@ -56,6 +56,7 @@ def test_outputs_may_change_shape_from_run_to_run(model_from):
     assert frame.timing.runs == 50
     assert frame.profile.varies
     assert by_group(frame)["NonZero"].node.bytes_moved is None
+    assert measure(on_cpu(model, concurrency=3), iterations=50).timing.runs == 50
 
 
 def test_unnamed_nodes_keep_their_rows_when_optimisation_renumbers_them(model_from):

@@ -14,6 +14,7 @@ from onnxtop.profiler.monitor.measure import measure
 from onnxtop.profiler.monitor.monitor import Monitor
 from onnxtop.profiler.protocol.messages import Pace
 from onnxtop.profiler.runner.session.bench import Bench
+from onnxtop.profiler.runner.workloads import stepping
 from onnxtop.profiler.runner.workloads.choosing import load_workload
 from onnxtop.profiler.settings import RunSettings
 from tests.support import decoders
@@ -239,16 +240,42 @@ def test_tracing_a_live_run_leaves_its_tokens_as_they_were(tmp_path, layout):
     assert 0 < generation.streamed <= len(generation.text)
 
 
-def test_a_step_that_is_not_captured_pays_for_no_run_options(tmp_path, monkeypatch):
+@pytest.fixture
+def in_this_process(tmp_path, monkeypatch):
+    """Opens a workload that generates 9 tokens after the prompt."""
     decoders.with_past(tmp_path)
+    decoders.write_tokenizer(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    settings = RunSettings(model=str(tmp_path), provider="cpu", prompt_tokens=2, new_tokens=3)
-    workload = load_workload(Bench(settings, {}, Mock()))
-    (graph,) = workload.graphs
-    graph.open(graph.options())
-    graph.bound.run = Mock(wraps=graph.bound.run)
+
+    def opened():
+        settings = RunSettings(model=str(tmp_path), provider="cpu", prompt=WORDS, new_tokens=9)
+        workload = load_workload(Bench(settings, {}, Mock()))
+        (graph,) = workload.graphs
+        graph.open(graph.options())
+        return workload
+
+    return opened
+
+
+def test_a_step_that_is_not_captured_pays_for_no_run_options(in_this_process):
+    workload = in_this_process()
+    bound = workload.graphs[0].bound
+    bound.run = Mock(wraps=bound.run)
     workload.time_steps(60, rounds=1)
-    assert graph.bound.run.call_args_list == [call(None)] * 3
+    assert bound.run.call_args_list == [call(None)] * 9
+
+
+@pytest.mark.parametrize(("room_bytes", "worked_out"), [(10**6, 1), (0, 9)])
+def test_later_generations_reuse_the_inputs_that_there_is_room_for(
+    in_this_process, monkeypatch, room_bytes, worked_out
+):
+    monkeypatch.setattr(stepping, "_REMEMBERED_BYTES", room_bytes)
+    workload = in_this_process()
+    workload.time_steps(60, rounds=1)
+    workload.script.controls = Mock(wraps=workload.script.controls)
+    workload.time_steps(60, rounds=1)
+    assert workload.script.controls.call_count == worked_out
+    assert list(workload.news().token_ids) == decoders.greedy(PROMPT, 9)
 
 
 def test_a_decoders_file_is_one_fixed_step_unless_generation_is_asked_for(tmp_path):

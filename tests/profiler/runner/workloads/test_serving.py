@@ -41,16 +41,6 @@ def test_concurrent_requests_are_counted(offload_copy):
     assert "Conv" in {each.group for each in frame.profile.instructions}
 
 
-def test_outputs_that_change_their_shapes_are_served(model_from):
-    model = model_from("""
-        g (float[1, 4096] x) => (int64[2, n] y) <float half = {0.5}> {
-            r = RandomUniformLike(x)
-            m = Greater(r, half)
-            y = NonZero(m)
-        }""")
-    assert measure(on_cpu(model, concurrency=3), iterations=50).timing.runs == 50
-
-
 @pytest.mark.parametrize("fields", [{"request_rate": 500}, {"mix": ["batch=1,2"]}])
 def test_no_import_stalls_a_request(fields, tmp_path):
     script = f"""if True:
