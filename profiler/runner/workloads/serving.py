@@ -4,8 +4,7 @@ import threading
 import time
 from array import array
 from collections.abc import Container, Iterator, Sequence
-from concurrent import futures
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 
@@ -178,7 +177,7 @@ class Serving(Workload):
             try:
                 run_one(runs[0])
             finally:
-                futures.wait(others)
+                wait(others)
             for other in others:
                 other.result()
 

@@ -97,8 +97,9 @@ class Stepper:
             return known
         at = self._script.cursor(phase, self.tokens, self.depth)
         controls = self._script.controls(phase, at)
-        self._room_bytes -= sum(each.nbytes + _ARRAY_BYTES for each in controls.values() if key)
-        if key and self._room_bytes > 0:
+        size = sum(each.nbytes + _ARRAY_BYTES for each in controls.values())
+        if key and size < self._room_bytes:
+            self._room_bytes -= size
             self._remembered[key] = at.end, controls
         return at.end, controls
 
