@@ -1,6 +1,6 @@
 """A program for `onnxtop run` to watch. It prints its figures on one line.
 
-python watched_loop.py MODEL PROVIDER ROWS (cost | rate | threads) SECONDS
+python watched_loop.py MODEL PROVIDER ROWS (fit | cost | rate | threads) SECONDS
 """
 
 import itertools
@@ -15,7 +15,12 @@ import onnxruntime
 import psutil
 
 _BLOCK = 200
+_FITTING_TURNS = 8
 _START_UP_S = 1  # for onnxtop to read the model and its profile
+
+
+def ones(session: onnxruntime.InferenceSession, rows: int) -> dict[str, np.ndarray]:
+    return {x.name: np.ones((rows, *x.shape[1:]), np.float32) for x in session.get_inputs()}
 
 
 def main() -> None:
@@ -24,7 +29,7 @@ def main() -> None:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, providers=[provider])
-    feed = {x.name: np.ones((int(rows), *x.shape[1:]), np.float32) for x in session.get_inputs()}
+    feed = ones(session, int(rows))
     run = onnxruntime.InferenceSession.run
 
     # The hook's cost is CPU time. A busy host adds waits to the wall time that dwarf it.
@@ -37,6 +42,14 @@ def main() -> None:
         return clock() - began
 
     block_s()
+    if job == "fit":  # the rows at which a call takes a millisecond
+        fitted = int(rows)
+        for _ in range(_FITTING_TURNS):
+            fitted = max(1, round(fitted * _BLOCK / 1000 / block_s()))
+            feed = ones(session, fitted)
+            block_s()
+        print(fitted)
+        return
     time.sleep(_START_UP_S)
     deadline = time.monotonic() + float(seconds)
     turns = itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count())

@@ -1,9 +1,9 @@
 """The runner's main job: clean steps for the rate, and now and then a traced burst."""
 
+import statistics
 import time
 from collections.abc import Container
 
-import numpy as np
 import psutil
 
 from onnxtop.profiler.errors import OnnxtopError
@@ -35,7 +35,8 @@ from onnxtop.profiler.runner.workloads.workload import Phase, Steps, Workload
 from onnxtop.profiler.stages import Stage
 
 _SLICE_S = 0.1
-_LIVE_SLICE_S = 0.2  # each one wakes the front process
+_LIVE_SLICE_S = 0.25  # each one wakes the front process, and leaves the device idle meanwhile
+_RECENT_STEPS = 31
 _WARM_UP_S = 0.3
 _WARM_UP_ROUNDS = 1000
 _QUICK_RUN_S = 0.0005
@@ -195,7 +196,7 @@ class _Loop:
     ) -> dict[Phase, Steps]:
         timed = self._workload.time_steps(seconds, rounds, until)
         for phase, steps in timed.items():
-            self._run_s[phase] = float(np.median(steps.durations_ns)) / 1e9
+            self._run_s[phase] = statistics.median(steps.durations_ns[-_RECENT_STEPS:]) / 1e9
         return timed
 
     def _serve(self, request: Request) -> None:

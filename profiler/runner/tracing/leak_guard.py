@@ -16,6 +16,7 @@ class LeakGuard:
     def __init__(self, pace: Pace) -> None:
         self._tolerated_bytes = pace.tolerated_leak_bytes
         self._earliest = time.monotonic() + pace.shortest_life_s
+        self._process = psutil.Process()
         self._bursts = 0
         self._baseline_bytes: int | None = None
 
@@ -27,7 +28,7 @@ class LeakGuard:
         self._bursts += 1
         if self._bursts < _SETTLING_BURSTS:
             return False
-        resident_bytes = psutil.Process().memory_info().rss
+        resident_bytes = self._process.memory_info().rss
         self._baseline_bytes = self._baseline_bytes or resident_bytes
         factor = 1 if time.monotonic() >= self._earliest else _RUNAWAY
         return resident_bytes - self._baseline_bytes > factor * self._tolerated_bytes

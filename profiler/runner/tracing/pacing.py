@@ -5,11 +5,11 @@ from collections import deque
 
 from onnxtop.profiler.protocol.messages import Pace
 
-_GPU_BUDGET, _CPU_BUDGET = 0.009, 0.026  # under the targets: not all of a loss is seen here
+_GPU_BUDGET, _CPU_BUDGET = 0.0085, 0.026  # under the targets: not all of a loss is seen here
 _BURST_S = 0.04
 _MOST_RUNS = 8
 _FIRST_BUDGET = 0.25
-_LAST_PHASE, _EARLIER_PHASES = 0.8, 0.13  # the rest goes to stopping at the steps to be traced
+_LAST_PHASE, _EARLIER_PHASES = 0.87, 0.08  # the rest goes to stopping at the steps to be traced
 
 
 def runs_in_burst(run_s: float) -> int:
