@@ -20,14 +20,15 @@ SETTINGS = RunSettings(model="model.onnx")
 
 
 def resnet_1(on):
+    fused = 0.82 if "bias" in on else 1
     if "graph" in on:
-        return 0.91 * (0.85 if "nhwc" in on else 1) * (0.74 if "fp16" in on else 1)
-    return 1.36 * (0.95 if "nhwc" in on else 1) * (1.09 if "fp16" in on else 1)
+        return 0.91 * (0.85 if "nhwc" in on else 1) * (0.74 if "fp16" in on else 1) * fused
+    return 1.36 * (0.95 if "nhwc" in on else 1) * (1.09 if "fp16" in on else 1) * fused
 
 
 def resnet_64(on):
     plain = {(0, 0): 11.11, (1, 0): 9.48, (0, 1): 7.89, (1, 1): 6.39}["nhwc" in on, "fp16" in on]
-    return plain - 0.42 * ("graph" in on)
+    return plain * (0.72 if "bias" in on else 1) - 0.42 * ("graph" in on)
 
 
 def bert_1(on):
@@ -84,6 +85,7 @@ class Bench:
         switches = {
             "graph": "enable_cuda_graph" in settings.provider_options,
             "nhwc": "prefer_nhwc" in settings.provider_options,
+            "bias": "fuse_conv_bias" in settings.provider_options,
             "fixed": settings.fixed_shapes,
             "fp16": settings.fp16,
         }

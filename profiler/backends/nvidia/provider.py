@@ -22,6 +22,7 @@ from onnxtop.profiler.ort.runtime import OrtObject, load_runtime
 
 _FIRST_MAJOR_WITH_TF32 = 8
 _GRAPH = {"enable_cuda_graph": "1"}
+_NHWC = {"prefer_nhwc": "1"}
 
 
 class CudaProvider(Provider):
@@ -80,7 +81,13 @@ class CudaProvider(Provider):
                 "CUDA graph with fixed shapes",
                 {"provider_options": _GRAPH, "fixed_shapes": True},
             ),
-            Tweak("layout", "NHWC", {"provider_options": {"prefer_nhwc": "1"}}),
+            Tweak("layout", "NHWC", {"provider_options": _NHWC}),
+            # Without NHWC, the fused bias costs more changes of layout than it saves.
+            Tweak(
+                "layout",
+                "NHWC with fused bias",
+                {"provider_options": _NHWC | {"fuse_conv_bias": "1"}},
+            ),
             FP16_TWEAK,
         )
 

@@ -38,13 +38,13 @@ def test_a_tweak_that_loses_alone_is_found_in_combination(bench):
     tuner = bench(resnet_1).tune(120, allow_lower_precision=True)
     assert tuner.winner.candidate.settings.command_line("perf") == (
         "onnxtop perf model.onnx --provider cuda --provider-option enable_cuda_graph=1 "
-        "--provider-option prefer_nhwc=1 --fp16"
+        "--provider-option prefer_nhwc=1 --provider-option fuse_conv_bias=1 --fp16"
     )
 
 
 def test_tweaks_that_pay_only_together_are_found(bench):
     def run_ms(on):
-        return 5 if {"nhwc", "fp16"} <= on else 10 + len(on)
+        return len(on) + (5 if {"nhwc", "fp16"} <= on else 10)
 
     tuner = bench(run_ms).tune(150, allow_lower_precision=True)
     assert {"NHWC", "fp16"} <= set(tuner.winner.candidate.labels)
@@ -60,7 +60,7 @@ def test_the_finalists_and_the_baseline_take_turns(bench):
     gpu = bench(resnet_64)
     gpu.tune(60)
     measured = [on for job, on in gpu.jobs if job == "measure"]
-    assert measured[-6:] == [set(), {"graph", "nhwc"}] * 3
+    assert measured[-6:] == [set(), {"graph", "nhwc", "bias"}] * 3
 
 
 def test_drift_alone_seldom_gives_a_winner(bench):
@@ -86,10 +86,10 @@ def test_precision_is_not_lowered_unless_allowed(bench):
 def test_a_lower_precision_that_does_not_pass_is_dropped_everywhere(bench, status):
     gpu = bench(resnet_64, verdict=lambda on: status if "fp16" in on else "passed")
     tuner = gpu.tune(120, allow_lower_precision=True)
-    assert tuner.winner.candidate.label == "CUDA graph + NHWC"
+    assert tuner.winner.candidate.label == "CUDA graph + NHWC with fused bias"
     assert not any(trial.candidate.settings.fp16 for trial in tuner.ranking)
     assert sum(job == "verify" and "fp16" in on for job, on in gpu.jobs) == 1
-    assert dropped(tuner)["CUDA graph + NHWC + fp16"] == (
+    assert dropped(tuner)["CUDA graph + NHWC with fused bias + fp16"] == (
         "failed verify: output 'y', error 0.5: [0] is 3, expected 2"
         if status == "failed"
         else "cannot be verified: as scripted"
@@ -104,7 +104,7 @@ def test_a_fast_but_wrong_setting_never_wins(bench):
 def test_an_endless_compile_is_stopped_and_the_search_goes_on(bench):
     tuner = bench(resnet_64, lambda on: 9999 if on == {"graph"} else 4).tune(90)
     assert dropped(tuner)["CUDA graph"].startswith("stopped after")
-    assert "NHWC" in tuner.winner.candidate.labels
+    assert "NHWC with fused bias" in tuner.winner.candidate.labels
 
 
 def test_a_slow_first_start_does_not_end_the_search(bench):
@@ -125,7 +125,7 @@ def test_a_sweep_measures_every_batch_and_tunes_the_best(bench):
     tuner = bench(resnet_64).tune(120, batches=[1, 8, 64, 8])
     labels = [trial.candidate.label for trial in tuner.trials]
     assert labels[:3] == ["baseline", "batch 8", "batch 64"]
-    assert tuner.winner.candidate.label == "batch 64 + CUDA graph + NHWC"
+    assert tuner.winner.candidate.label == "batch 64 + CUDA graph + NHWC with fused bias"
 
 
 def test_what_the_user_set_is_kept():
@@ -145,7 +145,7 @@ def test_what_the_user_set_is_kept():
 def test_the_winner_is_the_fastest_within_a_latency_budget(bench):
     settings = SETTINGS.changed(latency_budget=40)
     tuner = bench(resnet_64).tune(120, settings, batches=[8, 64])
-    assert tuner.winner.candidate.label == "batch 8 + CUDA graph + NHWC"
+    assert tuner.winner.candidate.label == "batch 8 + CUDA graph + NHWC with fused bias"
     assert max(tuner.ranking, key=lambda trial: trial.rate).meets_budget is False
 
 

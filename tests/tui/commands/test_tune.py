@@ -59,8 +59,9 @@ def test_a_model_that_the_cpu_cannot_run_is_tuned_at_its_own_precision(monkeypat
     Bench(monkeypatch, resnet_1, verdict=verdict)
     assert main(["tune", "m.onnx", "--allow-lower-precision"]) == 0
     *_, warning, winner, command = capsys.readouterr().out.splitlines()
-    assert warning == "Verify of CUDA graph + NHWC: INCONCLUSIVE: no kernel on the CPU"
-    assert winner.startswith("Winner: CUDA graph + NHWC,")
+    label = "CUDA graph + NHWC with fused bias"
+    assert warning == f"Verify of {label}: INCONCLUSIVE: no kernel on the CPU"
+    assert winner.startswith(f"Winner: {label},")
     assert "--fp16" not in command
 
 
