@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from onnxtop.profiler.hook import wire
 
-_PACK, _SLOTS, _SIZE = wire.CALL.pack_into, wire.SLOTS, wire.CALL.size  # for speed
+_LAST_SLOT, _WORDS = wire.SLOTS - 1, len(wire.CALL_FIELDS)  # for speed
 
 
 class Channel:
@@ -36,17 +36,16 @@ class Channel:
             self.ring = _mapped(file.fileno(), wire.RING_BYTES)
 
     def record(self, began_ns: int, took_ns: int, subject: int, kind: int, ordinal: int) -> None:
+        """Word by word, since `struct` is slow once a call has emptied the CPU's caches."""
         serial = next(self._serials)
-        _PACK(
-            self.ring,
-            (1 + serial % _SLOTS) * _SIZE,
-            began_ns,
-            took_ns,
-            subject,
-            kind,
-            ordinal,
-            serial,
-        )
+        ring, at = self.ring, (1 + (serial & _LAST_SLOT)) * _WORDS
+        ring[at + 5] = 0  # or a reader could mix this record with the one that it replaces
+        ring[at] = began_ns
+        ring[at + 1] = took_ns
+        ring[at + 2] = subject
+        ring[at + 3] = kind
+        ring[at + 4] = ordinal
+        ring[at + 5] = serial
 
     def send(self, message: wire.Message) -> None:
         text = json.dumps([type(message).__name__, vars(message)])
@@ -93,4 +92,4 @@ def _mapped(descriptor: int, size: int) -> memoryview:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     memory = (ctypes.c_ubyte * size).from_address(address)
     weakref.finalize(memory, libc.munmap, ctypes.c_void_p(address), length).atexit = False
-    return memoryview(memory).cast("B")
+    return memoryview(memory).cast("B").cast("q")

@@ -2,14 +2,13 @@
 
 A process that is named P there has these files:
 
-    P.calls       a ring of `CALL` records in shared memory, which outlives any death of the process
+    P.calls       a ring of records in shared memory, which outlives any death of the process
     P.1, P.2 ...  its messages, each a JSON list of the type's name and the fields
     P-*           what those name: captured feeds, and ONNX Runtime's profiles
 
 onnxtop writes `ORDERS`, and then sets the first byte of each ring.
 """
 
-import struct
 from dataclasses import dataclass, field
 
 from onnxtop.profiler.activity import Activity, Window
@@ -20,12 +19,12 @@ FAILURE = "failure"
 """Why the hook could not even be loaded."""
 RING_SUFFIX = ".calls"
 
-CALL = struct.Struct("qqiiqq")
 CALL_FIELDS = ("began_ns", "took_ns", "subject", "kind", "ordinal", "serial")
-"""`began_ns` is on the monotonic clock. `subject` is the number of a `Shape`, and `ordinal` counts
-the calls of its model. `serial` counts the records from 1, and is written last."""
+"""A record's 64-bit words. `began_ns` is on the monotonic clock. `subject` is the number of a
+`Shape`, and `ordinal` counts the calls of its model. `serial` counts the records from 1, and is
+written last."""
 SLOTS = 1 << 16
-RING_BYTES = (1 + SLOTS) * CALL.size
+RING_BYTES = (1 + SLOTS) * len(CALL_FIELDS) * 8
 
 CLEAN, TRACED, BUILD = range(3)
 """The kinds of record. That of a session's build has the number of the `Model` as its `subject`,

@@ -22,7 +22,7 @@ from onnxtop.profiler.monitor.janitor import Janitor
 Calls = NDArray[np.void]
 """Records with the fields `wire.CALL_FIELDS`, in the order in which they ended."""
 
-RECORD = np.dtype(list(zip(wire.CALL_FIELDS, wire.CALL.format, strict=True)))
+RECORD = np.dtype([(name, np.int64) for name in wire.CALL_FIELDS])
 _MESSAGES = {kind.__name__: kind for kind in get_args(wire.Message)}
 _SHORTEST_CPU_SPAN_S = 1.0
 
