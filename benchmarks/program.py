@@ -113,7 +113,8 @@ class _Bench:
 
     def against_replay(self, model: Path, rows: int) -> float:
         _, frame, line = self.watched(model, rows, "rate", "--capture", "--burst-every", "1")
-        replay = json.loads(subprocess.check_output([*ONNXTOP, *shlex.split(line)[1:], "--json"]))
+        command = [*ONNXTOP, *shlex.split(line)[1:], "--json"]
+        replay = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         return float(frame["profile"]["kernel_ms"] / replay["frame"]["profile"]["kernel_ms"])
 
     def _command(self, model: Path, rows: int, job: str, seconds: float | None = None) -> list[str]:

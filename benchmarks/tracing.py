@@ -1,6 +1,7 @@
 """The wall time that bursts take from the model, judged from the gaps between clean runs."""
 
 from itertools import pairwise
+from statistics import mode
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def run(options: Options) -> None:
         lost = 1 - (clean_s + useful_s) / (ended - began)
         shown = sum({burst.phase: burst.cost for burst in bursts}.values())
         oldest_s = max(later.ended - earlier.ended for earlier, later in pairwise(main))
-        row(case_name(case), f"{lost:.1%}", f"{shown:.1%}", f"{oldest_s:.1f} s")
+        row(case_name(case), f"{lost:.2%}", f"{shown:.2%}", f"{oldest_s:.1f} s")
 
 
 def _run_s(slices: list[Runs], phase: str) -> float:
@@ -38,7 +39,8 @@ def _listen(case: RunSettings) -> tuple[list[Burst], list[Runs]]:
     bursts: list[Burst] = []
     slices: list[Runs] = []
     with RunnerProcess(Measure(case, plan=None)) as runner:
-        while len(bursts) <= _PERIODS:
+        # It ends on the phase that is traced most, as decode is.
+        while len(bursts) <= _PERIODS or bursts[-1].phase != mode(each.phase for each in bursts):
             for message in runner.receive(1):
                 if isinstance(message, Failed):
                     raise SystemExit(message.failure.message)
