@@ -15,6 +15,8 @@ GroupBy = Literal["operator", "node", "kernel", "role"]
 GROUPINGS: tuple[GroupBy, ...] = get_args(GroupBy)
 RECENT_RUNS = 8
 
+_UNCOUNTED_SHARE = 0.02
+
 
 @dataclass
 class Group:
@@ -78,9 +80,9 @@ class Group:
         return self.launches or self.instructions
 
     @cached_property
-    def _nodes(self) -> list[tuple[Node, float]]:
-        """Those on the device, each with its calls."""
-        return [(i.node, i.calls) for i in self.instructions if i.node and not i.on_cpu]
+    def _nodes(self) -> list[tuple[Node, Instruction]]:
+        """Those on the device."""
+        return [(i.node, i) for i in self.instructions if i.node and not i.on_cpu]
 
     def _last_samples(self, most: int) -> tuple[float, ...]:
         series = [each.samples_ms for each in self._timed if each.samples_ms]
@@ -88,24 +90,26 @@ class Group:
         return tuple(sum(map(itemgetter(run), series)) for run in range(-runs, 0))
 
     def _total(self, cost: Callable[[Node], float | None]) -> float | None:
-        """The cost of its nodes, or None where a part that matters is not known.
+        """The cost of its nodes, or None where too much of their time has no known cost.
 
-        That is a compiled product, or a compiled instruction whose namesakes have a cost. Nor can
-        a node's work be shared out among its kernels.
+        Nor can a node's work be shared out among its kernels.
         """
         if self.launches and any(len(each.kernels) > 1 for each in self.instructions):
             return None
-        nodes = self._nodes
-        amounts = [each * calls for node, calls in nodes if (each := cost(node)) is not None]
-        if 0 < len(amounts) < len(nodes):
-            operators = {node.op_type for node, _ in nodes if cost(node) is not None}
-            if any(
-                node.compiled and (node.compiled.is_heavy or node.op_type in operators)
-                for node, _ in nodes
-                if cost(node) is None
-            ):
-                return None
-        return sum(amounts) if amounts else None
+        amounts, operators, others = [], set(), []
+        for node, each in self._nodes:
+            if (amount := cost(node)) is None:
+                others.append((node, each.time_ms))
+            else:
+                amounts.append(amount * each.calls)
+                operators.add(node.op_type)
+        left_ms = sum(ms for node, ms in others if node.op_type in operators or _hides_work(node))
+        return sum(amounts) if amounts and left_ms <= _UNCOUNTED_SHARE * self.time_ms else None
+
+
+def _hides_work(node: Node) -> bool:
+    """Whether a node with no cost is uncounted, as where shapes change, and not merely free."""
+    return node.compiled.is_heavy if node.compiled else node.bytes_moved is None
 
 
 def group(profile: Profile, by: GroupBy) -> list[Group]:

@@ -61,7 +61,8 @@ def audit(frame: Frame) -> PrecisionAudit | None:
     else:
         heavy = list(filter(_is_heavy, instructions))
         flop_shares, heavy_shares = _flop_shares(instructions), _flop_shares(heavy)
-        if setup.fused and not all(each.node and each.node.flops for each in heavy):
+        uncounted = [each for each in heavy if not (each.node and each.node.flops)]
+        if uncounted and (setup.fused or _time_ms(uncounted) > _time_ms(heavy) / 2):
             # Shares of only some of the FLOPs could point either way, so go by the time.
             flop_shares, heavy_shares = {}, _shares((_type_of(e), e.time_ms) for e in heavy)
     if not flop_shares and not time_shares.keys() - {UNTYPED}:
@@ -105,6 +106,10 @@ def _is_heavy(instruction: Instruction) -> bool:
     if instruction.compiled:
         return instruction.compiled.is_heavy
     return HEAVY_OPERATOR.search(instruction.group) is not None
+
+
+def _time_ms(instructions: Iterable[Instruction]) -> float:
+    return sum(each.time_ms for each in instructions)
 
 
 def _type_of(instruction: Instruction) -> str:

@@ -239,7 +239,7 @@ def _precision(frame: Frame) -> _Lines:
         flops = f"{describe_shares(precision.flop_shares)}, going by the graph and the flags"
     else:
         time = describe_shares(precision.time_shares) or _missing("no time was measured")
-        flops = describe_shares(precision.flop_shares) or _missing("none were counted")
+        flops = describe_shares(precision.flop_shares) or _missing("too few were counted")
     yield "Precision", f"of time {time}; of FLOPs {flops}"
     if precision.tf32:
         yield "Precision", "f32 convolutions and matrix products run as TF32"

@@ -1,6 +1,6 @@
 import pytest
 
-from onnxtop.profiler.analysis.grouping import GROUPINGS, group, group_in_order
+from onnxtop.profiler.analysis.grouping import GROUPINGS, Group, group, group_in_order
 from tests.support import frames
 
 
@@ -51,3 +51,18 @@ def test_a_node_that_launches_a_kernel_in_two_sizes_counts_once_among_its_owners
     stand_in, kernel = group_in_order(frames.profile(nodes), "kernel")
     assert (stand_in.name, stand_in.time_ms) == ("Cast", 0.5)
     assert (kernel.name, kernel.calls, kernel.time_ms, kernel.instructions) == ("k", 2, 3, [twice])
+
+
+@pytest.mark.parametrize(
+    ("other", "is_counted"),
+    [
+        ({"op_type": "Conv", "time_ms": 9.0}, False),  # as where its shapes change
+        ({"op_type": "Conv", "time_ms": 9.0, "bytes_moved": 8}, False),
+        ({"op_type": "GroupQueryAttention", "time_ms": 9.0}, False),
+        ({"op_type": "Conv", "time_ms": 0.01}, True),
+        ({"op_type": "Transpose", "time_ms": 9.0, "bytes_moved": 8}, True),
+    ],
+)
+def test_the_work_of_some_nodes_is_not_set_against_the_time_of_all(other, is_counted):
+    nodes = [frames.node("a", "Conv", 1.0, flops=1e9, bytes_moved=8), frames.node("b", **other)]
+    assert Group("both", "both", nodes).flops == (1e9 if is_counted else None)

@@ -27,6 +27,16 @@ def test_shares_of_time_and_of_flops():
     assert found.flop_shares == {"i8": 0.9, "f32": 0.1}
 
 
+@pytest.mark.parametrize(("uncounted_ms", "shares"), [(0.5, {"f32": 1.0}), (9.0, {})])
+def test_the_audit_goes_by_time_where_most_products_are_uncounted(uncounted_ms, shares):
+    nodes = [
+        frames.node("a", "MatMulInteger", uncounted_ms, compute_type="i8"),
+        frames.node("b", "MatMul", 1.0, flops=100.0, compute_type="f32"),
+    ]
+    found = audit(frames.frame_of(nodes, 10.0, setup=frames.setup(model_name="net_int8.onnx")))
+    assert (found.flop_shares, bool(found.warnings)) == (shares, bool(shares))
+
+
 @pytest.mark.parametrize(
     ("name", "compute_type", "flags", "source"),
     [
