@@ -3,6 +3,8 @@ VENV ?= .venv
 MODEL ?= sample:resnet50
 JOBS ?= 2
 BIN := $(VENV)/bin
+# A tool that the outer environment has is not installed again, and so has no script in $(BIN).
+TOOL := $(BIN)/python -P -m
 FOLDERS := profiler samples themes tui
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -15,23 +17,23 @@ run: $(VENV)/.installed
 	$(BIN)/onnxtop $(MODEL)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
+	$(TOOL) pytest --numprocesses $(JOBS) --dist loadfile
 
 test-amd test-nvidia test-openvino test-gpu: test-%: $(VENV)/.installed-dev
-	$(BIN)/pytest -m $*
+	$(TOOL) pytest -m $*
 
 test-models: $(VENV)/.installed-dev
-	$(BIN)/pytest -m network
+	$(TOOL) pytest -m network
 
 lint: $(VENV)/.installed-dev build/tree
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	PYTHONPATH=build/tree $(BIN)/lint-imports
+	$(TOOL) ruff check .
+	$(TOOL) ruff format --check .
+	$(TOOL) mypy
+	PYTHONPATH=build/tree $(BIN)/python -P -c 'from importlinter import cli; cli.lint_imports_command()'
 
 format: $(VENV)/.installed-dev
-	$(BIN)/ruff check --fix .
-	$(BIN)/ruff format .
+	$(TOOL) ruff check --fix .
+	$(TOOL) ruff format .
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks
